@@ -1,0 +1,28 @@
+// Foz moves database changes and events from Kafka into replicas, warehouses
+// and lakes. It is a distribution of the Benthos stream engine.
+package main
+
+import (
+	"context"
+	"os"
+
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
+
+	_ "github.com/foz-stream/foz/inputs/kafka"
+	"github.com/foz-stream/foz/internal/cli"
+	_ "github.com/foz-stream/foz/outputs/kafka"
+	_ "github.com/foz-stream/foz/outputs/postgres"
+	_ "github.com/foz-stream/foz/processors/gofunction"
+)
+
+// A release sets these with -ldflags "-X main.version=... -X main.date=...".
+var (
+	version = "0.1.0-dev"
+	date    = "unknown"
+)
+
+func main() {
+	os.Exit(cli.Main(context.Background(), os.Args, version, date))
+}

@@ -1,0 +1,135 @@
+package kafka
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/window"
+)
+
+const (
+	// recordOverhead is about what Benthos and Foz add to a record in memory.
+	recordOverhead = 1 << 10
+	// quietFor is how long a failed fetch must not recur to count as mended.
+	quietFor = 15 * time.Second
+)
+
+// fetch fills the window whenever it is hungry, until the input ends or stops.
+func (in *input) fetch() {
+	var failedAt time.Time
+	for in.life.Err() == nil {
+		if changed := in.window.Changed(); !in.window.Hungry() {
+			select {
+			case <-changed:
+			case <-in.life.Done():
+			}
+			continue
+		}
+		in.applyFlow()
+
+		ctx, cancel := context.WithTimeout(in.life, time.Second)
+		fetches := in.client.PollFetches(ctx)
+		cancel()
+		fetches.EachTopic(in.take)
+		in.client.AllowRebalance()
+
+		for _, failed := range fetches.Errors() {
+			var lost *kgo.ErrDataLoss
+			switch err := failed.Err; {
+			case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+			case errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.UnknownTopicOrPartition): // watch reports it
+			case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.FencedInstanceID):
+				in.fetching.Set("", in.whyStopped(failed))
+				close(in.stopped)
+				return
+			case errors.As(err, &lost):
+				in.log.Warnf("The cluster lost records that were already read: %v", err)
+			case rejoins(err):
+				in.log.Warnf("The group went on without this consumer, which joins again: %v", err)
+			case failed.Topic == "":
+				failedAt = time.Now()
+				in.fetching.Set("", fmt.Errorf("consumer group %q: %w", in.group, in.client.Explain(err)))
+			default:
+				failedAt = time.Now()
+				in.fetching.Set(message.Source{Name: failed.Topic, Partition: failed.Partition}.String(), err)
+			}
+		}
+		if !failedAt.IsZero() && (time.Since(failedAt) > quietFor || fetches.Err() == nil && fetches.NumRecords() > 0) {
+			failedAt = time.Time{}
+			in.fetching.Clear()
+		}
+	}
+}
+
+func rejoins(err error) bool {
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
+}
+
+func (in *input) take(topic kgo.FetchTopic) {
+	source := message.Source{Name: topic.Topic}
+	if topic.TopicID != [16]byte{} { // brokers before Kafka 3.1 send none
+		source.ID = hex.EncodeToString(topic.TopicID[:])
+	}
+	for _, p := range topic.Partitions {
+		if len(p.Records) == 0 {
+			continue
+		}
+		entries := make([]window.Entry[*kgo.Record], len(p.Records))
+		for i, r := range p.Records {
+			entries[i] = window.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + recordOverhead, Record: r}
+		}
+		source.Partition = p.Partition
+		in.window.Add(source, entries)
+
+		in.mu.Lock()
+		at := partition{topic.Topic, p.Partition}
+		if next, known := in.next[at]; known && in.skipGaps && next < p.LogStartOffset && p.Records[0].Offset > next {
+			in.log.Warnf("Skipped a gap in %v: offsets %d to %d were removed before they were read", source, next, min(p.LogStartOffset, p.Records[0].Offset)-1)
+		}
+		in.next[at] = p.Records[len(p.Records)-1].Offset + 1
+		in.mu.Unlock()
+	}
+}
+
+// applyFlow keeps blocked partitions from taking the others' room.
+func (in *input) applyFlow() {
+	in.flowMu.Lock()
+	defer in.flowMu.Unlock()
+	pause, resume := in.window.Flow()
+	for _, s := range pause {
+		in.client.PauseFetchPartitions(map[string][]int32{s.Name: {s.Partition}})
+	}
+	for _, s := range resume {
+		in.client.ResumeFetchPartitions(map[string][]int32{s.Name: {s.Partition}})
+	}
+}
+
+func (in *input) whyStopped(failed kgo.FetchError) error {
+	if errors.Is(failed.Err, kerr.FencedInstanceID) {
+		return fmt.Errorf("the input has stopped: another member of group %q has taken its instance_id", in.group)
+	}
+	in.mu.Lock()
+	next := in.next[partition{failed.Topic, failed.Partition}]
+	in.mu.Unlock()
+
+	admin := kadm.NewClient(in.client.Client)
+	starts, _ := admin.ListStartOffsets(in.life, failed.Topic) // without them we say less
+	ends, _ := admin.ListEndOffsets(in.life, failed.Topic)
+	gap := fmt.Sprintf("offset %d is not in the log", next)
+	if start, ok := starts.Lookup(failed.Topic, failed.Partition); ok && start.Offset > next {
+		gap = fmt.Sprintf("offsets %d to %d were removed before they were read, and the log now starts at %d", next, start.Offset-1, start.Offset)
+	} else if end, ok := ends.Lookup(failed.Topic, failed.Partition); ok && end.Err == nil && end.Offset < next {
+		gap = fmt.Sprintf("the next offset is %d, but the log ends at %d", next, end.Offset)
+	}
+	return fmt.Errorf("the input has stopped at a gap in %v: %s; to go on without them, set on_gap: skip or move the group's offset",
+		message.Source{Name: failed.Topic, Partition: failed.Partition}, gap)
+}

@@ -1,0 +1,198 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/retry"
+	"github.com/foz-stream/foz/internal/stuck"
+	"github.com/foz-stream/foz/internal/window"
+)
+
+type delivery = window.Delivery[message.Source, *kgo.Record]
+
+// input moves records from the client into a window (fetch.go), and from the
+// window into the stream. group.go follows rebalances, watch.go the cluster.
+type input struct {
+	settings
+	res     *service.Resources
+	log     *service.Logger
+	feed    *message.Feed
+	letters *kafka.DeadLetters
+	window  *window.Window[message.Source, *kgo.Record]
+
+	client  *kafka.Client
+	opened  chan struct{} // the client calls back before Open returns it
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	fetching, committing *stuck.Slot
+	// stopped closes at a fault that only a person can mend.
+	stopped chan struct{}
+
+	flowMu sync.Mutex // keeps pauses and resumes in the window's order
+
+	mu     sync.Mutex
+	next   map[partition]int64 // the offset that the client fetches next
+	nacked map[message.Source]*retry.Loop
+}
+
+type partition struct {
+	topic string
+	id    int32
+}
+
+func newInput(res *service.Resources, s settings) (*input, error) {
+	in := &input{
+		settings:   s,
+		res:        res,
+		log:        res.Logger(),
+		letters:    kafka.NewDeadLetters(res, s.conn),
+		opened:     make(chan struct{}),
+		fetching:   stuck.NewSlot(res),
+		committing: stuck.NewSlot(res),
+		stopped:    make(chan struct{}),
+		next:       map[partition]int64{},
+		nacked:     map[message.Source]*retry.Loop{},
+	}
+	in.feed = &message.Feed{Reader: s.group, DeadLetters: in.letters.Write}
+	in.window = window.New(s.limits, in.markForCommit)
+	in.life, in.end = context.WithCancel(context.Background())
+	if s.group != "" {
+		in.opts = append(in.opts, in.groupOpts()...)
+	}
+	return in, kgo.ValidateOpts(in.opts...)
+}
+
+func (in *input) Connect(ctx context.Context) error {
+	if in.client == nil {
+		client, err := in.conn.Open(in.log, in.opts...)
+		if err != nil {
+			return err
+		}
+		in.client = client
+		close(in.opened)
+	}
+	err := retry.Do(ctx, in.res, "", func(ctx context.Context) error {
+		_, err := in.client.Topics(ctx, in.topics, false)
+		return err
+	})
+	if err == nil {
+		in.workers.Go(in.fetch)
+		in.workers.Go(in.watch)
+	}
+	return err
+}
+
+func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	for {
+		changed := in.window.Changed()
+		d, records := in.window.Next()
+		if d == nil {
+			in.applyFlow()
+			select {
+			case <-changed:
+				continue
+			case <-in.stopped:
+				return nil, nil, service.ErrEndOfInput
+			case <-ctx.Done():
+				return nil, nil, ctx.Err()
+			}
+		}
+		batch := messages(records, d, in.feed)
+		if len(batch) == 0 { // only transaction markers
+			d.Ack()
+			continue
+		}
+		first := message.OriginOf(batch[0]).Position
+		return batch, func(_ context.Context, err error) error {
+			in.settle(d, first, err)
+			return nil
+		}, nil
+	}
+}
+
+func (in *input) settle(d *delivery, first message.Position, cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	source := first.Source
+	loop := in.nacked[source]
+	if cause == nil {
+		if loop != nil && !d.Withdrawn(first.Offset) {
+			loop.Reset()
+			delete(in.nacked, source)
+		}
+		d.Ack()
+		return
+	}
+
+	failed := firstFailed(d, first, cause)
+	if !d.Nack(failed.Offset) {
+		return
+	}
+	if loop == nil {
+		loop = retry.NewLoop(in.res)
+		in.nacked[source] = loop
+	} else if failed.Offset > first.Offset {
+		loop.Reset() // those before it went through
+	}
+	loop.Stuck(failed.String(), cause)
+	time.AfterFunc(loop.Next(), func() { in.window.Wake(source) })
+}
+
+// firstFailed finds where a nacked delivery must start again.
+func firstFailed(d *delivery, first message.Position, cause error) message.Position {
+	var partial *service.BatchError
+	if !errors.As(cause, &partial) || partial.IndexedErrors() == 0 {
+		return first
+	}
+	failed := message.Position{Offset: math.MaxInt64}
+	//nolint:staticcheck // its successor needs an index of every batch; origins identify ours
+	partial.WalkMessages(func(_ int, m *service.Message, err error) bool {
+		switch o := message.OriginOf(m); {
+		case err == nil:
+		case o.Delivery != message.Delivery(d): // it may have been merged with ours
+			failed = first
+		case o.Position.Offset < failed.Offset:
+			failed = o.Position
+		}
+		return true
+	})
+	return failed
+}
+
+func (in *input) Close(context.Context) error {
+	in.end()
+	in.workers.Wait()
+	all := func(message.Source) bool { return true }
+	in.window.Drop(all) // nothing more will be acknowledged
+	if in.client != nil {
+		in.leave()
+	}
+	in.forget(all, (*retry.Loop).Close)
+	in.letters.Close()
+	in.fetching.Abandon()
+	in.committing.Abandon()
+	return nil
+}
+
+// forget ends the retry loops of the matching partitions.
+func (in *input) forget(match func(message.Source) bool, end func(*retry.Loop)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for source, loop := range in.nacked {
+		if match(source) {
+			end(loop)
+			delete(in.nacked, source)
+		}
+	}
+}

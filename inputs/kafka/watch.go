@@ -1,0 +1,77 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/retry"
+)
+
+const watchEvery = 3 * time.Second
+
+// watch reports what the client would wait out in silence: a cluster out of
+// reach, and a topic that is missing or was re-created.
+func (in *input) watch() {
+	loop := retry.NewLoop(in.res)
+	defer loop.Close()
+	known := map[string]kafka.Topic{}
+	for {
+		wait := watchEvery
+		if err := in.checkTopics(known); in.life.Err() != nil {
+			return
+		} else if err != nil {
+			loop.Stuck("", err)
+			wait = loop.Next()
+		} else {
+			loop.Reset()
+		}
+		select {
+		case <-time.After(wait):
+		case <-in.life.Done():
+			return
+		}
+	}
+}
+
+func (in *input) checkTopics(known map[string]kafka.Topic) error {
+	topics, err := in.client.Topics(in.life, in.topics, false)
+	if err != nil {
+		return err
+	}
+	if in.patterns != nil {
+		topics = slices.DeleteFunc(topics, func(t kafka.Topic) bool {
+			return !slices.ContainsFunc(in.patterns, func(p *regexp.Regexp) bool { return p.MatchString(t.Name) })
+		})
+		if len(topics) == 0 {
+			return errors.New("no topic matches the patterns in topics")
+		}
+	}
+	for _, topic := range topics {
+		before, seen := known[topic.Name]
+		switch {
+		case topic.Err != nil:
+			err = cmp.Or(err, topic.Err)
+			continue
+		case seen && before.ID != topic.ID:
+			ofTopic := func(s message.Source) bool { return s.Name == topic.Name }
+			if in.window.Holds(ofTopic) {
+				continue // what was read of the old one goes first
+			}
+			in.log.Warnf("Topic %s was re-created; reading the new one", topic.Name)
+			in.client.PurgeTopicsFromConsuming(topic.Name)
+			in.client.AddConsumeTopics(topic.Name)
+		case before.Partitions != topic.Partitions:
+			in.client.ForceMetadataRefresh()
+		}
+		known[topic.Name] = topic
+	}
+	if err == nil {
+		err = in.client.AdvertisedFault()
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+// Package change is the model of a database change that every table output
+// shares: what an event says, and what its values, names and types mean. It
+// knows no target database.
+package change
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/message"
+)
+
+// Op is what an event does.
+type Op uint8
+
+// Insert and Update are both upserts; which one came is only a hint.
+const (
+	Insert Op = iota
+	Update
+	Delete
+	Truncate
+	// Ignore is the image of a row before an update.
+	Ignore
+)
+
+// String is the op's name in metrics.
+func (op Op) String() string {
+	return [...]string{"insert", "update", "delete", "truncate", "ignore"}[op]
+}
+
+// IsUpsert reports whether the event carries a row.
+func (op Op) IsUpsert() bool { return op == Insert || op == Update }
+
+var ops = map[string]Op{
+	"c": Insert, "insert": Insert, "r": Insert, "read": Insert,
+	"u": Update, "update": Update, "update_after": Update,
+	"d": Delete, "delete": Delete,
+	"t": Truncate, "truncate": Truncate,
+	"update_before": Ignore,
+}
+
+// Event is one change. Its values share memory with its message and its [Parser].
+type Event struct {
+	Op Op
+	// Schema is "" for the target's default.
+	Schema, Table string
+	// Key is empty when the message had none; the key is then read from Row.
+	Key, Row []Field
+	// Types is nil without a types header.
+	Types *Types
+}
+
+// Field is a column's name, as the event spells it, and its value.
+type Field struct {
+	Name  string
+	Value Value
+}
+
+// Kind is the JSON kind of a value.
+type Kind uint8
+
+// The kinds of value.
+const (
+	Null Kind = iota
+	Bool
+	Number
+	String
+	Object
+	Array
+)
+
+// String names the kind in errors.
+func (k Kind) String() string {
+	return [...]string{"null", "a boolean", "a number", "a string", "an object", "an array"}[k]
+}
+
+// Value is a JSON value, never converted, so never rounded.
+type Value struct {
+	Kind Kind
+	// Text is a string's content, and any other value's JSON.
+	Text []byte
+}
+
+// header is a header's name as Kafka clients, http_server and shouting spell it.
+type header [3]string
+
+var (
+	opHeader        = header{"op", "Op", "OP"}
+	operationHeader = header{"operation", "Operation", "OPERATION"}
+	schemaHeader    = header{"schema", "Schema", "SCHEMA"}
+	tableHeader     = header{"table", "Table", "TABLE"}
+	typesHeader     = header{"types", "Types", "TYPES"}
+)
+
+func (h *header) of(m *service.Message) string {
+	for _, name := range h {
+		if value := message.Meta(m, name); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+func opOf(m *service.Message) (op Op, text string, known bool) {
+	if text = opHeader.of(m); text == "" {
+		text = operationHeader.of(m)
+	}
+	op, known = ops[strings.ToLower(strings.TrimSpace(cmp.Or(text, "u")))]
+	return op, text, known
+}
+
+// IsTruncate reports whether a message's headers make it a truncate.
+func IsTruncate(m *service.Message) bool {
+	op, _, _ := opOf(m)
+	return op == Truncate
+}

@@ -1,0 +1,131 @@
+package change
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/message"
+)
+
+// Route overrides where events go. Either part may be nil.
+type Route struct{ Schema, Table *service.InterpolatedString }
+
+// Parser reads events from messages. It is not safe for concurrent use.
+type Parser struct {
+	Route Route
+	// IgnoreOddKeys treats a key that is not a JSON object as no key.
+	IgnoreOddKeys bool
+
+	objects Objects
+	types   map[string]*Types
+}
+
+// maxTypes bounds the cache of types headers.
+const maxTypes = 1024
+
+// Reset takes back the memory of all events parsed so far.
+func (p *Parser) Reset() { p.objects.Reset() }
+
+// Parse reads one event. Every error is the message's own.
+func (p *Parser) Parse(m *service.Message) (e Event, err error) {
+	op, text, known := opOf(m)
+	if !known {
+		return e, fmt.Errorf("header op is %.40q; it must be c, u, d, r or t", text)
+	}
+	if e.Op = op; op == Ignore {
+		return e, nil
+	}
+	if e.Schema, e.Table, err = p.Route.of(m); err != nil || op == Truncate {
+		return e, err
+	}
+
+	value := message.Value(m)
+	if len(value) == 0 {
+		e.Op = Delete
+	}
+	if key := message.Key(m); key != "" {
+		if e.Key, err = p.objects.ParseString(key); err != nil && (!p.IgnoreOddKeys || len(value) == 0) {
+			return e, fmt.Errorf("the key is not a JSON object of the key's columns: %w", err)
+		}
+	}
+	if e.Op == Delete && len(e.Key) > 0 {
+		return e, nil
+	}
+	if len(value) == 0 {
+		return e, errors.New("a delete with an empty value needs a key")
+	}
+	if e.Row, err = p.objects.Parse(value); err != nil {
+		return e, fmt.Errorf("the value is not a JSON object: %w", err)
+	}
+	e.Types, err = p.typesOf(typesHeader.of(m))
+	return e, err
+}
+
+func (r Route) of(m *service.Message) (schema, table string, err error) {
+	schema, table = schemaHeader.of(m), tableHeader.of(m)
+	qualified := schema == ""
+	if before, after, ok := strings.Cut(table, "."); ok && qualified {
+		schema, table = before, after
+	}
+	if r.Table != nil {
+		if table, err = name("table", r.Table, m); err != nil {
+			return "", "", err
+		}
+		_, fixed := r.Table.Static()
+		if before, after, ok := strings.Cut(table, "."); ok && (qualified || fixed && r.Schema == nil) {
+			schema, table = before, after
+		}
+	}
+	if r.Schema != nil {
+		if schema, err = name("schema", r.Schema, m); err != nil {
+			return "", "", err
+		}
+	}
+	if table == "" {
+		return "", "", errors.New("the message has no table header, and the output has no table")
+	}
+	return schema, table, nil
+}
+
+func name(field string, expr *service.InterpolatedString, m *service.Message) (string, error) {
+	if text, fixed := expr.Static(); fixed {
+		return text, nil
+	}
+	text, err := expr.TryString(m)
+	if err == nil && (text == "" || text == "null") { // how Bloblang spells missing metadata
+		err = fmt.Errorf("it gives %q for this message", text)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the output's %s: %w", field, err)
+	}
+	return text, nil
+}
+
+func (p *Parser) typesOf(header string) (*Types, error) {
+	if header == "" {
+		return nil, nil
+	}
+	if types, ok := p.types[header]; ok {
+		return types, nil
+	}
+	fields, err := p.objects.ParseString(header)
+	if err != nil {
+		return nil, fmt.Errorf("header types is not a JSON object: %w", err)
+	}
+	types := &Types{}
+	for _, f := range fields {
+		if f.Value.Kind != String {
+			return nil, fmt.Errorf("header types has %v for column %.70q, where a type's name belongs", f.Value.Kind, f.Name)
+		}
+		types.Columns = append(types.Columns, Column{Name: f.Name, Type: ParseType(string(bytes.TrimSpace(f.Value.Text)))})
+	}
+	if p.types == nil || len(p.types) >= maxTypes {
+		p.types = map[string]*Types{}
+	}
+	p.types[header] = types
+	return types, nil
+}

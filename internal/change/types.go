@@ -1,0 +1,147 @@
+package change
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Family is a kind of column, whatever a database calls it.
+type Family uint8
+
+// The families. Other is one that only its Type.Name describes.
+const (
+	Other Family = iota
+	Boolean
+	Int16
+	Int32
+	Int64
+	Numeric
+	Float32
+	Float64
+	Text
+	Char
+	Binary
+	UUID
+	JSON
+	Date
+	TimeOfDay
+	TimeOfDayTZ
+	Timestamp
+	TimestampTZ
+	// TimestampOrBinary is a bare "timestamp": SQL Server's is a row version.
+	TimestampOrBinary
+)
+
+// Type is a source column's type.
+type Type struct {
+	Family Family
+	// Name is in lower case, without arguments.
+	Name string
+	// Size is a length or a precision, and -1 when there is none.
+	Size, Scale int
+	Array       bool
+}
+
+// Column is an entry of a types header.
+type Column struct {
+	Name string
+	Type Type
+}
+
+// Types is a types header, in column order.
+type Types struct{ Columns []Column }
+
+// Of finds a column's type, by exact name or else ignoring case.
+func (t *Types) Of(name string) (found Type, ok bool) {
+	if t == nil {
+		return found, false
+	}
+	for _, c := range t.Columns {
+		if c.Name == name {
+			return c.Type, true
+		} else if strings.EqualFold(c.Name, name) {
+			found, ok = c.Type, true
+		}
+	}
+	return found, ok
+}
+
+var families = func() map[string]Family {
+	byName := map[string]Family{}
+	for family, names := range map[Family]string{
+		Boolean:           "bit,bool,boolean",
+		Int16:             "tinyint,smallint,int2,smallserial",
+		Int32:             "int,integer,int4,serial",
+		Int64:             "bigint,int8,bigserial,oid",
+		Numeric:           "decimal,dec,numeric,money,smallmoney",
+		Float32:           "real,float4",
+		Float64:           "float,float8,double,double precision",
+		Text:              "text,ntext,varchar,nvarchar,character varying,sysname,name,string",
+		Char:              "char,nchar,character,bpchar",
+		Binary:            "binary,varbinary,image,rowversion,bytea",
+		UUID:              "uuid,uniqueidentifier",
+		JSON:              "json,jsonb",
+		Date:              "date",
+		TimeOfDay:         "time,time without time zone",
+		TimeOfDayTZ:       "timetz,time with time zone",
+		Timestamp:         "datetime,datetime2,smalldatetime,timestamp without time zone",
+		TimestampTZ:       "datetimeoffset,timestamptz,timestamp with time zone",
+		TimestampOrBinary: "timestamp",
+	} {
+		for name := range strings.SplitSeq(names, ",") {
+			byName[name] = family
+		}
+	}
+	return byName
+}()
+
+var typeSyntax = regexp.MustCompile(`^([a-z][a-z0-9_ ]*?)\s*(?:\(\s*(max|-1|\d{1,9})\s*(?:,\s*(-?\d{1,4})\s*)?\))?([a-z ]*?)(?: identity)?((?:\s*\[\d*\])*)$`)
+
+// ParseType reads a type as SQL Server or PostgreSQL writes it. Text that is
+// neither gives Other with no Name.
+func ParseType(text string) Type {
+	t := Type{Size: -1}
+	parts := typeSyntax.FindStringSubmatch(strings.ToLower(text))
+	if parts == nil {
+		return t
+	}
+	t.Name = strings.Join(strings.Fields(parts[1]+parts[4]), " ")
+	t.Family, t.Array = families[t.Name], parts[5] != ""
+	if size, err := strconv.Atoi(parts[2]); err == nil {
+		t.Size = size
+	}
+	t.Scale, _ = strconv.Atoi(parts[3]) // none is 0
+
+	switch {
+	case t.Name == "money":
+		t.Size, t.Scale = 21, 4 // SQL Server's fraction, PostgreSQL's whole digits
+	case t.Name == "smallmoney":
+		t.Size, t.Scale = 10, 4
+	case t.Name == "float" && t.Size > 0 && t.Size <= 24:
+		t.Family = Float32
+	case t.Name == "bit" && t.Size > 0:
+		t.Family = Other // PostgreSQL's string of bits
+	case t.Name == "timestamp" && (t.Size >= 0 || t.Array):
+		t.Family = Timestamp
+	}
+	return t
+}
+
+// TypeFor chooses the type of a new column from the types header, or else one
+// wide enough for what may follow v. It can't when all it has seen is null.
+func TypeFor(name string, v Value, types *Types) (t Type, ok bool) {
+	t, declared := types.Of(name)
+	switch {
+	case declared && t.Family != TimestampOrBinary:
+		return t, true
+	case v.Kind == Null:
+		return t, false
+	case declared:
+		if t.Family = Timestamp; len(v.Text) == len("AAAAAAAAB9E=") && v.Text[len(v.Text)-1] == '=' {
+			t.Family = Binary
+		}
+		return t, true
+	}
+	return Type{Family: [...]Family{Bool: Boolean, Number: Numeric, String: Text, Object: JSON, Array: JSON}[v.Kind], Size: -1}, true
+}

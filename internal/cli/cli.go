@@ -1,0 +1,105 @@
+// Package cli is the foz command: Benthos's, with Foz's defaults, checks and
+// subcommands.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/urfave/cli/v2"
+
+	"github.com/foz-stream/foz/internal/engine"
+	"github.com/foz-stream/foz/resources/kafka"
+)
+
+type app struct{ version, date string }
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("")
+
+// Main runs the command and returns its exit status.
+func Main(ctx context.Context, args []string, version, date string) int {
+	engine.DefaultToOneThread()
+	a := app{version: version, date: date}
+	var r run
+	err := a.benthos(ctx, args,
+		service.CLIOptAddCommand(a.lintCommand()),
+		service.CLIOptAddCommand(a.testCommand()),
+		service.CLIOptAddCommand(brokerCommand()),
+		service.CLIOptCustomRunFlags(nil, r.flagsParsed),
+		service.CLIOptOnConfigParse(r.configParsed),
+		service.CLIOptOnStreamStart(r.streamStarted),
+	)
+	if err == nil {
+		err = r.finished()
+	}
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	return 1
+}
+
+// benthos runs Benthos's own command line, under our name and with our schema.
+func (a app) benthos(ctx context.Context, args []string, opts ...service.CLIOptFunc) error {
+	status, err := service.RunCLIToCode(ctx, append([]service.CLIOptFunc{
+		service.CLIOptSetArgs(args...),
+		service.CLIOptSetBinaryName("foz"),
+		service.CLIOptSetProductName("Foz"),
+		service.CLIOptSetVersion(a.version, a.date),
+		service.CLIOptSetDocumentationURL("https://github.com/foz-stream/foz/tree/main/docs"),
+		service.CLIOptSetDefaultConfigPaths(defaultConfigs...),
+		service.CLIOptSetMainSchemaFrom(a.schema),
+	}, opts...)...)
+	if err == nil && status != 0 {
+		return errReported
+	}
+	return err
+}
+
+func (a app) schema() *service.ConfigSchema {
+	schema := service.GlobalEnvironment().FullConfigSchema(a.version, a.date).Field(kafka.ConnectionsField())
+	schema.SetFieldDefault(map[string]any{"@service": "foz"}, "logger", "static_fields")
+	return schema
+}
+
+// fileFlags are the flags of lint and test that name more files.
+func fileFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "resources", Aliases: []string{"r"}, Usage: "take more resources from these files (a quoted glob)"},
+		&cli.StringSliceFlag{Name: "env-file", Aliases: []string{"e"}, Usage: "take environment variables from a dotenv file"},
+		&cli.StringSliceFlag{Name: "templates", Aliases: []string{"t"}, Usage: "take component templates from these files (a quoted glob)"},
+	}
+}
+
+// passOn is the command line for the Benthos command that c stands in for,
+// without its arguments.
+func passOn(c *cli.Context) []string {
+	args := []string{"foz", c.Command.Name}
+	for _, flag := range c.Command.Flags {
+		name := flag.Names()[0]
+		if _, isList := flag.(*cli.StringSliceFlag); isList {
+			for _, value := range listFlag(c, name) {
+				args = append(args, "--"+name, value)
+			}
+		} else if c.IsSet(name) {
+			args = append(args, fmt.Sprintf("--%s=%v", name, c.Value(name)))
+		}
+	}
+	return append(args, "--")
+}
+
+// listFlag reads a flag that may come before the subcommand or after it.
+func listFlag(c *cli.Context, name string) []string {
+	for _, level := range c.Lineage() {
+		if values := level.StringSlice(name); len(values) > 0 {
+			return values
+		}
+	}
+	return nil
+}

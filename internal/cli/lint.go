@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/function"
+	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/kafka"
+)
+
+// lintCommand adds the checks that need a whole config, or its path, which a
+// component's own lint rule is not given.
+func (a app) lintCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "lint",
+		Usage:       "Check configs and their functions",
+		ArgsUsage:   "CONFIG...",
+		Description: "Exits with status 1 if it finds a problem. DIR/... stands for every YAML file below DIR.",
+		Flags: append([]cli.Flag{
+			&cli.BoolFlag{Name: "deprecated", Usage: "report deprecated fields"},
+			&cli.BoolFlag{Name: "labels", Usage: "report components that have no label"},
+			&cli.BoolFlag{Name: "skip-env-var-check", Usage: "accept environment variables that are unset and have no default"},
+			&cli.BoolFlag{Name: "verbose", Usage: "print the result for each file"},
+		}, fileFlags()...),
+		Action: a.lint,
+	}
+}
+
+func (a app) lint(c *cli.Context) error {
+	targets := c.Args().Slice()
+	if path := c.String("config"); path != "" {
+		targets = append(targets, path)
+	}
+	stock := a.benthos(c.Context, append(passOn(c), targets...))
+	paths, err := expand(targets)
+	if err != nil {
+		return cmp.Or(stock, err)
+	}
+	resources, err := withResources(c, "")
+	if err != nil {
+		return cmp.Or(stock, err)
+	}
+
+	extra := read(resources)
+	var problems []error
+	for _, file := range extra {
+		problems = append(problems, checkFunctions(file)...)
+	}
+	for _, path := range paths {
+		files := append(read([]host.File{{Path: path}}), extra...)
+		problems = append(problems, checkFunctions(files[0])...)
+		for _, file := range files {
+			problems = append(problems, checkDeadLetters(file, files[0].root, shared(files))...)
+		}
+	}
+	return cmp.Or(errors.Join(problems...), stock)
+}
+
+// checkFunctions reports functions that are missing or whose outline is wrong.
+func checkFunctions(file config) (problems []error) {
+	for _, site := range function.Sites(file.Path, file.root) {
+		if (site.File == "") == (site.Code == "") {
+			continue // the component's own rule says so
+		}
+		if _, err := site.Load(); err != nil {
+			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), err))
+		}
+	}
+	return problems
+}
+
+// checkDeadLetters reports functions of a stream that make dead letters with
+// nowhere to send them.
+func checkDeadLetters(file config, stream configfile.Node, resources []configfile.Node) (problems []error) {
+	if !stream.Get("input").Exists() && !stream.Get("output").Exists() || hasDefaultDLQ(stream, resources) {
+		return nil // a file of resources alone has no stream to judge by
+	}
+	for _, site := range function.Sites(file.Path, file.root) {
+		if site.Settings.Get("dlq").Text() != "" {
+			continue
+		}
+		what := "on_error is dlq"
+		if !strings.EqualFold(site.Settings.Get("on_error").Text(), string(failure.DLQ)) {
+			program, err := site.Load()
+			if err != nil || program.SendsDLQ == "" {
+				continue
+			}
+			what = program.SendsDLQ + " calls sendDlq"
+		}
+		problems = append(problems, fmt.Errorf("%s(%d,1) %s, but %w", file.Path, site.Settings.Line(), what, failure.ErrNowhere))
+	}
+	return problems
+}
+
+func hasDefaultDLQ(stream configfile.Node, resources []configfile.Node) bool {
+	// alternatives gives a component and the resources that it names.
+	alternatives := func(component configfile.Node, section string) []configfile.Node {
+		found := []configfile.Node{component}
+		for _, ref := range component.Find("resource") {
+			for _, root := range resources {
+				found = append(found, root.Get(section).Labelled(ref.Get("resource").Text()))
+			}
+		}
+		return found
+	}
+	outputs := []configfile.Node{stream.Get("output")}
+	if kind, _ := outputs[0].Component(); kind == "resource" {
+		outputs = alternatives(outputs[0], "output_resources")
+	}
+	for _, output := range outputs {
+		if kind, settings := output.Component(); slices.Contains(kafka.Names, kind) && !strings.Contains(settings.Get("topic").Text(), "${!") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(alternatives(stream.Get("input"), "input_resources"), func(input configfile.Node) bool {
+		return slices.ContainsFunc(kafka.Names, func(name string) bool { return len(input.Find(name)) > 0 })
+	})
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/urfave/cli/v2"
+
+	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/stuck"
+	"github.com/foz-stream/foz/resources/kafka"
+)
+
+// run follows the run and streams commands through Benthos's hooks.
+type run struct {
+	streams  bool
+	watching bool
+	res      *service.Resources
+}
+
+func (r *run) flagsParsed(c *cli.Context) error {
+	r.streams = c.Command.Name == "streams"
+	r.watching = slices.ContainsFunc(c.Lineage(), func(level *cli.Context) bool { return level.Bool("watcher") })
+	files, err := withResources(c, mainConfig(c))
+	if err == nil && r.streams {
+		var more []host.File
+		more, err = streamFiles(c.Args().Slice())
+		files = append(files, more...)
+	}
+	host.Set(host.Invocation{Files: files})
+	return err
+}
+
+func (r *run) configParsed(conf *service.ParsedConfig) error {
+	r.res = conf.Resources()
+	if err := kafka.LoadConnections(conf); err != nil {
+		return err
+	}
+	config, err := configfile.FromParsed(conf, "input", "buffer", "pipeline", "output",
+		"input_resources", "processor_resources", "output_resources")
+	if err != nil {
+		return err
+	}
+	if !r.streams && !r.watching { // or the stream can change without our hearing of it
+		host.SetShape(r.res, config)
+	}
+
+	files := read(host.Current().Files)
+	configs := append([]configfile.Node{config}, shared(files)...)
+	var problems []error
+	for _, file := range files {
+		stream := config
+		if r.streams {
+			stream = file.root
+		}
+		problems = append(problems, checkDeadLetters(file, stream, configs)...)
+	}
+	if err := errors.Join(problems...); err != nil {
+		return err
+	}
+	return buildResources(r.res, configs)
+}
+
+// buildResources builds now what Benthos would on first use, when an error
+// no longer stops the process.
+func buildResources(res *service.Resources, configs []configfile.Node) error {
+	ctx := context.Background()
+	for _, config := range configs {
+		for _, output := range config.Get("output_resources").Items() {
+			if label := output.Get("label").Text(); res.HasOutput(label) {
+				if err := res.AccessOutput(ctx, label, func(*service.ResourceOutput) {}); err != nil {
+					return fmt.Errorf("output resource %s: %w", label, err)
+				}
+			}
+		}
+	}
+	for _, config := range configs {
+		for _, processor := range config.Get("processor_resources").Items() {
+			if label := processor.Get("label").Text(); res.HasProcessor(label) {
+				if err := res.AccessProcessor(ctx, label, func(*service.ResourceProcessor) {}); err != nil {
+					return fmt.Errorf("processor resource %s: %w", label, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
+	serveReady(r.res, stream)
+	return nil
+}
+
+// finished fails a run that ended with work stuck, which Benthos calls a success.
+func (r *run) finished() error {
+	if r.res != nil && stuck.BoardOf(r.res).Unfinished() {
+		return errors.New("foz stopped while something was stuck: see the log above")
+	}
+	return nil
+}

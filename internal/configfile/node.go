@@ -1,0 +1,173 @@
+// Package configfile reads config files as YAML trees, for the questions that
+// Benthos's parsed config can't answer: what is where in which file.
+package configfile
+
+import (
+	"iter"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"gopkg.in/yaml.v3"
+)
+
+// Node is a place in a config. The zero Node is a missing one, and every method
+// works on it.
+type Node struct{ node *yaml.Node }
+
+// Wrap returns the Node for a parsed YAML node.
+func Wrap(n *yaml.Node) Node {
+	for n != nil && (n.Kind == yaml.AliasNode || n.Kind == yaml.DocumentNode && len(n.Content) > 0) {
+		if n.Kind == yaml.AliasNode {
+			n = n.Alias
+		} else {
+			n = n.Content[0]
+		}
+	}
+	return Node{n}
+}
+
+var variable = regexp.MustCompile(`\$\{\{([^{}]*)\}\}|\$\{([\w.]+)(?::([^}]*))?(?:\|\w+)?\}`)
+
+// Read parses a config file, with environment variables replaced.
+func Read(path string) (Node, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Node{}, err
+	}
+	expanded := variable.ReplaceAllStringFunc(string(text), func(match string) string {
+		parts := variable.FindStringSubmatch(match)
+		if parts[2] == "" {
+			return "${" + parts[1] + "}"
+		}
+		if value := os.Getenv(parts[2]); value != "" {
+			return strings.ReplaceAll(value, "\n", `\n`) // as Benthos does, so lines keep their numbers
+		}
+		return parts[3]
+	})
+	var root yaml.Node
+	err = yaml.Unmarshal([]byte(expanded), &root)
+	return Wrap(&root), err
+}
+
+// FromParsed gives sections of the config that Benthos runs, with --set applied.
+func FromParsed(conf *service.ParsedConfig, sections ...string) (Node, error) {
+	values := map[string]any{}
+	for _, section := range sections {
+		if value, err := conf.FieldAny(section); err == nil {
+			values[section] = value
+		}
+	}
+	var root yaml.Node
+	err := root.Encode(values)
+	return Wrap(&root), err
+}
+
+// Exists reports whether the place is in the config.
+func (n Node) Exists() bool { return n.node != nil }
+
+// Text is a scalar's text.
+func (n Node) Text() string {
+	if n.node == nil {
+		return ""
+	}
+	return n.node.Value
+}
+
+// Line is where the node starts, counted from 1.
+func (n Node) Line() int {
+	if n.node == nil {
+		return 0
+	}
+	return n.node.Line
+}
+
+// IsBlock reports whether a scalar is written after "|", line for line.
+func (n Node) IsBlock() bool { return n.node != nil && n.node.Style&yaml.LiteralStyle != 0 }
+
+// Get follows a path of mapping keys.
+func (n Node) Get(path ...string) Node {
+	if len(path) == 0 {
+		return n
+	}
+	for key, value := range n.Fields() {
+		if key == path[0] {
+			return value.Get(path[1:]...)
+		}
+	}
+	return Node{}
+}
+
+// Fields yields a mapping's keys and values.
+func (n Node) Fields() iter.Seq2[string, Node] {
+	return func(yield func(string, Node) bool) {
+		if n.node == nil || n.node.Kind != yaml.MappingNode {
+			return
+		}
+		for i := 0; i+1 < len(n.node.Content); i += 2 {
+			if !yield(n.node.Content[i].Value, Wrap(n.node.Content[i+1])) {
+				return
+			}
+		}
+	}
+}
+
+// Items lists a sequence's items.
+func (n Node) Items() []Node {
+	if n.node == nil || n.node.Kind != yaml.SequenceNode {
+		return nil
+	}
+	items := make([]Node, len(n.node.Content))
+	for i, item := range n.node.Content {
+		items[i] = Wrap(item)
+	}
+	return items
+}
+
+// Component returns the type and the settings of the component at n.
+func (n Node) Component() (kind string, settings Node) {
+	if kind := n.Get("type").Text(); kind != "" {
+		return kind, n.Get(kind)
+	}
+	for key, value := range n.Fields() {
+		if key != "label" && key != "processors" {
+			return key, value
+		}
+	}
+	return "", Node{}
+}
+
+// Find lists the components of one type at or below n.
+func (n Node) Find(kind string) []Node {
+	var found []Node
+	seen := map[Node]bool{} // aliases can repeat a tree without bound
+	var walk func(Node)
+	walk = func(n Node) {
+		if seen[n] {
+			return
+		}
+		seen[n] = true
+		for key, value := range n.Fields() {
+			if key == kind {
+				found = append(found, n)
+			}
+			walk(value)
+		}
+		for _, item := range n.Items() {
+			walk(item)
+		}
+	}
+	walk(n)
+	return found
+}
+
+// Labelled returns the item of a list of resources that has the label.
+func (n Node) Labelled(label string) Node {
+	for _, item := range n.Items() {
+		if item.Get("label").Text() == label {
+			return item
+		}
+	}
+	return Node{}
+}

@@ -1,0 +1,128 @@
+package failure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/engine"
+	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/retry"
+)
+
+// ErrNowhere means that a dead letter has no destination.
+var ErrNowhere = errors.New("dead letters have nowhere to go: set dlq to the label of an output resource, " +
+	"as the stream has neither a kafka_franz output with a fixed topic nor a kafka_franz input")
+
+// Sink tries once to write a dead letter durably.
+type Sink func(ctx context.Context, letter *service.Message) error
+
+type defaultKey struct{ stream, resource string }
+
+// OfferDefault makes sink the default for dead letters, if res belongs to its
+// stream's output.
+func OfferDefault(res *service.Resources, sink Sink) (withdraw func()) {
+	var key defaultKey
+	switch path := engine.Path(res); {
+	case len(path) == 1 && path[0] == "output":
+		key.stream = engine.Stream(res)
+	case len(path) == 1 && path[0] == "output_resources":
+		key.resource = res.Label()
+	default:
+		return func() {}
+	}
+	res.SetGeneric(key, sink)
+	return func() { res.SetGeneric(key, nil) }
+}
+
+// DeadLetters is the one path by which dead letters leave a component.
+type DeadLetters struct {
+	res    *service.Resources
+	label  string
+	stream string
+	sent   *service.MetricCounter
+}
+
+func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) {
+	// foz test removes output resources.
+	if label != "" && !host.Current().Testing && !res.HasOutput(label) {
+		return nil, fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
+	}
+	if label != "" && label == res.Label() {
+		return nil, fmt.Errorf("dlq is %q, which is this output itself", label)
+	}
+	return &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: res.Metrics().NewCounter("foz_dead_letters")}, nil
+}
+
+// Send writes m as a dead letter, with cause in its foz_error header unless it
+// is nil, and returns nil only once that is durable. It waits out faults, but
+// not for a caller of http_server.
+func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
+	letter := m.Copy()
+	letter.SetError(nil)
+	if cause != nil {
+		letter.MetaSetMut(message.HeaderError, cause.Error())
+	}
+	origin := *message.OriginOf(m)
+	origin.Delivery = nil // a withdrawn letter would count as written
+	letter = message.WithOrigin(letter, &origin)
+
+	sink := d.sink(&origin)
+	if sink == nil {
+		return ErrNowhere
+	}
+	try := func(ctx context.Context) error {
+		if err := sink(ctx, letter.Copy()); err != nil {
+			return fmt.Errorf("writing a dead letter: %w", err)
+		}
+		d.sent.Incr(1)
+		return nil
+	}
+	if message.FromHTTP(m) {
+		return try(ctx)
+	}
+	return retry.Do(ctx, d.res, message.Where(m), try)
+}
+
+func (d *DeadLetters) sink(origin *message.Origin) Sink {
+	if host.Current().Testing {
+		return d.capture
+	}
+	if d.label != "" {
+		return d.toResource
+	}
+	key := defaultKey{stream: d.stream, resource: host.ShapeOf(d.res).OutputResource}
+	if offered, _ := d.res.GetGeneric(key); offered != nil {
+		return offered.(Sink)
+	}
+	if origin.Feed != nil {
+		return func(ctx context.Context, letter *service.Message) error {
+			return origin.Feed.DeadLetters(ctx, origin.Position.Source.Name, letter)
+		}
+	}
+	return nil
+}
+
+func (d *DeadLetters) capture(_ context.Context, letter *service.Message) error {
+	d.res.Logger().With("key", message.Key(letter)).Info("Captured a dead letter")
+	return nil
+}
+
+func (d *DeadLetters) toResource(ctx context.Context, letter *service.Message) error {
+	// ResourceOutput.Write ignores ctx once the output has taken the message.
+	done := make(chan error, 1)
+	go func() {
+		var writeErr error
+		err := d.res.AccessOutput(ctx, d.label, func(out *service.ResourceOutput) { writeErr = out.Write(ctx, letter) })
+		done <- errors.Join(err, writeErr)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

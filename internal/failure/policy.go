@@ -1,0 +1,244 @@
+// Package failure decides what happens when a message can't be handled, in the
+// same way for every component.
+//
+// A component supplies an [Attempt] that tries once and tells the message's own
+// faults from all others with [Bad]. [Policy.Run] does the rest: it retries in
+// place, dead-letters, rejects, and keeps the record of what is stuck.
+package failure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/retry"
+)
+
+// handBackAfter is how often a message fails before the ones ahead of it stop
+// waiting for it. Handing back makes earlier processors run again.
+const handBackAfter = 3
+
+type badError struct{ error }
+
+func (e badError) Unwrap() error { return e.error }
+
+// Bad marks an error as the message's own: it would fail at any time.
+func Bad(err error) error { return badError{err} }
+
+// Badf is Bad(fmt.Errorf(format, args...)).
+func Badf(format string, args ...any) error { return Bad(fmt.Errorf(format, args...)) }
+
+// IsBad reports whether err was marked by [Bad].
+func IsBad(err error) bool { return errors.As(err, new(badError)) }
+
+// Attempt tries messages once, in order. It returns those that are not done, in
+// order, and why the first of them is not. With a nil error they are simply
+// offered again.
+type Attempt func(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error)
+
+// Work is a component's part in [Policy.Run].
+type Work struct {
+	Attempt Attempt
+	// Flagged takes a message that on_error: flag passes on.
+	Flagged func(*service.Message)
+	// HandBack lets a message that holds the line go back to its input, with
+	// those behind it, so that those ahead of it are delivered meanwhile.
+	HandBack bool
+}
+
+// Policy is a component's failure settings. Calls of Run must not overlap.
+type Policy struct {
+	Mode Mode
+	// MaxRetries is how often a bad message is tried again before dlq or flag.
+	MaxRetries int
+	// Letters is where the component's dead letters go.
+	Letters *DeadLetters
+
+	res           *service.Resources
+	acceptErrored bool
+	maxDead       int
+	deadInARow    int
+}
+
+// Connect calls probe until it succeeds. Under on_error: reject it tries once
+// and carries on, as an output that never connects would block its fallback.
+func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error) error {
+	if p.Mode != Reject {
+		return retry.Do(ctx, p.res, "", probe)
+	}
+	if err := probe(ctx); err != nil {
+		p.res.Logger().Warnf("Messages will be rejected until this is mended: %v", err)
+	}
+	return nil
+}
+
+// Run returns nil once every message is done, dead-lettered or withdrawn.
+// Otherwise it returns a [service.BatchError] that marks all that are not.
+func (p *Policy) Run(ctx context.Context, batch service.MessageBatch, work Work) error {
+	r := run{Policy: p, work: work, loop: retry.NewLoop(p.res), batch: batch, rest: slices.Clone(batch)}
+	defer r.loop.Close()
+	r.dropWithdrawn()
+	for len(r.rest) > 0 {
+		err := r.attempt(ctx)
+		if err != nil && ctx.Err() == nil {
+			err = r.handle(ctx, err)
+		}
+		if err != nil {
+			r.reject(err, func(*service.Message) bool { return true })
+			return r.rejected
+		}
+	}
+	r.moveOn()
+	if r.rejected != nil {
+		return r.rejected
+	}
+	return nil
+}
+
+// run is the state of one call of Run.
+type run struct {
+	*Policy
+	work     Work
+	loop     *retry.Loop
+	batch    service.MessageBatch
+	rest     service.MessageBatch
+	badTries int // of rest[0]
+	rejected *service.BatchError
+	index    map[*service.Message]int // into batch; made on the first rejection
+}
+
+func (r *run) attempt(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	n := len(r.rest)
+	if !r.acceptErrored {
+		if i := slices.IndexFunc(r.rest, func(m *service.Message) bool { return m.GetError() != nil }); i == 0 {
+			return Badf("an earlier processor failed: %w", r.rest[0].GetError())
+		} else if i > 0 {
+			n = i
+		}
+	}
+	left, err := r.work.Attempt(ctx, r.rest[:n:n])
+	if done := n - len(left); done > 0 {
+		copy(r.rest[done:], left)
+		r.rest = r.rest[done:]
+		r.deadInARow = 0
+		r.moveOn()
+	}
+	return err
+}
+
+// handle deals with the failure of rest[0]. An error ends the run.
+func (r *run) handle(ctx context.Context, cause error) error {
+	head := r.rest[0]
+	if r.Mode == Reject {
+		return cause
+	}
+	if IsBad(cause) && r.Mode != Retry {
+		if r.badTries++; r.badTries <= r.MaxRetries {
+			return r.loop.Pause(ctx)
+		}
+		if cause = r.setAside(ctx, head, cause); cause == nil {
+			r.rest = r.rest[1:]
+			r.moveOn()
+			return nil
+		}
+	}
+
+	// Holding the line behind http_server would block every later request.
+	if message.FromHTTP(head) {
+		r.res.Logger().Errorf("Rejected a request: %v", cause)
+		bad := IsBad(cause)
+		r.reject(cause, func(m *service.Message) bool { return m == head || !bad && message.FromHTTP(m) })
+		r.moveOn()
+		return nil
+	}
+
+	if r.work.HandBack && r.loop.Failures() >= handBackAfter && r.handBack() {
+		r.rest = nil
+		return nil
+	}
+	if r.work.HandBack && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
+		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
+	}
+	if err := r.loop.Wait(ctx, message.Where(head), cause); err != nil {
+		return err
+	}
+	r.dropWithdrawn()
+	return nil
+}
+
+// setAside flags or dead-letters a bad message, or says why it must stay.
+func (r *run) setAside(ctx context.Context, m *service.Message, cause error) error {
+	if r.Mode == Flag {
+		r.res.Logger().Warnf("Flagged the message%s as failed: %v", at(m), cause)
+		flagged := m.Copy()
+		flagged.SetError(cause)
+		r.work.Flagged(flagged)
+		return nil
+	}
+	if r.deadInARow >= r.maxDead {
+		return fmt.Errorf("%w (not dead-lettered: the %d messages before it were, which is max_dead_in_a_row)", cause, r.maxDead)
+	}
+	if err := r.Letters.Send(ctx, m, cause); err != nil {
+		return fmt.Errorf("%w (not dead-lettered: %w)", cause, err)
+	}
+	r.deadInARow++
+	r.res.Logger().Warnf("Dead-lettered the message%s: %v", at(m), cause)
+	return nil
+}
+
+// handBack returns all that is left to its input, if one delivery holds it all.
+func (r *run) handBack() bool {
+	head := message.OriginOf(r.rest[0])
+	if head.Delivery == nil {
+		return false
+	}
+	for _, m := range r.rest {
+		if o := message.OriginOf(m); o.Delivery != head.Delivery || o.Position.Offset < head.Position.Offset {
+			return false
+		}
+	}
+	return head.Delivery.HandBack(head.Position.Offset)
+}
+
+func (r *run) dropWithdrawn() {
+	if len(r.rest) > 0 && message.OriginOf(r.rest[0]).Withdrawn() {
+		r.moveOn()
+	}
+	r.rest = slices.DeleteFunc(r.rest, func(m *service.Message) bool { return message.OriginOf(m).Withdrawn() })
+}
+
+func (r *run) reject(cause error, which func(*service.Message) bool) {
+	if r.rejected == nil {
+		r.rejected = service.NewBatchError(r.batch, cause)
+		r.index = make(map[*service.Message]int, len(r.batch))
+		for i, m := range r.batch {
+			r.index[m] = i
+		}
+	}
+	r.rest = slices.DeleteFunc(r.rest, func(m *service.Message) bool {
+		if !which(m) {
+			return false
+		}
+		r.rejected = r.rejected.Failed(r.index[m], cause)
+		return true
+	})
+}
+
+func (r *run) moveOn() {
+	r.badTries = 0
+	r.loop.Reset()
+}
+
+func at(m *service.Message) string {
+	if where := message.Where(m); where != "" {
+		return " at " + where
+	}
+	return ""
+}

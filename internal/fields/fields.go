@@ -1,0 +1,130 @@
+// Package fields reads a component's settings with one error check at the end,
+// and holds the settings that several components share.
+package fields
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Reader reads fields and keeps the first error. An optional field that is
+// unset reads as zero.
+type Reader struct {
+	conf *service.ParsedConfig
+	err  error
+}
+
+// Read returns a reader of conf.
+func Read(conf *service.ParsedConfig) *Reader { return &Reader{conf: conf} }
+
+// Err is the first error.
+func (r *Reader) Err() error { return r.err }
+
+// Check keeps an error that the caller found.
+func (r *Reader) Check(err error) { r.err = cmp.Or(r.err, err) }
+
+func get[T any](r *Reader, name string, field func(...string) (T, error)) (value T) {
+	if !r.conf.Contains(name) {
+		return value
+	}
+	value, err := field(name)
+	if err != nil {
+		r.Check(fmt.Errorf("%s: %w", name, err))
+	}
+	return value
+}
+
+// String reads a string.
+func (r *Reader) String(name string) string { return get(r, name, r.conf.FieldString) }
+
+// Strings reads a list of strings.
+func (r *Reader) Strings(name string) []string { return get(r, name, r.conf.FieldStringList) }
+
+// StringMap reads a map of strings.
+func (r *Reader) StringMap(name string) map[string]string { return get(r, name, r.conf.FieldStringMap) }
+
+// Bool reads a flag.
+func (r *Reader) Bool(name string) bool { return get(r, name, r.conf.FieldBool) }
+
+// Int reads a number.
+func (r *Reader) Int(name string) int { return get(r, name, r.conf.FieldInt) }
+
+// Objects reads a list of objects.
+func (r *Reader) Objects(name string) []*service.ParsedConfig {
+	return get(r, name, r.conf.FieldObjectList)
+}
+
+// Interpolated reads an interpolated string.
+func (r *Reader) Interpolated(name string) *service.InterpolatedString {
+	return get(r, name, r.conf.FieldInterpolatedString)
+}
+
+// List reads a list of strings, each of which may be several with commas
+// between, as an environment variable gives them.
+func (r *Reader) List(name string) (items []string) {
+	for item := range strings.SplitSeq(strings.Join(r.Strings(name), ","), ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// Duration reads a duration that is more than zero.
+func (r *Reader) Duration(name string) time.Duration {
+	d := get(r, name, r.conf.FieldDuration)
+	if r.conf.Contains(name) && d <= 0 {
+		r.Check(fmt.Errorf("%s must be more than zero", name))
+	}
+	return d
+}
+
+// Size reads a number of bytes, such as 4MiB, that is more than zero and under 2 GiB.
+func (r *Reader) Size(name string) int {
+	text := r.String(name)
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > math.MaxInt32 {
+		r.Check(fmt.Errorf("%s is %q; it must be a size under 2GiB, such as 4MiB", name, text))
+	}
+	return int(size)
+}
+
+// Option reads one of the options. Like Benthos's lint, it ignores letter case.
+func (r *Reader) Option(name string, options ...string) string {
+	text := r.String(name)
+	i := slices.IndexFunc(options, func(option string) bool { return strings.EqualFold(option, text) })
+	if i < 0 {
+		r.Check(fmt.Errorf("%s is %q; it must be one of %s", name, text, strings.Join(options, ", ")))
+		return ""
+	}
+	return options[i]
+}
+
+const batching = "batching"
+
+// BatchingField is the batching block of an output with these defaults.
+func BatchingField(defaults service.BatchPolicy) *service.ConfigField {
+	return service.NewBatchPolicyField(batching).Advanced().Description(fmt.Sprintf(
+		"When a batch closes. A field left unset keeps its default: `count: %d`, `byte_size: %d`, `period: %s`.",
+		defaults.Count, defaults.ByteSize, defaults.Period))
+}
+
+// Batching reads [BatchingField]. Unset fields keep their defaults, so there is
+// always a timer: without one, a batch can wait for messages that the input's
+// window will never release.
+func (r *Reader) Batching(defaults service.BatchPolicy) service.BatchPolicy {
+	policy := get(r, batching, r.conf.FieldBatchPolicy)
+	policy.Count = cmp.Or(policy.Count, defaults.Count)
+	policy.ByteSize = cmp.Or(policy.ByteSize, defaults.ByteSize)
+	if period, err := time.ParseDuration(policy.Period); policy.Period == "" || err == nil && period <= 0 {
+		policy.Period = defaults.Period
+	}
+	return policy
+}

@@ -1,0 +1,137 @@
+package function
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/foz-stream/foz/internal/function/wire"
+)
+
+const (
+	// exitWithin is how long a child has to leave by itself before it is killed.
+	exitWithin = 2 * time.Second
+	maxLine    = 16 << 10
+)
+
+// child is a function's operating-system process.
+type child struct {
+	requests *os.File
+	// frames has all that the child sends but its log. It closes with the pipe.
+	frames chan wire.Frame
+	kill   context.CancelFunc
+	exited chan struct{}
+	cause  string // why it ended; set before exited closes
+}
+
+func spawn(exe string, log func(LogLine)) (*child, error) {
+	childReads, requests, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childReads.Close()
+	replies, childWrites, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, requests.Close())
+	}
+	defer childWrites.Close()
+
+	ctx, kill := context.WithCancel(context.Background())
+	stdout := &printed{log: log, level: wire.Info, stream: "stdout"}
+	stderr := &printed{log: log, level: wire.Warn, stream: "stderr"}
+	cmd := exec.CommandContext(ctx, exe)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.WaitDelay = exitWithin // a subprocess of the user's may keep the streams open
+	isolate(cmd, childReads, childWrites)
+	if err := cmd.Start(); err != nil {
+		kill()
+		return nil, errors.Join(err, requests.Close(), replies.Close())
+	}
+
+	c := &child{requests: requests, frames: make(chan wire.Frame), kill: kill, exited: make(chan struct{})}
+	go c.read(replies, log)
+	go func() {
+		_ = cmd.Wait() // the state says more
+		stdout.flush()
+		stderr.flush()
+		c.cause = strings.TrimSuffix(fmt.Sprintf("%v: %s", cmd.ProcessState, stderr.crash), ": ")
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+func (c *child) read(replies *os.File, log func(LogLine)) {
+	defer close(c.frames)
+	defer replies.Close()
+	in := bufio.NewReader(replies)
+	for {
+		frame, err := wire.ReadFrame(in)
+		if err != nil {
+			return
+		}
+		if frame.Kind != wire.Log {
+			c.frames <- frame
+			continue
+		}
+		d := frame.Decode()
+		log(LogLine{Level: wire.Level(d.Int()), Text: d.Text(), Fields: d.Pairs()})
+	}
+}
+
+// send writes a frame. The child always reads, so only a frozen one blocks it.
+func (c *child) send(e *wire.Encoder, within time.Duration) error {
+	if err := c.requests.SetWriteDeadline(time.Now().Add(max(within, exitWithin))); err != nil {
+		return err
+	}
+	_, err := c.requests.Write(e.Frame())
+	return err
+}
+
+// stop asks the child to leave, kills it after grace, and returns why it ended.
+func (c *child) stop(grace time.Duration) string {
+	_ = c.requests.Close()
+	timer := time.AfterFunc(grace, c.kill)
+	defer timer.Stop()
+	defer c.kill()
+	for range c.frames { //nolint:revive // its last log lines are behind these
+	}
+	<-c.exited
+	return c.cause
+}
+
+// printed turns what the function prints into log lines.
+type printed struct {
+	log     func(LogLine)
+	level   wire.Level
+	stream  string
+	partial []byte
+	crash   string // the line with which the Go runtime gave up
+}
+
+func (p *printed) Write(data []byte) (int, error) {
+	for line := range bytes.Lines(data) {
+		p.partial = append(p.partial, line...)
+		if line[len(line)-1] == '\n' || len(p.partial) > maxLine {
+			p.flush()
+		}
+	}
+	return len(data), nil
+}
+
+func (p *printed) flush() {
+	line := strings.TrimRight(string(p.partial), "\r\n")
+	p.partial = p.partial[:0]
+	if line == "" {
+		return
+	}
+	if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
+		p.crash = line
+	}
+	p.log(LogLine{Level: p.level, Text: line, Fields: []wire.Pair{{Name: "printed", Value: p.stream}}})
+}

@@ -1,0 +1,176 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/foz-stream/foz/internal/function/wire"
+)
+
+// result is the shape of the user's ProcessResult.
+type result = struct {
+	Value, Key string
+	Headers    map[string]string
+}
+
+// Serve runs a function until Foz goes away. initVars may be nil.
+func Serve[R ~result](
+	process func(topic, value, key string, headers map[string]string, log *zap.Logger) ([]R, error),
+	initVars func(context.Context, *zap.Logger) error,
+) {
+	log := newLogger((<-requests).Decode().Bool())
+	zap.ReplaceGlobals(log)
+
+	var cause string
+	if initVars != nil {
+		needsGrace.Store(true)
+		cause = guard(func() error { return initVars(lifetime, log) })
+	}
+	out.send(wire.Ready, func(e *wire.Encoder) { e.Text(cause) })
+
+	for frame := range requests {
+		batch := frame.Decode()
+		oneByOne := batch.Bool()
+		var in wire.Input
+		for ok := true; ok && batch.More(); {
+			batch.Input(&in)
+			value := string(in.Value)
+			var results []R
+			cause := guard(func() (err error) {
+				results, err = process(in.Topic, value, in.Key, headerMap(in.Headers), log)
+				return err
+			})
+
+			out.mu.Lock()
+			ok = appendOutcome(&out.outcomes, &in, value, results, cause)
+			// Reporting a call that sent a dead letter keeps a later crash from repeating it.
+			out.reportLocked(!ok || oneByOne || !batch.More() || sentLetter.Swap(false))
+			out.mu.Unlock()
+		}
+	}
+}
+
+func headerMap(headers []wire.Pair) map[string]string {
+	m := make(map[string]string, len(headers))
+	for _, h := range headers {
+		m[h.Name] = h.Value
+	}
+	return m
+}
+
+func appendOutcome[R ~result](e *wire.Encoder, in *wire.Input, value string, results []R, cause string) (ok bool) {
+	if cause != "" {
+		e.Failure(cause)
+		return false
+	}
+	start := e.Len()
+	e.Success(len(results))
+	for _, user := range results {
+		r := result(user)
+		var changes wire.Changes
+		var headers []wire.Pair
+		if r.Value != value {
+			changes |= wire.NewValue
+		}
+		if r.Key != in.Key {
+			changes |= wire.NewKey
+		}
+		if r.Headers != nil && !sameHeaders(in.Headers, r.Headers) {
+			changes |= wire.NewHeaders
+			headers = headerPairs(r.Headers)
+		}
+		if e.Result(changes, r.Value, r.Key, headers); e.Len() > wire.MaxFrame {
+			e.Truncate(start)
+			e.Failure(fmt.Sprintf("its results take more than the limit of %d MiB", wire.MaxFrame>>20))
+			return false
+		}
+	}
+	return true
+}
+
+// sameHeaders may say no where a name is repeated; Foz then compares them itself.
+func sameHeaders(in []wire.Pair, out map[string]string) bool {
+	if len(in) != len(out) {
+		return false
+	}
+	for i, h := range in {
+		if v, ok := out[h.Name]; !ok || v != h.Value {
+			return false
+		}
+		for _, earlier := range in[:i] {
+			if earlier.Name == h.Name {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func headerPairs(headers map[string]string) []wire.Pair {
+	pairs := make([]wire.Pair, 0, len(headers))
+	for name, value := range headers {
+		pairs = append(pairs, wire.Pair{Name: name, Value: value})
+	}
+	return pairs
+}
+
+// guard returns the text of f's error or panic, and "" if it has neither.
+func guard(f func() error) (cause string) {
+	defer func() {
+		if p := recover(); p != nil {
+			cause = fmt.Sprintf("panic: %v%s", p, panicSite())
+		}
+	}()
+	if err := f(); err != nil {
+		if cause = err.Error(); cause == "" {
+			cause = "an error with no text"
+		}
+	}
+	return cause
+}
+
+// panicSite finds the user's innermost frame.
+func panicSite() string {
+	pcs := make([]uintptr, 64)
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(0, pcs)])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, "main.") {
+			return fmt.Sprintf(" (at %s:%d)", frame.File, frame.Line)
+		}
+	}
+	return ""
+}
+
+var (
+	letterMu   sync.Mutex
+	sentLetter atomic.Bool
+)
+
+// SendDLQ is the user's sendDlq.
+func SendDLQ(value, key string, headers map[string]string) error {
+	letterMu.Lock()
+	defer letterMu.Unlock()
+	changes := wire.NewValue | wire.NewKey
+	if headers != nil {
+		changes |= wire.NewHeaders
+	}
+	sentLetter.Store(true)
+	out.send(wire.Letter, func(e *wire.Encoder) { e.Result(changes, value, key, headerPairs(headers)) })
+	select {
+	case cause := <-answers:
+		if cause != "" {
+			return errors.New(cause)
+		}
+		return nil
+	case <-lifetime.Done():
+		return errors.New("foz is shutting down")
+	}
+}

@@ -1,0 +1,36 @@
+// Package host tells components what the foz command knows and Benthos doesn't
+// pass on: which command runs, on which files, and the shape of the stream.
+//
+// In another distribution nothing is set, and components take the careful path.
+package host
+
+import "sync/atomic"
+
+// Invocation is what the process was started to do.
+type Invocation struct {
+	// Testing is set under foz test, which never cancels and has no outputs.
+	Testing bool
+	// Files are the config files in use, the main one first.
+	Files []File
+}
+
+// File is a config file.
+type File struct {
+	Path string
+	// Stream is the id of the stream that it defines in streams mode.
+	Stream string
+}
+
+// This can't live in service.Resources: foz test makes its own.
+var current atomic.Pointer[Invocation]
+
+// Set records the invocation.
+func Set(inv Invocation) { current.Store(&inv) }
+
+// Current returns what was last given to Set.
+func Current() Invocation {
+	if inv := current.Load(); inv != nil {
+		return *inv
+	}
+	return Invocation{}
+}

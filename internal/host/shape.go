@@ -1,0 +1,80 @@
+package host
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/configfile"
+)
+
+// Shape is what a stream's config proves. The zero Shape proves nothing.
+type Shape struct {
+	// InOrder is set when batches reach the output in the order they were read,
+	// and the output retries a failed one in place.
+	InOrder bool
+	// OutputResource is the label of the resource that is the stream's output.
+	OutputResource string
+}
+
+// inPlace lists the outputs that never let a batch overtake a failed one.
+var inPlace = []string{"drop", "stdout"}
+
+// RetriesInPlace declares, from an init function, that outputs of these types
+// write one batch at a time and fail it only under on_error: reject.
+func RetriesInPlace(outputs ...string) { inPlace = append(inPlace, outputs...) }
+
+type shapeKey struct{}
+
+// SetShape works out the shape of the one stream of an engine from its config.
+func SetShape(res *service.Resources, config configfile.Node) {
+	res.SetGeneric(shapeKey{}, shapeOf(config))
+}
+
+// ShapeOf returns what SetShape found.
+func ShapeOf(res *service.Resources) Shape {
+	found, _ := res.GetGeneric(shapeKey{})
+	shape, _ := found.(Shape)
+	return shape
+}
+
+func shapeOf(config configfile.Node) Shape {
+	var shape Shape
+	if kind, label := config.Get("output").Component(); kind == "resource" {
+		shape.OutputResource = label.Text()
+	}
+	buffer, _ := config.Get("buffer").Component()
+	threads := config.Get("pipeline", "threads")
+	shape.InOrder = (buffer == "" || buffer == "none") &&
+		(!threads.Exists() || threads.Text() == "1") &&
+		holdsTheLine(config, config.Get("output"), 0)
+	return shape
+}
+
+func holdsTheLine(config, output configfile.Node, depth int) bool {
+	if depth > 16 {
+		return false // resources that name each other
+	}
+	kind, settings := output.Component()
+	var children []configfile.Node
+	switch kind {
+	case "resource":
+		children = append(children, config.Get("output_resources").Labelled(settings.Text()))
+	case "switch":
+		for _, c := range settings.Get("cases").Items() {
+			children = append(children, c.Get("output"))
+		}
+		if settings.Get("strict_mode").Text() == "true" {
+			return false
+		}
+	case "broker":
+		children = settings.Get("outputs").Items()
+		if pattern := settings.Get("pattern").Text(); pattern != "" && pattern != "fan_out" {
+			return false
+		}
+	default:
+		return slices.Contains(inPlace, kind) && !strings.EqualFold(settings.Get("on_error").Text(), "reject")
+	}
+	return !slices.ContainsFunc(children, func(c configfile.Node) bool { return !holdsTheLine(config, c, depth+1) })
+}

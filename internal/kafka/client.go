@@ -1,0 +1,115 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// answerWithin is how long a question to the cluster may take before we say
+// what seems to be wrong.
+const answerWithin = 4 * time.Second
+
+// Client is a franz-go client that can explain its failures.
+type Client struct {
+	*kgo.Client
+	faults *faults
+	cancel context.CancelFunc
+}
+
+// Open makes a client. It connects when first used.
+func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) {
+	f := &faults{conn: c, last: map[string]fault{}}
+	ctx, cancel := context.WithCancel(context.Background())
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.WithContext(ctx),
+		kgo.SeedBrokers(c.brokers...),
+		kgo.ClientID(cmp.Or(c.clientID, "foz")),
+		kgo.WithHooks(f),
+		kgo.WithLogger(debugLog{log}),
+		kgo.DialTimeout(answerWithin - time.Second/2),
+		kgo.MetadataMaxAge(time.Minute),
+		kgo.MetadataMinAge(time.Second),
+		kgo.DisableClientMetrics(),
+	}, c.secure, opts)...)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return &Client{Client: client, faults: f, cancel: cancel}, nil
+}
+
+// Abort closes the client without waiting for the cluster.
+func (c *Client) Abort() {
+	c.cancel()
+	c.Close()
+}
+
+// Topic is what the cluster says of a topic.
+type Topic struct {
+	Name       string
+	ID         [16]byte
+	Partitions int
+	// Err says why it can't be used.
+	Err error
+}
+
+// Topics describes the named topics, or all if names is nil. With create, a
+// cluster that makes topics on first use does so.
+func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Topic, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = create
+	for _, name := range names {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return nil, c.Explain(err)
+	}
+	if names != nil && len(resp.Topics) == 0 {
+		return nil, fmt.Errorf("the cluster said nothing of topic %q", names[0])
+	}
+
+	topics := make([]Topic, 0, len(resp.Topics))
+	for _, t := range resp.Topics {
+		if t.Topic == nil {
+			continue
+		}
+		topic := Topic{Name: *t.Topic, ID: t.TopicID, Partitions: len(t.Partitions)}
+		switch err := kerr.ErrorForCode(t.ErrorCode); {
+		case errors.Is(err, kerr.UnknownTopicOrPartition):
+			topic.Err = missingTopicError{topic.Name, c.faults.seeds()}
+		case errors.Is(err, kerr.TopicAuthorizationFailed):
+			topic.Err = fmt.Errorf("this Kafka user has no right to topic %q, or it does not exist: check its name and ACLs", topic.Name)
+		case err != nil:
+			topic.Err = fmt.Errorf("topic %q: %w", topic.Name, err)
+		}
+		topics = append(topics, topic)
+	}
+	return topics, nil
+}
+
+type missingTopicError struct{ name, cluster string }
+
+func (e missingTopicError) Error() string {
+	return fmt.Sprintf("topic %q does not exist on %s: check its name, or create it", e.name, e.cluster)
+}
+
+// debugLog shows the client's own warnings. What matters is reported elsewhere.
+type debugLog struct{ log *service.Logger }
+
+func (debugLog) Level() kgo.LogLevel { return kgo.LogLevelWarn }
+
+func (l debugLog) Log(_ kgo.LogLevel, text string, keyvals ...any) {
+	l.log.With(keyvals...).Debugf("%s", text)
+}

@@ -1,0 +1,74 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/message"
+)
+
+// maxLetter leaves it to the broker to refuse a large dead letter.
+const maxLetter = 96 << 20
+
+// DeadLetters writes to the <topic>-dlq topics of one cluster.
+type DeadLetters struct {
+	mu       sync.Mutex
+	producer *Producer
+}
+
+// NewDeadLetters returns a writer that connects when first used.
+func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
+	return &DeadLetters{producer: NewProducer(res, ProducerConfig{
+		Connection: conn,
+		Opts:       []kgo.Opt{kgo.RecordPartitioner(KeyPartitioner()), kgo.ProducerBatchMaxBytes(maxLetter)},
+		Timeout:    10 * time.Second,
+	})}
+}
+
+// Write tries once to write a letter to the topic's dead-letter topic, which it
+// creates if need be.
+func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.Message) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	topic += "-dlq"
+	_, err := d.producer.Partitions(ctx, topic)
+	if errors.As(err, new(missingTopicError)) {
+		err = d.create(ctx, topic)
+	}
+	if err != nil {
+		return err
+	}
+	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && message.FromHTTP(letter) }}
+	if err := d.producer.Produce(ctx, []*kgo.Record{Record(letter, topic, nil)}, wait)[0]; err != nil {
+		d.producer.Close()
+		return fmt.Errorf("topic %q: %w", topic, err)
+	}
+	return nil
+}
+
+func (d *DeadLetters) create(ctx context.Context, topic string) error {
+	client, err := d.producer.Client()
+	if err != nil {
+		return err
+	}
+	const brokerDefault = -1
+	if _, err := kadm.NewClient(client.Client).CreateTopic(ctx, brokerDefault, brokerDefault, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return fmt.Errorf("topic %q does not exist and can't be created: %w", topic, err)
+	}
+	return nil
+}
+
+// Close drops the connection.
+func (d *DeadLetters) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.producer.Close()
+}

@@ -1,0 +1,128 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// faultLasts is how long a failed connection explains other failures.
+const faultLasts = 15 * time.Second
+
+// faults remembers why connections fail. The client retries them silently, so
+// all that its callers see is a timeout.
+type faults struct {
+	conn Connection
+	mu   sync.Mutex
+	last map[string]fault // by address
+}
+
+type fault struct {
+	err       error
+	at        time.Time
+	seed      bool
+	signingIn bool // the broker hung up on our credentials
+}
+
+func (f *faults) seeds() string { return strings.Join(f.conn.brokers, ",") }
+
+func address(broker kgo.BrokerMetadata) string {
+	return net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
+}
+
+// OnBrokerRead is a hook of the client.
+func (f *faults) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if err != nil && (key == kmsg.SASLAuthenticate.Int16() || key == kmsg.SASLHandshake.Int16()) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		known := f.last[address(broker)]
+		known.signingIn = true
+		f.last[address(broker)] = known
+	}
+}
+
+// OnBrokerConnect is a hook of the client.
+func (f *faults) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	addr := address(broker)
+	if err == nil {
+		delete(f.last, addr)
+	} else if !errors.Is(err, context.Canceled) {
+		f.last[addr] = fault{err: describe(broker, err, f.last[addr].signingIn), at: time.Now(), seed: broker.NodeID < 0}
+	}
+}
+
+func describe(broker kgo.BrokerMetadata, err error, signingIn bool) error {
+	addr := address(broker)
+	var (
+		token   tokenError
+		cert    *tls.CertificateVerificationError
+		header  tls.RecordHeaderError
+		hungUp  *kgo.ErrFirstReadEOF
+		network *net.OpError
+	)
+	switch {
+	case errors.As(err, &token):
+		return fmt.Errorf("no OAUTHBEARER token for Kafka at %s: %w", addr, token.error)
+	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
+		return fmt.Errorf("the broker at %s doesn't offer this kind of sign-in: check sasl.mechanism (%w)", addr, err)
+	case signingIn, errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("the broker at %s refused SASL authentication: check the username and password, or the token (%w)", addr, err)
+	case errors.As(err, &cert):
+		return fmt.Errorf("the TLS certificate of the broker at %s is not trusted: check tls.root_cas_file and the host's name (%w)", addr, err)
+	case errors.As(err, &header):
+		return fmt.Errorf("the broker at %s doesn't speak TLS: check tls.enabled and the port (%w)", addr, err)
+	case errors.As(err, &hungUp):
+		return fmt.Errorf("check tls and sasl for %s: %w", addr, err)
+	case errors.As(err, &network) && network.Op == "dial", errors.Is(err, context.DeadlineExceeded):
+		if broker.NodeID >= 0 { // not a seed
+			return fmt.Errorf("can't reach Kafka broker %d at the address that it advertises, %s: is it down? (%w)", broker.NodeID, addr, err)
+		}
+		return fmt.Errorf("can't reach Kafka at the address %s: check seed_brokers (%w)", addr, err)
+	}
+	return fmt.Errorf("connecting to Kafka at %s: check the address, tls and sasl (%w)", addr, err)
+}
+
+// Fault is the latest recent failure to connect to a broker, or nil.
+func (c *Client) Fault() error { return c.latestFault(true) }
+
+// AdvertisedFault is like Fault, but leaves out seeds: one that works is enough.
+func (c *Client) AdvertisedFault() error { return c.latestFault(false) }
+
+func (c *Client) latestFault(seeds bool) error {
+	c.faults.mu.Lock()
+	defer c.faults.mu.Unlock()
+	latest := fault{at: time.Now().Add(-faultLasts)}
+	for _, f := range c.faults.last {
+		if f.at.After(latest.at) && (seeds || !f.seed) {
+			latest = f
+		}
+	}
+	return latest.err
+}
+
+// Explain turns the failure of a request into one that names its cause.
+func (c *Client) Explain(err error) error {
+	if fault := c.Fault(); fault != nil {
+		return fault
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer from Kafka at %s: check the address, tls and sasl", c.faults.seeds())
+	}
+	if !c.faults.conn.signsIn && (errors.Is(err, io.EOF) || errors.Is(err, kerr.IllegalSaslState)) {
+		return fmt.Errorf("the broker at %s hung up, as one that needs sasl or tls does (%w)", c.faults.seeds(), err)
+	}
+	return fmt.Errorf("asking Kafka at %s: %w", c.faults.seeds(), err)
+}

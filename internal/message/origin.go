@@ -1,0 +1,105 @@
+// Package message is Foz's view of a Benthos message: a value, a key, headers
+// and, from our own inputs, a position.
+//
+// Metadata is the truth about key and headers, so that any input or mapping can
+// feed any output. What a metadata map can't hold travels beside it, in the
+// message's [Origin].
+package message
+
+import (
+	"context"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Origin is how a message entered the pipeline, or left a function. It is never
+// changed once attached.
+type Origin struct {
+	// Position is set when Feed is.
+	Position Position
+	// Feed is nil unless the message came from one of our inputs.
+	Feed *Feed
+	// Delivery is nil when the input doesn't wait for this message.
+	Delivery Delivery
+	// Time is when the record was produced.
+	Time time.Time
+
+	// Headers keep their order, repeats and null values.
+	Headers []Header
+	// EmptyKey tells an empty key from none.
+	EmptyKey bool
+	// Blank tells a null value from an empty one, which Benthos confuses.
+	Blank Blank
+}
+
+// Blank is the kind of a value with no bytes.
+type Blank uint8
+
+// The kinds of value.
+const (
+	NotBlank Blank = iota
+	Null
+	Empty
+)
+
+// BlankOf classifies a value.
+func BlankOf(value []byte) Blank {
+	switch {
+	case value == nil:
+		return Null
+	case len(value) == 0:
+		return Empty
+	}
+	return NotBlank
+}
+
+// Feed describes the input that read a message.
+type Feed struct {
+	// Reader is the name under which the input stores its progress: the
+	// consumer group. It is empty when every start reads afresh.
+	Reader string
+	// DeadLetters durably writes a dead letter beside the named source.
+	DeadLetters func(ctx context.Context, source string, letter *service.Message) error
+}
+
+// Delivery is one sending of a run of records of one source, which the input
+// waits to have acknowledged.
+type Delivery interface {
+	// Withdrawn reports that the record will be sent again, here or to another
+	// consumer. Writing this copy would overtake what comes before it.
+	Withdrawn(offset int64) bool
+	// HandBack withdraws the record and all after it, so that the records before
+	// it can be acknowledged alone. It refuses where that would gain nothing.
+	HandBack(offset int64) bool
+}
+
+type originKey struct{}
+
+var noOrigin Origin
+
+// OriginOf never returns nil: a message from a stock input has the zero Origin.
+func OriginOf(m *service.Message) *Origin {
+	if o, ok := m.Context().Value(originKey{}).(*Origin); ok {
+		return o
+	}
+	return &noOrigin
+}
+
+// WithOrigin returns m with o attached.
+func WithOrigin(m *service.Message, o *Origin) *service.Message {
+	return m.WithContext(context.WithValue(m.Context(), originKey{}, o))
+}
+
+// Withdrawn reports that the message must not be written: see [Delivery].
+func (o *Origin) Withdrawn() bool {
+	return o.Delivery != nil && o.Delivery.Withdrawn(o.Position.Offset)
+}
+
+// Where names a message's position for a log, or is "" if it has none.
+func Where(m *service.Message) string {
+	if o := OriginOf(m); o.Feed != nil {
+		return o.Position.String()
+	}
+	return ""
+}

@@ -1,0 +1,76 @@
+package message
+
+import "github.com/redpanda-data/benthos/v4/public/service"
+
+// The metadata that our inputs add. None of it is ever a header.
+const (
+	MetaKey           = "kafka_key"
+	MetaTopic         = "kafka_topic"
+	MetaPartition     = "kafka_partition"
+	MetaOffset        = "kafka_offset"
+	MetaTimestampMs   = "kafka_timestamp_ms"
+	MetaTimestampUnix = "kafka_timestamp_unix"
+	MetaTombstone     = "kafka_tombstone_message"
+)
+
+// HeaderError holds the cause on a dead letter.
+const HeaderError = "foz_error"
+
+// IsBookkeeping reports whether our inputs reserve the metadata name.
+func IsBookkeeping(name string) bool {
+	switch name {
+	case MetaKey, MetaTopic, MetaPartition, MetaOffset, MetaTimestampMs, MetaTimestampUnix, MetaTombstone:
+		return true
+	}
+	return false
+}
+
+// Value is the payload: nil for a null value, and empty for an empty one.
+func Value(m *service.Message) []byte {
+	value, _ := m.AsBytes() // never fails
+	if len(value) > 0 {
+		return value
+	}
+	switch OriginOf(m).Blank {
+	case Null:
+		return nil
+	case Empty:
+		return []byte{}
+	default:
+		return value
+	}
+}
+
+// Key is the key's text, "" for an empty key and for none.
+func Key(m *service.Message) string { return Meta(m, MetaKey) }
+
+// Meta is a metadata value as text, "" if it is missing or null.
+func Meta(m *service.Message, name string) string {
+	v, _ := m.MetaGetMut(name)
+	return metaText(m, name, v)
+}
+
+func metaText(m *service.Message, name string, v any) string {
+	switch v := v.(type) {
+	case string:
+		return v
+	case nil:
+		return ""
+	}
+	s, _ := m.MetaGet(name)
+	return s
+}
+
+// FromHTTP reports whether a caller of http_server is waiting for the message.
+func FromHTTP(m *service.Message) bool {
+	return OriginOf(m).Feed == nil && hasRequest(m)
+}
+
+func hasRequest(m *service.Message) bool {
+	for _, name := range [...]string{"http_server_user_agent", "http_server_verb", "http_server_request_path"} {
+		if _, ok := m.MetaGetMut(name); ok {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,146 @@
+package postgres
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/foz-stream/foz/internal/change"
+)
+
+const (
+	moneyOID = 790
+	// maxDimensions is PostgreSQL's limit for an array.
+	maxDimensions = 6
+)
+
+// append writes a value that is not null: in binary where the type has an
+// encoder, and otherwise as text for the server to read.
+func (t *pgType) append(dst []byte, v change.Value, f form) ([]byte, error) {
+	if t.encode != nil {
+		return t.encode(dst, v, t.typmod, f)
+	}
+	f.text, f.document = true, false
+	switch {
+	case t.element != nil && v.Kind == change.Array:
+		return t.appendArray(dst, v, f, 1)
+	case t.element != nil && t.element.typmod >= 0:
+		return nil, errors.New("is not a JSON array") // we couldn't see what a literal's items would lose
+	case t.members != nil && v.Kind == change.Object:
+		return t.appendComposite(dst, v, f)
+	case strings.HasSuffix(t.name, ".hstore") && v.Kind == change.Object:
+		return appendHstore(dst, v, f)
+	case t.oid == moneyOID:
+		const centsAndWhole = 19<<16 | 2
+		if _, err := encodeNumeric(nil, v, centsAndWhole+typmodBase, f); err != nil && !errors.Is(err, change.ErrNotNumber) {
+			return nil, err
+		}
+	case t.oid == pgtype.IntervalOID:
+		v.Text = cutSeconds(v.Text, t.typmod)
+	case t.oid == pgtype.NameOID && len(v.Text) > naming.MaxBytes, t.oid == pgtype.QCharOID && len(v.Text) > 1:
+		return nil, errors.New("is too long")
+	}
+	return encodeText(dst, v, -1, f)
+}
+
+var secondsFraction = regexp.MustCompile(`(?i):\d+\.\d+|\d\.\d+ ?s`)
+
+// cutSeconds cuts an interval's seconds to its precision; the server would round.
+func cutSeconds(text []byte, typmod int32) []byte {
+	precision := min(int(typmod&0xffff), 6)
+	return secondsFraction.ReplaceAllFunc(text, func(seconds []byte) []byte {
+		whole, rest, _ := bytes.Cut(seconds, []byte("."))
+		unit := bytes.TrimLeft(rest, "0123456789")
+		return fmt.Appendf(nil, "%s.%s0%s", whole, rest[:min(precision, len(rest)-len(unit))], unit)
+	})
+}
+
+func (t *pgType) appendArray(dst []byte, v change.Value, f form, depth int) ([]byte, error) {
+	if depth > maxDimensions {
+		return nil, fmt.Errorf("has more than %d dimensions", maxDimensions)
+	}
+	items, err := new(change.Objects).Items(v.Text)
+	holdsJSON := t.element.oid == pgtype.JSONOID || t.element.oid == pgtype.JSONBOID
+	dst = append(dst, '{')
+	for i := 0; i < len(items) && err == nil; i++ {
+		if i > 0 && t.element.oid == pgtype.BoxOID {
+			dst = append(dst, ';')
+		} else if i > 0 {
+			dst = append(dst, ',')
+		}
+		switch item := items[i].Value; {
+		case item.Kind == change.Null:
+			dst = append(dst, "NULL"...)
+		case item.Kind == change.Array && !holdsJSON:
+			dst, err = t.appendArray(dst, item, f, depth+1)
+		default:
+			dst, err = t.element.appendQuoted(dst, item, f)
+		}
+	}
+	return append(dst, '}'), err
+}
+
+func (t *pgType) appendComposite(dst []byte, v change.Value, f form) ([]byte, error) {
+	fields, err := new(change.Objects).Parse(v.Text)
+	if err != nil {
+		return nil, err
+	}
+	names := make([]change.Named, len(t.members))
+	for i, m := range t.members {
+		names[i].Name = m.name
+	}
+	values := make([]change.Value, len(t.members))
+	for _, field := range fields {
+		i, err := naming.Match(field.Name, names)
+		if err != nil || i < 0 {
+			return nil, fmt.Errorf("has a field %.70q that the type lacks", field.Name)
+		}
+		values[i] = field.Value
+	}
+	dst = append(dst, '(')
+	for i := 0; i < len(values) && err == nil; i++ {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if values[i].Kind != change.Null {
+			dst, err = t.members[i].typ.appendQuoted(dst, values[i], f)
+		}
+	}
+	return append(dst, ')'), err
+}
+
+var plainText = &pgType{encode: encodeText, typmod: -1}
+
+func appendHstore(dst []byte, v change.Value, f form) ([]byte, error) {
+	fields, err := new(change.Objects).Parse(v.Text)
+	for i := 0; i < len(fields) && err == nil; i++ {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = plainText.appendQuoted(dst, change.Value{Kind: change.String, Text: []byte(fields[i].Name)}, f); err != nil {
+			break
+		}
+		if dst = append(dst, "=>"...); fields[i].Value.Kind == change.Null {
+			dst = append(dst, "NULL"...)
+		} else {
+			dst, err = plainText.appendQuoted(dst, fields[i].Value, f)
+		}
+	}
+	return dst, err
+}
+
+func (t *pgType) appendQuoted(dst []byte, v change.Value, f form) ([]byte, error) {
+	text, err := t.append(nil, v, f)
+	dst = append(dst, '"')
+	for _, c := range text {
+		if c == '"' || c == '\\' {
+			dst = append(dst, '\\')
+		}
+		dst = append(dst, c)
+	}
+	return append(dst, '"'), err
+}

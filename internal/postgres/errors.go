@@ -1,0 +1,57 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/foz-stream/foz/internal/failure"
+)
+
+// The SQLSTATE codes that we act on.
+const (
+	checkViolation   = "23514"
+	duplicateColumn  = "42701"
+	duplicateTable   = "42P07"
+	lockNotAvailable = "55P03"
+)
+
+// errAltered means that a table is not as we knew it: bind the rows again.
+var errAltered = errors.New("a table was altered meanwhile")
+
+func serverError(err error) *pgconn.PgError {
+	var server *pgconn.PgError
+	errors.As(err, &server)
+	return server
+}
+
+func sqlState(err error) string {
+	if server := serverError(err); server != nil {
+		return server.Code
+	}
+	return ""
+}
+
+// classify marks the server's refusal of a row as the row's own fault where it
+// is. The error's detail stays out of its text, as it may hold the whole row.
+func classify(err error) error {
+	server := serverError(err)
+	if server == nil {
+		return err
+	}
+	if len(server.Message) > 300 { // it may quote a value
+		server.Message = strings.ToValidUTF8(server.Message[:300], "") + "…"
+	}
+	switch code := server.Code; {
+	case code == checkViolation && server.ConstraintName == "" && server.Routine == "ExecFindPartition":
+		return fmt.Errorf("%w: create the partition", err) // a missing destination
+	case strings.HasPrefix(code, "22"), strings.HasPrefix(code, "23"), // data, constraints
+		strings.HasPrefix(code, "54"), strings.HasPrefix(code, "P0"), // limits, a trigger's RAISE
+		code == "44000", // a check option
+		(code == "42601" || code == "XX000") && strings.Contains(server.Where, "parameter $"): // some types' way to refuse text
+		return failure.Bad(err)
+	}
+	return err
+}

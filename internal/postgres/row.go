@@ -1,0 +1,142 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/foz-stream/foz/internal/change"
+	"github.com/foz-stream/foz/internal/failure"
+)
+
+// row is an event in PostgreSQL's terms.
+type row struct {
+	op     change.Op
+	layout *layout // nil when there is nothing to do
+	// cells has a value for each of the layout's columns; nil is NULL.
+	cells [][]byte
+}
+
+// arena is memory for the rows of one transaction.
+type arena struct {
+	bytes []byte
+	cells [][]byte
+}
+
+func (a *arena) reset() {
+	if a.bytes == nil || cap(a.bytes) > 64<<20 { // one huge row shouldn't set our size for good
+		a.bytes = make([]byte, 0, 4096)
+	}
+	clear(a.cells)
+	a.bytes, a.cells = a.bytes[:0], a.cells[:0]
+}
+
+func (a *arena) cell(c *column, v change.Value, f form) ([]byte, error) {
+	if v.Kind == change.Null {
+		return nil, nil
+	}
+	start := len(a.bytes)
+	grown, err := c.typ.append(a.bytes, v, f)
+	if err != nil {
+		return nil, failure.Badf("column %s: %s %w", c.label, show(v), err)
+	}
+	a.bytes = grown
+	return grown[start:len(grown):len(grown)], nil
+}
+
+// show names a value in an error. Only a short number is given away.
+func show(v change.Value) string {
+	if v.Kind == change.Number && len(v.Text) <= 50 {
+		return "the value " + string(v.Text)
+	}
+	return fmt.Sprintf("the value, %v,", v.Kind)
+}
+
+func (w *Writer) encode(ctx context.Context, l *layout, e *change.Event) (row, error) {
+	a := &w.arena
+	first := len(a.cells)
+	for _, k := range l.key {
+		cell, err := w.keyCell(ctx, k, e)
+		if err != nil {
+			return row{}, err
+		}
+		a.cells = append(a.cells, cell)
+	}
+	for i, c := range l.row {
+		if c == nil {
+			continue
+		}
+		cell, err := a.cell(c, e.Row[i].Value, form{replaceNUL: w.conf.ReplaceNUL, document: l.documents[i]})
+		if err != nil {
+			return row{}, err
+		}
+		a.cells = append(a.cells, cell)
+	}
+	return row{op: e.Op, layout: l, cells: a.cells[first:len(a.cells):len(a.cells)]}, nil
+}
+
+// keyCell encodes a key column, and checks that key and value agree on it.
+func (w *Writer) keyCell(ctx context.Context, k keyPart, e *change.Event) ([]byte, error) {
+	var inKey, inRow change.Value
+	if k.inKey >= 0 {
+		inKey = e.Key[k.inKey].Value
+	}
+	if k.inRow >= 0 {
+		inRow = e.Row[k.inRow].Value
+	}
+	switch {
+	case k.inKey < 0:
+		inKey = inRow
+	case k.inRow < 0:
+		inRow = inKey
+	}
+	if inKey.Kind == change.Null {
+		return nil, failure.Badf("key column %s is null", k.label)
+	}
+	cell, err := w.arena.cell(k.column, inKey, form{})
+	if err != nil || inKey.Kind == inRow.Kind && bytes.Equal(inKey.Text, inRow.Text) {
+		return cell, err
+	}
+
+	other, err := w.arena.cell(k.column, inRow, form{})
+	if err != nil {
+		return nil, err
+	}
+	same := other != nil && bytes.Equal(k.appendKey(nil, cell), k.appendKey(nil, other))
+	if !same && other != nil && !k.exact {
+		if same, err = w.equalOnServer(ctx, k.column, cell, other); err != nil {
+			return nil, classify(err)
+		}
+	}
+	if !same {
+		return nil, failure.Bad(errors.New("key and value differ in key column " + k.label + ": does a function round big integers?"))
+	}
+	return other, nil
+}
+
+// appendKey appends bytes that are equal for equal values of an exact column.
+func (c *column) appendKey(dst, cell []byte) []byte {
+	switch c.typ.oid {
+	case pgtype.NumericOID: // less its display scale
+		return append(append(dst, cell[:6]...), cell[8:]...)
+	case pgtype.BPCharOID:
+		cell = bytes.TrimRight(cell, " ")
+	}
+	return append(dst, cell...)
+}
+
+func (w *Writer) equalOnServer(ctx context.Context, c *column, a, b []byte) (bool, error) {
+	result := w.conn.PgConn().ExecParams(ctx, "select $1 = $2"+c.collate, [][]byte{a, b},
+		[]uint32{c.typ.oid, c.typ.oid}, []int16{c.format()}, nil).Read()
+	return result.Err == nil && string(result.Rows[0][0]) == "t", result.Err
+}
+
+func (c *column) format() int16 {
+	if c.typ.binary() {
+		return pgtype.BinaryFormatCode
+	}
+	return pgtype.TextFormatCode
+}

@@ -1,0 +1,103 @@
+package window
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+)
+
+const uncut = math.MaxInt64
+
+// Delivery is a run of one lane's records in flight.
+type Delivery[K comparable, R any] struct {
+	window *Window[K, R]
+	lane   *lane[K, R]
+	first  int64
+	count  int
+	// cut is the offset from which the records are withdrawn. It never changes
+	// once the delivery is settled: a buffer acknowledges early, and what it
+	// holds is then the only copy. Deliveries are cut last first, so whoever
+	// sees a record withdrawn sees all later ones withdrawn too.
+	cut     atomic.Int64
+	settled bool
+	again   bool // an earlier delivery was cut, so this one counts for nothing
+}
+
+// Key is the key of the delivery's lane.
+func (d *Delivery[K, R]) Key() K { return d.lane.key }
+
+// Withdrawn reports whether the record will be sent again, or by someone else.
+func (d *Delivery[K, R]) Withdrawn(offset int64) bool { return offset >= d.cut.Load() }
+
+// HandBack withdraws the lane's records from offset on, to be sent again at
+// once. It refuses the first record, which would only come straight back.
+func (d *Delivery[K, R]) HandBack(offset int64) bool {
+	d.window.mu.Lock()
+	defer d.window.mu.Unlock()
+	if d.settled || offset <= d.first {
+		return false
+	}
+	d.cutAt(offset)
+	return true
+}
+
+// Ack settles the delivery: all that was not withdrawn is durable.
+func (d *Delivery[K, R]) Ack() {
+	d.window.mu.Lock()
+	defer d.window.unlockAndSignal()
+	if !d.settled {
+		d.settle()
+	}
+}
+
+// Nack settles the delivery as failed from offset on. If it reports true, the
+// lane rests until Wake, and then sends from that record again.
+func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
+	d.window.mu.Lock()
+	defer d.window.unlockAndSignal()
+	if d.settled {
+		return false
+	}
+	if offset = max(offset, d.first); !d.Withdrawn(offset) {
+		d.cutAt(offset)
+		d.lane.resting, resting = true, true
+	}
+	d.settle()
+	return resting
+}
+
+func (d *Delivery[K, R]) cutAt(offset int64) {
+	l := d.lane
+	l.rewound = true
+	for _, later := range slices.Backward(l.flights[slices.Index(l.flights, d)+1:]) {
+		later.again = true
+		if !later.settled {
+			later.cut.Store(later.first)
+		}
+	}
+	d.cut.Store(min(offset, d.cut.Load()))
+}
+
+// settle releases the records that are acknowledged with nothing open before them.
+func (d *Delivery[K, R]) settle() {
+	d.settled = true
+	w, l := d.window, d.lane
+	for len(l.flights) > 0 && l.flights[0].settled {
+		head := l.flights[0]
+		l.flights = slices.Delete(l.flights, 0, 1)
+		done := 0
+		for !head.again && done < head.count && !head.Withdrawn(l.entries[done].Offset) {
+			l.cost -= l.entries[done].Cost
+			w.cost -= l.entries[done].Cost
+			done++
+		}
+		if done > 0 {
+			w.acked(l.key, l.entries[done-1].Record)
+			clear(l.entries[:done])
+			l.entries, l.sent = l.entries[done:], l.sent-done
+		}
+	}
+	if l.rewound && len(l.flights) == 0 {
+		l.rewound, l.sent = false, 0
+	}
+}

@@ -1,0 +1,199 @@
+// Package window tracks the records that an input has read and not yet had
+// acknowledged. It decides what is sent next, what is sent again and what may
+// be committed. It knows no broker and reads no clock.
+package window
+
+import (
+	"slices"
+	"sync"
+)
+
+// Limits bound a window.
+type Limits struct {
+	// BatchCount and BatchCost bound one delivery.
+	BatchCount, BatchCost int
+	// Budget is the cost of unacknowledged records past which no more are wanted.
+	Budget int
+	// OneAtATime keeps a lane to one delivery in flight, for streams in which a
+	// later one could overtake it.
+	OneAtATime bool
+}
+
+// Entry is a record in a window.
+type Entry[R any] struct {
+	Offset int64
+	// Cost is about what the record takes in memory.
+	Cost   int
+	Record R
+}
+
+// Window holds one lane of records for each key. It is safe for concurrent use.
+type Window[K comparable, R any] struct {
+	limits Limits
+	// acked is told, under the lock and in order, of the last of each run of
+	// records that are acknowledged with nothing open before them.
+	acked func(K, R)
+
+	mu      sync.Mutex
+	lanes   map[K]*lane[K, R]
+	turns   []*lane[K, R] // the lane that has waited longest comes first
+	cost    int
+	changed chan struct{}
+}
+
+type lane[K comparable, R any] struct {
+	key      K
+	entries  []Entry[R] // not yet acknowledged
+	sent     int        // how many of them are in flight
+	flights  []*Delivery[K, R]
+	cost     int
+	rewound  bool // deliveries were cut; send again once all have settled
+	resting  bool // after a nack, until Wake
+	draining bool
+	paused   bool
+}
+
+// New returns an empty window.
+func New[K comparable, R any](limits Limits, acked func(K, R)) *Window[K, R] {
+	return &Window[K, R]{limits: limits, acked: acked, lanes: map[K]*lane[K, R]{}, changed: make(chan struct{})}
+}
+
+// Changed returns a channel that closes at the next change. Take it before
+// asking the question whose answer you wait on.
+func (w *Window[K, R]) Changed() <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.changed
+}
+
+func (w *Window[K, R]) unlockAndSignal() {
+	close(w.changed)
+	w.changed = make(chan struct{})
+	w.mu.Unlock()
+}
+
+// Add appends records, in the source's order, to a lane.
+func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
+	w.mu.Lock()
+	defer w.unlockAndSignal()
+	l := w.lanes[key]
+	if l == nil {
+		l = &lane[K, R]{key: key}
+		w.lanes[key] = l
+		w.turns = append(w.turns, l)
+	}
+	l.entries = append(l.entries, entries...)
+	for _, e := range entries {
+		l.cost += e.Cost
+		w.cost += e.Cost
+	}
+}
+
+func (w *Window[K, R]) canSend(l *lane[K, R]) bool {
+	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining &&
+		(len(l.flights) == 0 || !w.limits.OneAtATime)
+}
+
+// Next starts a delivery from the lane whose turn it is, and returns its
+// records. It returns nil when no lane can send.
+func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
+	w.mu.Lock()
+	turn := slices.IndexFunc(w.turns, w.canSend)
+	if turn < 0 {
+		w.mu.Unlock()
+		return nil, nil
+	}
+	defer w.unlockAndSignal()
+	l := w.turns[turn]
+	w.turns = append(slices.Delete(w.turns, turn, turn+1), l)
+
+	unsent := l.entries[l.sent:]
+	records := make([]R, 0, min(len(unsent), w.limits.BatchCount))
+	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
+		e := unsent[len(records)]
+		records = append(records, e.Record)
+		cost += e.Cost
+	}
+	d := &Delivery[K, R]{window: w, lane: l, first: unsent[0].Offset, count: len(records)}
+	d.cut.Store(uncut)
+	l.sent += d.count
+	l.flights = append(l.flights, d)
+	return d, records
+}
+
+// Hungry reports whether to read more: nothing can be sent and there is room.
+func (w *Window[K, R]) Hungry() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.cost < w.limits.Budget && !slices.ContainsFunc(w.turns, w.canSend)
+}
+
+// Flow lists the lanes to stop reading for, because they are blocked and would
+// take the others' room, and those to read for again.
+func (w *Window[K, R]) Flow() (pause, resume []K) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	share := w.limits.Budget / 8
+	for _, l := range w.turns {
+		switch backlog := l.sent < len(l.entries) && l.cost > share; {
+		case !l.paused && backlog && !w.canSend(l):
+			l.paused = true
+			pause = append(pause, l.key)
+		case l.paused && !backlog:
+			l.paused = false
+			resume = append(resume, l.key)
+		}
+	}
+	return pause, resume
+}
+
+// Wake lets a lane send again after a nack.
+func (w *Window[K, R]) Wake(key K) {
+	w.mu.Lock()
+	defer w.unlockAndSignal()
+	if l := w.lanes[key]; l != nil {
+		l.resting = false
+	}
+}
+
+// Holds reports whether the matching lanes have any record.
+func (w *Window[K, R]) Holds(match func(K) bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.turns, func(l *lane[K, R]) bool { return match(l.key) && len(l.entries) > 0 })
+}
+
+// Drain stops the matching lanes from sending, and reports whether nothing of
+// theirs is in flight.
+func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	idle = true
+	for _, l := range w.turns {
+		if match(l.key) {
+			l.draining = true
+			idle = idle && len(l.flights) == 0
+		}
+	}
+	return idle
+}
+
+// Drop forgets the matching lanes and withdraws what they have in flight.
+func (w *Window[K, R]) Drop(match func(K) bool) {
+	w.mu.Lock()
+	defer w.unlockAndSignal()
+	w.turns = slices.DeleteFunc(w.turns, func(l *lane[K, R]) bool {
+		if !match(l.key) {
+			return false
+		}
+		for _, d := range slices.Backward(l.flights) { // see Delivery.cut
+			if !d.settled {
+				d.cut.Store(d.first)
+				d.settled = true
+			}
+		}
+		w.cost -= l.cost
+		delete(w.lanes, l.key)
+		return true
+	})
+}

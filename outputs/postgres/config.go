@@ -1,0 +1,83 @@
+// Package postgres registers the postgres output, which applies change events
+// to tables.
+package postgres
+
+import (
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/change"
+	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/postgres"
+)
+
+const name = "postgres"
+
+var batchDefaults = service.BatchPolicy{Count: 10_000, ByteSize: 16 << 20, Period: "50ms"}
+
+func spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Stable().
+		Categories("Services").
+		Summary("Applies inserts, updates, deletes and truncates to PostgreSQL tables.").
+		Description("After each commit the tables are what applying the events one by one, in order, would give. "+
+			"An event's key is a JSON object of its key columns, its value is the row, and its headers `op`, `schema` and `table` say what to do and where.").
+		Fields(
+			service.NewStringField("dsn").Description("The server, as a URL or a key=value list. `PG*` environment variables fill in what it leaves out.").
+				Example("postgres://foz:secret@localhost:5432/replica").Secret(),
+			service.NewInterpolatedStringField("schema").Description("The target schema; the event's if unset.").Optional(),
+			service.NewInterpolatedStringField("table").Description("The target table; the event's if unset.").Example("${! @table }_copy").Optional(),
+			service.NewStringListField("key_columns").
+				Description("For messages with no key: the key's columns, read from the value. If unset, the table's primary key.").Default([]string{}).Advanced(),
+			service.NewBoolField("create_tables").Description("Create missing tables and schemas.").Default(true),
+			service.NewBoolField("add_columns").Description("Add missing columns.").Default(true),
+			service.NewStringAnnotatedEnumField("deletes", map[string]string{
+				"hard": "Remove the row.",
+				"soft": "Keep the row, and set `soft_delete_column`.",
+			}).Description("What a delete does.").Default("hard"),
+			service.NewStringField("soft_delete_column").Description("The boolean column that marks a deleted row.").Default("_foz_deleted").Advanced(),
+			service.NewStringAnnotatedEnumField("nul_bytes", map[string]string{
+				"error":   "It is a bad row.",
+				"replace": "Store U+FFFD in its place, except in a key.",
+			}).Description("What to do with a NUL character, which PostgreSQL can't store.").Default("error").Advanced(),
+			service.NewDurationField("timeout").Description("How long one try at a batch may take before it is tried again on a new connection.").Default("5m").Advanced(),
+			fields.BatchingField(batchDefaults),
+		).
+		Fields(failure.OutputFields()...).
+		LintRule(failure.OutputLint)
+}
+
+func init() {
+	host.RetriesInPlace(name)
+	service.MustRegisterBatchOutput(name, spec(), newOutput)
+}
+
+func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, batching service.BatchPolicy, maxInFlight int, err error) {
+	f := fields.Read(conf)
+	settings := postgres.Config{
+		DSN:          f.String("dsn"),
+		Route:        change.Route{Schema: f.Interpolated("schema"), Table: f.Interpolated("table")},
+		KeyColumns:   f.List("key_columns"),
+		CreateTables: f.Bool("create_tables"),
+		AddColumns:   f.Bool("add_columns"),
+		ReplaceNUL:   f.Option("nul_bytes", "error", "replace") == "replace",
+		Timeout:      f.Duration("timeout"),
+	}
+	if settings.DSN == "" { // the driver would take it for a local server
+		f.Check(errors.New("dsn is empty: is its environment variable set?"))
+	}
+	if f.Option("deletes", "hard", "soft") == "soft" {
+		if settings.DeletedColumn = f.String("soft_delete_column"); settings.DeletedColumn == "" {
+			f.Check(errors.New("soft_delete_column is empty"))
+		}
+	}
+	o := &output{}
+	o.policy, err = failure.ForOutput(conf)
+	f.Check(err)
+	o.writer, err = postgres.NewWriter(res, settings)
+	f.Check(err)
+	return o, f.Batching(batchDefaults), 1, f.Err()
+}

@@ -1,0 +1,62 @@
+package gofunction
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/engine"
+	"github.com/foz-stream/foz/internal/function"
+	"github.com/foz-stream/foz/internal/host"
+)
+
+// locate finds the config file that a processor was written in, which Benthos
+// doesn't say. One that is in none, such as one given by --set, counts as being
+// in the main config.
+func locate(conf *service.ParsedConfig) (function.Site, error) {
+	res := conf.Resources()
+	want := function.Site{Label: res.Label()}
+	want.File, _ = conf.FieldString(fieldFile) // both are optional
+	want.Code, _ = conf.FieldString(fieldCode)
+	if (want.File == "") == (want.Code == "") {
+		return want, errors.New(oneSource)
+	}
+
+	// foz test builds the processors under test outside any section.
+	section := ""
+	if path := engine.Path(res); len(path) > 0 && !host.Current().Testing {
+		section = path[0]
+	}
+	var found []function.Site
+	for _, file := range host.Current().Files {
+		if file.Stream != engine.Stream(res) {
+			continue
+		}
+		if want.Config == "" {
+			want.Config = file.Path
+		}
+		root, _ := configfile.Read(file.Path) // Benthos reports a broken file
+		if section != "" {
+			root = root.Get(section)
+		}
+		for _, site := range function.Sites(file.Path, root) {
+			if site.File == want.File && strings.TrimSpace(site.Code) == strings.TrimSpace(want.Code) && (site.Label == want.Label || site.Label == "") {
+				found = append(found, site)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return want, nil
+	}
+	for _, other := range found[1:] {
+		if want.File != "" && !filepath.IsAbs(want.File) && filepath.Dir(other.Config) != filepath.Dir(found[0].Config) {
+			return want, fmt.Errorf("%s and %s both have a go_function with file %s: give each a label", found[0].Config, other.Config, want.File)
+		}
+	}
+	found[0].Code = want.Code
+	return found[0], nil
+}
