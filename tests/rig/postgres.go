@@ -1,0 +1,183 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Server is a throwaway PostgreSQL.
+type Server struct {
+	Address string
+	dir     string
+	options []string
+}
+
+// NewServer starts a server with these NAME=value settings. Remove it when done.
+func NewServer(t T, settings ...string) *Server {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "foz-postgres-")
+	Check(t, err)
+	s := &Server{Address: FreeAddress(t), dir: dir}
+	for _, setting := range settings {
+		s.options = append(s.options, "-c", setting)
+	}
+	s.Start(t)
+	return s
+}
+
+func (s *Server) control(args ...string) error {
+	out, err := exec.Command(filepath.Join(Root(), "scripts", "postgres"), args...).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("scripts/postgres %s: %w\n%s", args[0], err, out)
+	}
+	return nil
+}
+
+// Start starts the server again after Crash.
+func (s *Server) Start(t T) {
+	t.Helper()
+	_, port, _ := net.SplitHostPort(s.Address)
+	Check(t, s.control(append([]string{"start", s.dir, port}, s.options...)...))
+}
+
+// Crash stops the server with no checkpoint and no farewell.
+func (s *Server) Crash(t T) {
+	t.Helper()
+	Check(t, s.control("stop", s.dir))
+}
+
+// Remove stops the server and deletes its data.
+func (s *Server) Remove() {
+	_ = s.control("stop", s.dir) // it may be down already
+	_ = os.RemoveAll(s.dir)
+}
+
+var (
+	shared     *Server
+	sharedOnce sync.Once
+)
+
+// Cleaner is a test that can clean up after itself.
+type Cleaner interface {
+	T
+	Cleanup(func())
+}
+
+// NewDatabase makes an empty database in a server that the package's tests share.
+func NewDatabase(t Cleaner) *Database {
+	t.Helper()
+	sharedOnce.Do(func() {
+		shared = NewServer(t, "fsync=off", "max_connections=200", "deadlock_timeout=100ms")
+		atExit = append(atExit, shared.Remove)
+	})
+	if shared == nil {
+		t.Fatalf("PostgreSQL did not start")
+	}
+	return shared.Database(t)
+}
+
+// Database is a database, with a superuser's connection to it.
+type Database struct {
+	Server *Server
+	Name   string
+	DSN    string
+
+	mu   sync.Mutex
+	conn *pgx.Conn
+}
+
+// Database makes an empty database.
+func (s *Server) Database(t Cleaner) *Database {
+	t.Helper()
+	admin, db := s.open("postgres"), s.open(Name("db"))
+	admin.Exec(t, "create database "+db.Name)
+	admin.close()
+	t.Cleanup(db.close)
+	return db
+}
+
+func (s *Server) open(name string) *Database {
+	return &Database{Server: s, Name: name, DSN: "postgres://postgres@" + s.Address + "/" + name + "?sslmode=disable"}
+}
+
+// Session is another connection to the database, for a transaction of its own.
+func (d *Database) Session(t Cleaner) *Database {
+	other := d.Server.open(d.Name)
+	t.Cleanup(other.close)
+	return other
+}
+
+func (d *Database) close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.conn != nil {
+		_ = d.conn.Close(context.Background())
+	}
+}
+
+// Try runs SQL and returns the last statement's rows as `psql -At` prints them,
+// with <null> for NULL and times in UTC.
+func (d *Database) Try(sql string) (rows []string, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	if d.conn == nil || d.conn.IsClosed() {
+		if d.conn, err = pgx.Connect(ctx, d.DSN+"&timezone=UTC"); err != nil {
+			return nil, err
+		}
+	}
+	results, err := d.conn.PgConn().Exec(ctx, sql).ReadAll()
+	if err != nil || len(results) == 0 {
+		return nil, err
+	}
+	for _, row := range results[len(results)-1].Rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if cells[i] = string(cell); cell == nil {
+				cells[i] = "<null>"
+			}
+		}
+		rows = append(rows, strings.Join(cells, "|"))
+	}
+	return rows, nil
+}
+
+// Exec is Try for SQL that must work.
+func (d *Database) Exec(t T, sql string) []string {
+	t.Helper()
+	rows, err := d.Try(sql)
+	if err != nil {
+		t.Fatalf("%.300s: %v", sql, err)
+	}
+	return rows
+}
+
+// Has says how the query's rows differ from those wanted, or returns nil.
+func (d *Database) Has(query string, want ...string) error {
+	got, err := d.Try(query)
+	if err != nil {
+		return fmt.Errorf("%s: %w", query, err)
+	}
+	for i := range max(len(got), len(want)) {
+		if i >= len(got) || i >= len(want) || got[i] != want[i] {
+			return fmt.Errorf("%s\ngives %d rows, want %d; from row %d\n got %q\nwant %q",
+				query, len(got), len(want), i, got[i:min(i+5, len(got))], want[i:min(i+5, len(want))])
+		}
+	}
+	return nil
+}
+
+// WaitFor waits until the query gives the rows.
+func (d *Database) WaitFor(t T, query string, want ...string) {
+	t.Helper()
+	Eventually(t, func() error { return d.Has(query, want...) })
+}

@@ -1,0 +1,83 @@
+// Package rig starts what tests and benchmarks run against: the foz binary,
+// Kafka and PostgreSQL. All of it listens on loopback and ends with the test.
+package rig
+
+import (
+	"crypto/rand"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits for something that should happen. It is
+// never a measure of speed.
+const Patience = 90 * time.Second
+
+var atExit []func()
+
+// Main runs a package's tests, and then stops the servers that they shared.
+func Main(m *testing.M) {
+	_ = os.Setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
+	status := m.Run()
+	for _, stop := range atExit {
+		stop()
+	}
+	os.Exit(status)
+}
+
+// Root is the project's folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// T is the part of a test that the rig needs; property tests have it too.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// Check fails the test on an error.
+func Check(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Eventually waits until done returns nil.
+func Eventually(t T, done func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for err := done(); err != nil; err = done() {
+		if time.Now().After(deadline) {
+			t.Fatalf("after %v: %v", Patience, err)
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+}
+
+// Name makes a name that no other test has.
+func Name(prefix string) string { return prefix + "_" + strings.ToLower(rand.Text()[:10]) }
+
+// FreeAddress is a loopback address on which nothing listens.
+func FreeAddress(t T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// WriteFile writes a file, and the folders above it, and returns its path.
+func WriteFile(t T, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
