@@ -1,0 +1,17 @@
+version: "2"
+linters:
+  enable: [ bodyclose, errorlint, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars, wastedassign ]
+  exclusions:
+    presets: [ std-error-handling ]
+    rules:
+      # These stand in for what Foz supplies to a function.
+      - path: foz_host\.go
+        linters: [ revive ]
+formatters:
+  enable: [ gofmt, goimports ]
+  settings:
+    goimports:
+      local-prefixes: [ github.com/foz-stream/foz ]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

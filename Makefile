@@ -1,0 +1,26 @@
+# Snowflake's driver would otherwise probe cloud metadata addresses.
+export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
+
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build demo test lint bench
+
+build:
+	go build -o bin/foz ./cmd/foz
+
+demo: build
+	scripts/install postgresql
+	scripts/demo
+
+test: build
+	scripts/install postgresql kcat
+	go test -race $$(go list ./... | grep -v /tests/)
+	bin/foz lint ./config/...
+	bin/foz test ./config/...
+	go test -timeout 15m -parallel 4 ./tests/...
+
+lint:
+	go build ./...
+	go vet ./...
+	go mod tidy -diff
+	$(GOLANGCI_LINT) run

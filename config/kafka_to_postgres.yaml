@@ -1,0 +1,23 @@
+# The main job: change events from Kafka, through a Go function, into a replica.
+# `make demo` runs it.
+http:
+  address: ${HTTP_ADDRESS:127.0.0.1:4195}
+
+kafka_connections:
+  - label: default
+    seed_brokers: [ "${BROKERS:localhost:9092}" ]
+
+input:
+  kafka_franz:
+    topics: [ erp.changes ]
+    consumer_group: erp-replica
+
+pipeline:
+  processors:
+    - label: add_source
+      go_function:
+        file: functions/add_source/process.go
+
+output:
+  postgres:
+    dsn: ${PG_DSN:postgres://localhost/replica}

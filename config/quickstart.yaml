@@ -1,0 +1,43 @@
+# Sends five change events through a Go function and prints the result.
+#
+#   go run ./cmd/foz run config/quickstart.yaml
+http:
+  enabled: false
+
+input:
+  generate:
+    count: 5
+    interval: ""
+    mapping: |
+      let event = [
+        {"op": "c", "id": 1, "row": {"id": 1, "customer": "Conceição", "total": "19.90"}},
+        {"op": "c", "id": 9007199254740993, "row": {"id": 9007199254740993, "customer": "Ana", "total": "5.00"}},
+        {"op": "u", "id": 1, "row": {"id": 1, "customer": "Conceição", "total": "24.90"}},
+        {"op": "c", "id": 2, "row": {"id": 2, "customer": "João", "total": "0.10"}},
+        {"op": "d", "id": 2, "row": ""},
+      ].index(counter() - 1)
+      meta op = $event.op
+      meta schema = "dbo"
+      meta table = "orders"
+      meta kafka_key = {"id": $event.id}.string()
+      root = $event.row
+
+pipeline:
+  processors:
+    - label: add_source
+      go_function:
+        file: functions/add_source/process.go
+
+output:
+  stdout: {}
+  processors:
+    - mapping: root = "%s %-24s %s".format(@op, @kafka_key, content().string()).trim()
+
+tests:
+  - name: adds the source table and keeps a big integer
+    target_processors: add_source
+    input_batch:
+      - content: '{"id":9007199254740993}'
+        metadata: { schema: dbo, table: orders }
+    output_batches:
+      - - content_equals: '{"id":9007199254740993,"source_table":"dbo.orders"}'
