@@ -33,7 +33,7 @@ func (d *Delivery[K, R]) Withdrawn(offset int64) bool { return offset >= d.cut.L
 // once. It refuses the first record, which would only come straight back.
 func (d *Delivery[K, R]) HandBack(offset int64) bool {
 	d.window.mu.Lock()
-	defer d.window.mu.Unlock()
+	defer d.window.unlockAndSignal() // the lane stops sending, so the window may turn hungry
 	if d.settled || offset <= d.first {
 		return false
 	}

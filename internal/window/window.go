@@ -66,9 +66,13 @@ func (w *Window[K, R]) Changed() <-chan struct{} {
 	return w.changed
 }
 
-func (w *Window[K, R]) unlockAndSignal() {
+func (w *Window[K, R]) signal() {
 	close(w.changed)
 	w.changed = make(chan struct{})
+}
+
+func (w *Window[K, R]) unlockAndSignal() {
+	w.signal()
 	w.mu.Unlock()
 }
 
@@ -111,6 +115,10 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	records := make([]R, 0, min(len(unsent), w.limits.BatchCount))
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
+		// A delivery is cut by offset, so it ends where a log that lost its tail starts over.
+		if len(records) > 0 && e.Offset <= unsent[len(records)-1].Offset {
+			break
+		}
 		records = append(records, e.Record)
 		cost += e.Cost
 	}
@@ -171,6 +179,9 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	idle = true
 	for _, l := range w.turns {
 		if match(l.key) {
+			if w.canSend(l) {
+				w.signal() // the window may turn hungry
+			}
 			l.draining = true
 			idle = idle && len(l.flights) == 0
 		}
