@@ -33,7 +33,11 @@ const (
 // OutputLint is the rule that every output with [OutputFields] adds to its spec.
 const OutputLint = `root = if this.on_error.or("").lowercase() == "dlq" && this.dlq.or("") == "" { [ "` + needsDLQ + `" ] }`
 
-const needsDLQ = "on_error: dlq needs dlq, the label of an output resource"
+const (
+	needsDLQ        = "on_error: dlq needs dlq, the label of an output resource"
+	negativeRetries = "max_retries can't be negative"
+	tooFewDead      = "max_dead_in_a_row must be at least 1"
+)
 
 // OutputFields are the failure fields of every Foz output.
 func OutputFields() []*service.ConfigField {
@@ -62,7 +66,7 @@ func ProcessorFields() []*service.ConfigField {
 		}).Description("What to do with a message that keeps failing.").Default(string(Retry)),
 		service.NewIntField(fieldMaxRetries).
 			Description("How many more times a failed message is tried before `dlq` or `flag`. `retry` has no limit.").
-			Default(3).LintRule(`root = if this < 0 { [ "max_retries can't be negative" ] }`),
+			Default(3).LintRule(`root = if this < 0 { [ "` + negativeRetries + `" ] }`),
 		service.NewStringField(fieldDLQ).
 			Description("The label of the output resource that takes dead letters. Without it they go to `<topic>-dlq`, named after the stream's Kafka output, or else its Kafka input.").
 			Default(""),
@@ -73,7 +77,7 @@ func ProcessorFields() []*service.ConfigField {
 func maxDeadField() *service.ConfigField {
 	return service.NewIntField(fieldMaxDead).
 		Description("After this many dead letters with no success between them, hold the line instead: the fault is unlikely to be the messages'.").
-		Default(1000).Advanced().LintRule(`root = if this < 1 { [ "max_dead_in_a_row must be at least 1" ] }`)
+		Default(1000).Advanced().LintRule(`root = if this < 1 { [ "` + tooFewDead + `" ] }`)
 }
 
 // ForOutput reads [OutputFields].
@@ -95,6 +99,13 @@ func parse(conf *service.ParsedConfig, third Mode) (*Policy, error) {
 	label := f.String(fieldDLQ)
 	if third == Reject && p.Mode == DLQ && label == "" {
 		f.Check(errors.New(needsDLQ))
+	}
+	// Lint says so too, but it can be turned off.
+	if p.MaxRetries < 0 {
+		f.Check(errors.New(negativeRetries))
+	}
+	if p.maxDead < 1 {
+		f.Check(errors.New(tooFewDead))
 	}
 	var err error
 	p.Letters, err = newDeadLetters(p.res, label)

@@ -98,7 +98,7 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 	if offered, _ := d.res.GetGeneric(key); offered != nil {
 		return offered.(Sink)
 	}
-	if origin.Feed != nil {
+	if origin.Feed != nil && origin.Feed.DeadLetters != nil {
 		return func(ctx context.Context, letter *service.Message) error {
 			return origin.Feed.DeadLetters(ctx, origin.Position.Source.Name, letter)
 		}

@@ -27,7 +27,12 @@ type badError struct{ error }
 func (e badError) Unwrap() error { return e.error }
 
 // Bad marks an error as the message's own: it would fail at any time.
-func Bad(err error) error { return badError{err} }
+func Bad(err error) error {
+	if err == nil {
+		return nil
+	}
+	return badError{err}
+}
 
 // Badf is Bad(fmt.Errorf(format, args...)).
 func Badf(format string, args ...any) error { return Bad(fmt.Errorf(format, args...)) }
@@ -37,7 +42,7 @@ func IsBad(err error) bool { return errors.As(err, new(badError)) }
 
 // Attempt tries messages once, in order. It returns those that are not done, in
 // order, and why the first of them is not. With a nil error they are simply
-// offered again.
+// offered again. An error with none returned means that none is done.
 type Attempt func(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error)
 
 // Work is a component's part in [Policy.Run].
@@ -81,8 +86,7 @@ func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error)
 func (p *Policy) Run(ctx context.Context, batch service.MessageBatch, work Work) error {
 	r := run{Policy: p, work: work, loop: retry.NewLoop(p.res), batch: batch, rest: slices.Clone(batch)}
 	defer r.loop.Close()
-	r.dropWithdrawn()
-	for len(r.rest) > 0 {
+	for r.dropWithdrawn(); len(r.rest) > 0; r.dropWithdrawn() {
 		err := r.attempt(ctx)
 		if err != nil && ctx.Err() == nil {
 			err = r.handle(ctx, err)
@@ -124,6 +128,9 @@ func (r *run) attempt(ctx context.Context) error {
 		}
 	}
 	left, err := r.work.Attempt(ctx, r.rest[:n:n])
+	if err != nil && len(left) == 0 {
+		return err
+	}
 	if done := n - len(left); done > 0 {
 		copy(r.rest[done:], left)
 		r.rest = r.rest[done:]
@@ -136,6 +143,9 @@ func (r *run) attempt(ctx context.Context) error {
 // handle deals with the failure of rest[0]. An error ends the run.
 func (r *run) handle(ctx context.Context, cause error) error {
 	head := r.rest[0]
+	if message.OriginOf(head).Withdrawn() {
+		return nil // its next copy decides what becomes of it
+	}
 	if r.Mode == Reject {
 		return cause
 	}
@@ -166,11 +176,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	if r.work.HandBack && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
 		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
 	}
-	if err := r.loop.Wait(ctx, message.Where(head), cause); err != nil {
-		return err
-	}
-	r.dropWithdrawn()
-	return nil
+	return r.loop.Wait(ctx, message.Where(head), cause)
 }
 
 // setAside flags or dead-letters a bad message, or says why it must stay.

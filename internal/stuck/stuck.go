@@ -66,7 +66,8 @@ type Slot struct {
 	board     *Board
 	component string
 	log       *service.Logger
-	logged    time.Time
+	logged    Record
+	loggedAt  time.Time
 }
 
 // NewSlot returns a clear slot for the component that owns res.
@@ -87,10 +88,10 @@ func (s *Slot) Set(position string, cause error) {
 	}
 	s.board.records[s] = r
 	// Causes that differ only by a port or a counter must not flood the log.
-	if quiet := now.Sub(s.logged); was && (quiet < time.Second || r == old && quiet < repeatEvery) {
+	if quiet := now.Sub(s.loggedAt); was && (quiet < time.Second || r == s.logged && quiet < repeatEvery) {
 		return
 	}
-	s.logged = now
+	s.logged, s.loggedAt = r, now
 	if position != "" {
 		position = " at " + position
 	}
