@@ -28,9 +28,9 @@ type Decimal struct {
 }
 
 // ParseDecimal reads a JSON number, or one written as people do: "+1", ".5",
-// "007". Digits is appended to buf.
+// "007". Digits uses the spare capacity of buf.
 func ParseDecimal(buf, text []byte) (Decimal, error) {
-	d := Decimal{Digits: buf}
+	d := Decimal{Digits: buf[len(buf):]}
 	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
 		d.Negative, text = text[0] == '-', text[1:]
 	}
@@ -52,7 +52,8 @@ func ParseDecimal(buf, text []byte) (Decimal, error) {
 			return d, ErrNotNumber
 		}
 		exponent, err := strconv.Atoi(string(text[i+1:]))
-		if errors.Is(err, strconv.ErrSyntax) {
+		// Atoi reports an overflow without reading to the end.
+		if digits == 0 || errors.Is(err, strconv.ErrSyntax) || err != nil && len(bytes.Trim(text[i+2:], "0123456789")) > 0 {
 			return d, ErrNotNumber
 		} else if exponent > maxExponent || exponent < -maxExponent {
 			return d, ErrRange
@@ -114,6 +115,13 @@ func ParseFloat(text []byte, bits int) (float64, error) {
 	d, err := ParseDecimal(buf[:0], text)
 	if err != nil {
 		return 0, err
+	}
+	if len(text) > 100 && len(d.Digits) > 0 { // strconv misreads long runs of zeros that an exponent offsets
+		sign := ""
+		if d.Negative {
+			sign = "-"
+		}
+		text = []byte(sign + "0." + string(d.Digits) + "e" + strconv.Itoa(d.Exponent+len(d.Digits)))
 	}
 	f, err := strconv.ParseFloat(string(text), bits)
 	if err != nil || f == 0 && len(d.Digits) > 0 {

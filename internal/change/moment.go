@@ -77,6 +77,7 @@ func (s *scanner) date(bc bool) int64 {
 	s.need('-')
 	day := s.number(2, 2, 31)
 	if bc {
+		s.failed = s.failed || year == 0
 		year = 1 - year
 	}
 	t := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)

@@ -76,7 +76,7 @@ func (r Route) of(m *service.Message) (schema, table string, err error) {
 			return "", "", err
 		}
 		_, fixed := r.Table.Static()
-		if before, after, ok := strings.Cut(table, "."); ok && (qualified || fixed && r.Schema == nil) {
+		if before, after, ok := strings.Cut(table, "."); ok && (fixed && r.Schema == nil || !fixed && qualified) {
 			schema, table = before, after
 		}
 	}

@@ -96,7 +96,7 @@ var families = func() map[string]Family {
 	return byName
 }()
 
-var typeSyntax = regexp.MustCompile(`^([a-z][a-z0-9_ ]*?)\s*(?:\(\s*(max|-1|\d{1,9})\s*(?:,\s*(-?\d{1,4})\s*)?\))?([a-z ]*?)(?: identity)?((?:\s*\[\d*\])*)$`)
+var typeSyntax = regexp.MustCompile(`^([a-z][a-z0-9_ ]*?)(?:\s*\(\s*(max|-1|\d{1,9})\s*(?:,\s*(-?\d{1,4})\s*)?\)([a-z ]*?))?(?: identity)?((?:\s*\[\d*\])*)$`)
 
 // ParseType reads a type as SQL Server or PostgreSQL writes it. Text that is
 // neither gives Other with no Name.
@@ -106,7 +106,7 @@ func ParseType(text string) Type {
 	if parts == nil {
 		return t
 	}
-	t.Name = strings.Join(strings.Fields(parts[1]+parts[4]), " ")
+	t.Name = strings.Join(strings.Fields(parts[1]+" "+parts[4]), " ")
 	t.Family, t.Array = families[t.Name], parts[5] != ""
 	if size, err := strconv.Atoi(parts[2]); err == nil {
 		t.Size = size

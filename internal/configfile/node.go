@@ -3,6 +3,8 @@
 package configfile
 
 import (
+	"cmp"
+	"encoding/base64"
 	"iter"
 	"os"
 	"regexp"
@@ -28,7 +30,7 @@ func Wrap(n *yaml.Node) Node {
 	return Node{n}
 }
 
-var variable = regexp.MustCompile(`\$\{\{([^{}]*)\}\}|\$\{([\w.]+)(?::([^}]*))?(?:\|\w+)?\}`)
+var variable = regexp.MustCompile(`\$\{\{([^{}]*)\}\}|\$\{([\w.]+)(?::((?:\$\{[^}]+\}|[^}])*?))?(\|base64decode)?\}`)
 
 // Read parses a config file, with environment variables replaced.
 func Read(path string) (Node, error) {
@@ -41,10 +43,12 @@ func Read(path string) (Node, error) {
 		if parts[2] == "" {
 			return "${" + parts[1] + "}"
 		}
-		if value := os.Getenv(parts[2]); value != "" {
-			return strings.ReplaceAll(value, "\n", `\n`) // as Benthos does, so lines keep their numbers
+		value := cmp.Or(os.Getenv(parts[2]), parts[3])
+		if parts[4] != "" {
+			decoded, _ := base64.StdEncoding.DecodeString(value) // Benthos reports it
+			value = string(decoded)
 		}
-		return parts[3]
+		return strings.ReplaceAll(value, "\n", `\n`) // as Benthos does, so lines keep their numbers
 	})
 	var root yaml.Node
 	err = yaml.Unmarshal([]byte(expanded), &root)

@@ -88,6 +88,9 @@ func (r *Reader) Duration(name string) time.Duration {
 
 // Size reads a number of bytes, such as 4MiB, that is more than zero and under 2 GiB.
 func (r *Reader) Size(name string) int {
+	if !r.conf.Contains(name) {
+		return 0
+	}
 	text := r.String(name)
 	size, err := humanize.ParseBytes(text)
 	if err != nil || size == 0 || size > math.MaxInt32 {
@@ -98,6 +101,9 @@ func (r *Reader) Size(name string) int {
 
 // Option reads one of the options. Like Benthos's lint, it ignores letter case.
 func (r *Reader) Option(name string, options ...string) string {
+	if !r.conf.Contains(name) {
+		return ""
+	}
 	text := r.String(name)
 	i := slices.IndexFunc(options, func(option string) bool { return strings.EqualFold(option, text) })
 	if i < 0 {

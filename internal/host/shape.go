@@ -65,7 +65,7 @@ func holdsTheLine(config, output configfile.Node, depth int) bool {
 		for _, c := range settings.Get("cases").Items() {
 			children = append(children, c.Get("output"))
 		}
-		if settings.Get("strict_mode").Text() == "true" {
+		if strict := settings.Get("strict_mode"); strict.Exists() && !strings.EqualFold(strict.Text(), "false") {
 			return false
 		}
 	case "broker":

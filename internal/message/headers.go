@@ -29,10 +29,10 @@ func AppendHeaders(dst []Header, m *service.Message) []Header {
 			continue
 		}
 		switch now, last := metaText(m, h.Name, v), lastIndex(o.Headers, h.Name); {
-		case now == o.Headers[last].Value:
+		case now == o.Headers[last].Value && (v != nil || o.Headers[last].Null):
 			dst = append(dst, h)
 		case i == last:
-			dst = append(dst, Header{Name: h.Name, Value: now})
+			dst = append(dst, Header{Name: h.Name, Value: now, Null: v == nil})
 		}
 	}
 
