@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+func TestFunctionDeadLetterDestinations(t *testing.T) {
+	t.Parallel()
+	named := func(b *fnBed) string { return b.dead }
+	output := func(b *fnBed) string { return b.out + "-dlq" }
+	input := func(b *fnBed) string { return b.in + "-dlq" }
+	for name, c := range map[string]struct {
+		config string
+		topic  func(*fnBed) string
+	}{
+		"dlq":    {fnPipeline("dlq: dead") + fnOutput + fnDead, named},
+		"output": {fnPipeline("") + fnOutput, output},
+		"output resource": {fnPipeline("") +
+			"output: { resource: main }\noutput_resources: [ { label: main, kafka_franz: { topic: '${OUT}' } } ]", output},
+		"processor resource": {fnOutput +
+			"pipeline: { processors: [ resource: f ] }\nprocessor_resources: [ { label: f, go_function: { file: '${PROBE}' } } ]", output},
+		"input":              {fnPipeline("") + "output: { drop: {} }", input},
+		"interpolated topic": {fnPipeline("") + `output: { kafka_franz: { topic: '${! env("OUT") + @x.or("") }' } }`, input},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := fnNewBed(t)
+			b.Produce(b.in, rig.Record("k", "a"), rig.Record("k", "dlq late", "h", "1"), rig.Record("k", "b"))
+			b.run(fnInput + c.config)
+			b.WaitCommitted(b.group, b.in)
+			letter := b.want(c.topic(b), "dead late")[0]
+			fnEqual(t, "the letter", []string{fnShow(letter)}, []string{"<k> <dead late> why=<late>"})
+			if n := b.Count(named(b)) + b.Count(output(b)) + b.Count(input(b)); n != 1 {
+				t.Fatalf("there are %d dead letters in all", n)
+			}
+		})
+	}
+}
+
+func TestFunctionDeadLetterIsDurable(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.dead = rig.Name("missing")
+	b.send("dlq late", "b")
+	p := b.run(fnInput + fnPipeline("dlq: dead, timeout: 500ms") + fnOutput +
+		"output_resources: [ { label: dead, kafka_franz: { topic: '${DEAD}', allow_auto_topic_creation: false } } ]")
+	b.waitNotes("calls", 1)
+	p.WaitReady(http.StatusServiceUnavailable, b.dead)
+	time.Sleep(time.Second) // past the timeout, which must not count this wait
+	fnEqual(t, "what sendDlq returned", b.notes("sent"), nil)
+	b.wantCommitted(0)
+
+	_, err := b.Admin.CreateTopic(t.Context(), 1, -1, nil, b.dead)
+	rig.Check(t, err)
+	fnEqual(t, "what sendDlq returned", b.waitNotes("sent", 1), []string{"<nil>"})
+	if n := b.Count(b.dead); n != 1 {
+		t.Fatalf("sendDlq returned with %d letters written", n)
+	}
+	b.want(b.out, "b")
+	fnEqual(t, "calls", b.notes("calls"), []string{"dlq late", "b"})
+}
+
+func TestFunctionDeadLetterIsNotRepeatedByALaterCrash(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.send("dlq once", "a", "exit", "b")
+	b.mirror("dlq: dead, on_error: dlq, max_retries: 0")
+	b.WaitCommitted(b.group, b.in)
+	b.want(b.dead, "dead once", "exit")
+}
+
+func TestFunctionDeadLetterFromInitVars(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.raise("init-sends")
+	b.mirror("dlq: dead")
+	b.want(b.dead, "from initVars")
+}
+
+func TestFunctionDeadLetterWithNowhereToGo(t *testing.T) {
+	t.Parallel()
+	const stream = "input: { generate: { mapping: 'root = 1' } }\noutput: { drop: {} }\n"
+	b := fnNewBed(t)
+	fnFails(t, b.run(stream+fnPipeline("")), "probe.go:", "calls sendDlq", "nowhere to go")
+	fnFails(t, b.run(stream+fnPipeline("dlq: typo")), `dlq is "typo"`)
+}
