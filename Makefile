@@ -1,6 +1,10 @@
 # Snowflake's driver would otherwise probe cloud metadata addresses.
 export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 
+# Property tests are seeded; give another seed to look further.
+export RAPID_SEED ?= 1
+export RAPID_NOFAILFILE := true
+
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 .PHONY: build demo test lint bench

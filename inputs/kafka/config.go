@@ -110,6 +110,11 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		s.opts = append(s.opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(f.Strings("topics")...))
 	} else {
 		s.topics = f.List("topics")
+		for _, topic := range s.topics {
+			if !kafka.IsTopicName(topic) {
+				f.Check(fmt.Errorf("topics has %.260q, which is not a topic's name", topic))
+			}
+		}
 		s.opts = append(s.opts, kgo.ConsumeTopics(s.topics...))
 	}
 	if len(s.topics)+len(s.patterns) == 0 {
@@ -136,6 +141,9 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 	)
 	if s.group != "" {
 		session := f.Duration("session_timeout")
+		if f.Duration("heartbeat_interval") >= session {
+			f.Check(errors.New("heartbeat_interval must be less than session_timeout"))
+		}
 		s.opts = append(s.opts,
 			kgo.ConsumerGroup(s.group),
 			kgo.SessionTimeout(session),
@@ -147,6 +155,8 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		if id := f.String("instance_id"); id != "" {
 			s.opts = append(s.opts, kgo.InstanceID(id))
 		}
+	} else if f.String("instance_id") != "" {
+		f.Check(errors.New("instance_id needs a consumer_group"))
 	}
 	return s, f.Err()
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -58,32 +59,60 @@ func (in *input) assigned(ctx context.Context, offsets map[string]map[int32]kgo.
 // pinLatest commits where "latest" is for partitions that have no offset. Left
 // open, it would move on at each restart and skip what came meanwhile.
 func (in *input) pinLatest(ctx context.Context, offsets map[string]map[int32]kgo.Offset) error {
+	select {
+	case <-in.connected:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	pinned := map[string]map[int32]kgo.EpochOffset{}
 	for topic, partitions := range offsets {
-		var ends kadm.ListedOffsets
+		var starts map[int32]int64
 		for id, offset := range partitions {
 			if offset.EpochOffset().Offset >= 0 {
 				continue
 			}
-			var err error
-			if ends == nil {
-				if ends, err = kadm.NewClient(in.client.Client).ListCommittedOffsets(ctx, topic); err != nil {
+			if starts == nil {
+				var err error
+				if starts, err = in.latestOf(ctx, topic); err != nil {
 					return err
 				}
 				pinned[topic] = map[int32]kgo.EpochOffset{}
 			}
-			end, ok := ends.Lookup(topic, id)
-			if !ok || end.Err != nil {
+			start, ok := starts[id]
+			if !ok {
 				return fmt.Errorf("the end of topic %s partition %d is not known yet", topic, id)
 			}
-			partitions[id] = offset.At(end.Offset)
-			pinned[topic][id] = kgo.EpochOffset{Epoch: -1, Offset: end.Offset}
+			partitions[id] = offset.At(start)
+			pinned[topic][id] = kgo.EpochOffset{Epoch: -1, Offset: start}
 		}
 	}
 	if len(pinned) > 0 {
 		in.client.CommitOffsetsSync(ctx, pinned, in.committed)
 	}
 	return nil
+}
+
+// latestOf gives the end of each partition, or the start of one that was made
+// after we connected, as all that it holds is new.
+func (in *input) latestOf(ctx context.Context, topic string) (map[int32]int64, error) {
+	admin := kadm.NewClient(in.client.Client)
+	now, topicErr := in.client.Topics(ctx, []string{topic}, false)
+	starts, startErr := admin.ListStartOffsets(ctx, topic)
+	ends, endErr := admin.ListCommittedOffsets(ctx, topic)
+	if err := cmp.Or(topicErr, startErr, endErr); err != nil {
+		return nil, err
+	}
+	latest := map[int32]int64{}
+	for id, at := range ends[topic] {
+		ok := true
+		if before := in.atStart[topic]; before.ID != now[0].ID || int(id) >= before.Partitions {
+			at, ok = starts.Lookup(topic, id)
+		}
+		if ok && at.Err == nil {
+			latest[id] = at.Offset
+		}
+	}
+	return latest, nil
 }
 
 func among(partitions map[string][]int32) func(message.Source) bool {

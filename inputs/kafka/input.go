@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/kafka"
 	"github.com/foz-stream/foz/internal/message"
 	"github.com/foz-stream/foz/internal/retry"
@@ -44,6 +45,10 @@ type input struct {
 	mu     sync.Mutex
 	next   map[partition]int64 // the offset that the client fetches next
 	nacked map[message.Source]*retry.Loop
+
+	// atStart has the topics as they were when connected closed.
+	atStart   map[string]kafka.Topic
+	connected chan struct{}
 }
 
 type partition struct {
@@ -58,6 +63,8 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		log:        res.Logger(),
 		letters:    kafka.NewDeadLetters(res, s.conn),
 		opened:     make(chan struct{}),
+		connected:  make(chan struct{}),
+		atStart:    map[string]kafka.Topic{},
 		fetching:   stuck.NewSlot(res),
 		committing: stuck.NewSlot(res),
 		stopped:    make(chan struct{}),
@@ -74,6 +81,11 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 }
 
 func (in *input) Connect(ctx context.Context) error {
+	select {
+	case <-host.Started(in.res): // a consumer that joins early takes partitions that it can't serve
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if in.client == nil {
 		client, err := in.conn.Open(in.log, in.opts...)
 		if err != nil {
@@ -83,10 +95,14 @@ func (in *input) Connect(ctx context.Context) error {
 		close(in.opened)
 	}
 	err := retry.Do(ctx, in.res, "", func(ctx context.Context) error {
-		_, err := in.client.Topics(ctx, in.topics, false)
+		topics, err := in.client.Topics(ctx, in.topics, false)
+		for _, topic := range topics {
+			in.atStart[topic.Name] = topic
+		}
 		return err
 	})
 	if err == nil {
+		close(in.connected)
 		in.workers.Go(in.fetch)
 		in.workers.Go(in.watch)
 	}

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,8 +29,40 @@ type Config struct {
 	AutoCreate bool
 }
 
-// Start starts a broker.
-func Start(conf Config) (*kfake.Cluster, error) {
+// Broker is a running broker.
+type Broker struct {
+	cluster *kfake.Cluster
+	lock    *flock.Flock
+}
+
+// Start starts a broker, unless another one has the data folder.
+func Start(conf Config) (*Broker, error) {
+	if err := os.MkdirAll(conf.DataDir, 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(conf.DataDir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, fmt.Errorf("another broker is using %s", conf.DataDir)
+	}
+	cluster, err := newCluster(conf)
+	if err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return &Broker{cluster: cluster, lock: lock}, nil
+}
+
+// Address is the host:port on which it listens.
+func (b *Broker) Address() string { return b.cluster.ListenAddrs()[0] }
+
+// Close saves its state and stops it.
+func (b *Broker) Close() {
+	b.cluster.Close()
+	_ = b.lock.Unlock() // the process's end does it too
+}
+
+func newCluster(conf Config) (*kfake.Cluster, error) {
 	cluster, err := kfake.NewCluster(
 		kfake.NumBrokers(1),
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) {

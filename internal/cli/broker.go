@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -11,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/foz-stream/foz/internal/broker"
+	"github.com/foz-stream/foz/internal/kafka"
 )
 
 func brokerCommand() *cli.Command {
@@ -32,6 +34,9 @@ func runBroker(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("broker takes only flags, not %q", c.Args().First())
 	}
+	if c.String("data") == "" {
+		return errors.New("--data is empty")
+	}
 	partitions, err := partitionCount(c.String("partitions"))
 	if err != nil {
 		return fmt.Errorf("--partitions: %w", err)
@@ -39,6 +44,9 @@ func runBroker(c *cli.Context) error {
 	conf := broker.Config{Port: c.Int("port"), DataDir: c.String("data"), Partitions: partitions, AutoCreate: c.Bool("auto-create"), Topics: map[string]int32{}}
 	for _, topic := range c.StringSlice("topic") {
 		name, count, counted := strings.Cut(topic, ":")
+		if !kafka.IsTopicName(name) {
+			return fmt.Errorf("--topic: %q is not a topic's name", name)
+		}
 		if conf.Topics[name] = partitions; counted {
 			if conf.Topics[name], err = partitionCount(count); err != nil {
 				return fmt.Errorf("--topic %s: %w", topic, err)
@@ -48,12 +56,12 @@ func runBroker(c *cli.Context) error {
 
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cluster, err := broker.Start(conf)
+	server, err := broker.Start(conf)
 	if err != nil {
 		return fmt.Errorf("starting the broker: %w", err)
 	}
-	defer cluster.Close()
-	fmt.Printf("Listening on %s, with data in %s. Not for production.\n", cluster.ListenAddrs()[0], conf.DataDir)
+	defer server.Close()
+	fmt.Printf("Listening on %s, with data in %s. Not for production.\n", server.Address(), conf.DataDir)
 	<-ctx.Done()
 	return nil
 }

@@ -19,7 +19,7 @@ type connectionStatus struct {
 }
 
 // serveReady replaces Benthos's /ready, which knows only of connections.
-func serveReady(res *service.Resources, stream *service.RunningStreamSummary) {
+func serveReady(res *service.Resources, stream *service.RunningStreamSummary, streams bool) {
 	const description = "Returns 200 if all inputs and outputs are connected and nothing is stuck, and otherwise 503."
 	engine.Handle(res, "/ready", description, func(w http.ResponseWriter, _ *http.Request) {
 		body := struct {
@@ -32,7 +32,8 @@ func serveReady(res *service.Resources, stream *service.RunningStreamSummary) {
 			if c.Err() != nil {
 				status.Error = c.Err().Error()
 			}
-			ready = ready && status.Connected
+			// Among several streams, one that has come to its end is no fault.
+			ready = ready && (status.Connected || streams && c.Err() == nil)
 			body.Statuses = append(body.Statuses, status)
 		}
 		w.Header().Set("Content-Type", "application/json")

@@ -20,6 +20,7 @@ type run struct {
 	streams  bool
 	watching bool
 	res      *service.Resources
+	start    func()
 }
 
 func (r *run) flagsParsed(c *cli.Context) error {
@@ -37,6 +38,7 @@ func (r *run) flagsParsed(c *cli.Context) error {
 
 func (r *run) configParsed(conf *service.ParsedConfig) error {
 	r.res = conf.Resources()
+	r.start = host.HoldStart(r.res)
 	if err := kafka.LoadConnections(conf); err != nil {
 		return err
 	}
@@ -91,7 +93,8 @@ func buildResources(res *service.Resources, configs []configfile.Node) error {
 }
 
 func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
-	serveReady(r.res, stream)
+	serveReady(r.res, stream, r.streams)
+	r.start()
 	return nil
 }
 

@@ -15,8 +15,8 @@ import (
 // to the output, which acknowledges it. Only a processor of its internal
 // interface can nack; a plugin becomes one by offering an Unwrap method.
 func Nacking(p service.BatchProcessor, res *service.Resources) service.BatchProcessor {
-	if slices.Contains(Path(res), "batching") {
-		return p // a batch policy answers a nack by dropping the batch
+	if path := Path(res); slices.Contains(path, "batching") || slices.Contains(path, "parallel") {
+		return p // these answer a nack by dropping the batch
 	}
 	return nacking(p, res, service.NewInternalResources, service.NewInternalMessage)
 }

@@ -81,17 +81,21 @@ func maxDeadField() *service.ConfigField {
 }
 
 // ForOutput reads [OutputFields].
-func ForOutput(conf *service.ParsedConfig) (*Policy, error) { return parse(conf, Reject) }
+func ForOutput(conf *service.ParsedConfig, res *service.Resources) (*Policy, error) {
+	return parse(conf, res, Reject)
+}
 
 // ForProcessor reads [ProcessorFields].
-func ForProcessor(conf *service.ParsedConfig) (*Policy, error) { return parse(conf, Flag) }
+func ForProcessor(conf *service.ParsedConfig, res *service.Resources) (*Policy, error) {
+	return parse(conf, res, Flag)
+}
 
-func parse(conf *service.ParsedConfig, third Mode) (*Policy, error) {
+func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Policy, error) {
 	f := fields.Read(conf)
 	p := &Policy{
 		Mode:       Mode(f.Option(fieldOnError, string(Retry), string(DLQ), string(third))),
 		MaxRetries: f.Int(fieldMaxRetries),
-		res:        conf.Resources(),
+		res:        res,
 		maxDead:    f.Int(fieldMaxDead),
 		// A processor takes flagged messages, or it wouldn't work inside catch.
 		acceptErrored: third == Flag || f.Bool(fieldAcceptErrored),

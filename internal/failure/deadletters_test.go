@@ -91,7 +91,7 @@ func TestConfig(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		p, err := read(conf)
+		p, err := read(conf, conf.Resources())
 		p.res, p.Letters = nil, nil
 		if c.err == "" && (err != nil || *p != c.want) || c.err != "" && (err == nil || !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s: got %+v, %v", c.yaml, *p, err)

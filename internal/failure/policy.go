@@ -14,6 +14,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/message"
 	"github.com/foz-stream/foz/internal/retry"
 )
@@ -92,6 +93,9 @@ func (p *Policy) Run(ctx context.Context, batch service.MessageBatch, work Work)
 			err = r.handle(ctx, err)
 		}
 		if err != nil {
+			if ctx.Err() != nil && r.loop.Failures() == 0 { // so that the exit status tells
+				r.loop.Stuck(message.Where(r.rest[0]), errors.New("shutdown came before this was done"))
+			}
 			r.reject(err, func(*service.Message) bool { return true })
 			return r.rejected
 		}
@@ -158,6 +162,10 @@ func (r *run) handle(ctx context.Context, cause error) error {
 			r.moveOn()
 			return nil
 		}
+	}
+
+	if host.Current().Testing { // it never cancels, so nothing may be waited for
+		return cause
 	}
 
 	// Holding the line behind http_server would block every later request.

@@ -125,8 +125,14 @@ func BatchingField(defaults service.BatchPolicy) *service.ConfigField {
 // Batching reads [BatchingField]. Unset fields keep their defaults, so there is
 // always a timer: without one, a batch can wait for messages that the input's
 // window will never release.
-func (r *Reader) Batching(defaults service.BatchPolicy) service.BatchPolicy {
+//
+// Without byDefault there is no batching unless the user asks for it. That suits
+// on_error: reject, as Benthos's batcher fails written messages with the others.
+func (r *Reader) Batching(defaults service.BatchPolicy, byDefault bool) service.BatchPolicy {
 	policy := get(r, batching, r.conf.FieldBatchPolicy)
+	if policy.IsNoop() && !byDefault {
+		return policy
+	}
 	policy.Count = cmp.Or(policy.Count, defaults.Count)
 	policy.ByteSize = cmp.Or(policy.ByteSize, defaults.ByteSize)
 	if period, err := time.ParseDuration(policy.Period); policy.Period == "" || err == nil && period <= 0 {

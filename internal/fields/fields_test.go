@@ -15,7 +15,7 @@ func TestReader(t *testing.T) {
 	duration := func(r *Reader) any { return r.Duration("s") }
 	option := func(r *Reader) any { return r.Option("s", "hard", "soft") }
 	batching := func(r *Reader) any {
-		p := r.Batching(defaults)
+		p := r.Batching(defaults, true)
 		return []any{p.Count, p.ByteSize, p.Period}
 	}
 	for _, c := range []struct {

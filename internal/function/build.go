@@ -127,7 +127,10 @@ func cacheDir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, os.MkdirAll(dir, 0o700)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir) // the compiler's relative paths start from the real one
 }
 
 var cacheEntry = regexp.MustCompile(`^([0-9a-f]{32}|build-\d+)$`)
@@ -160,20 +163,26 @@ func compile(ctx context.Context, dir string, files map[string]string) error {
 	return fmt.Errorf("the function doesn't compile:\n%s", tidyErrors(string(out), dir))
 }
 
-var missingModule = regexp.MustCompile(`(?:no required module provides package|cannot find module providing package) ([^\s;:]+).*(\n\tgo get.*)?`)
+var (
+	missingModule = regexp.MustCompile(`(?:(?:no required module provides|cannot find module providing) package ([^\s;:]+)|package (\S+) is not in std).*(\n\tgo get.*)?`)
+	relativePath  = regexp.MustCompile(`(?m)^\t?\.\./[^:\n]*`)
+	// gluePlace follows a place of the user's that a line directive stands for.
+	gluePlace = regexp.MustCompile(`\[[^\[\]]*(?:foz|function)\.go:\d+(?::\d+)?\]`)
+)
 
 // tidyErrors takes our build folder out of the compiler's output.
 func tidyErrors(out, dir string) string {
-	out = missingModule.ReplaceAllString(out, "can't import $1: a function may use the standard library, zap, gjson and sjson")
+	out = missingModule.ReplaceAllString(out, "can't import $1$2: a function may use the standard library, zap, gjson and sjson")
+	out = gluePlace.ReplaceAllString(out, "")
+	out = relativePath.ReplaceAllStringFunc(out, func(found string) string {
+		indent, path, _ := strings.Cut(found, "../")
+		return indent + filepath.Join(dir, "..", path)
+	})
 	var lines []string
 	for line := range strings.Lines(out) {
-		if strings.HasPrefix(line, "# ") || strings.HasPrefix(line, "go: downloading") {
-			continue
+		if !strings.HasPrefix(line, "# ") && !strings.HasPrefix(line, "go: downloading") {
+			lines = append(lines, strings.NewReplacer("fozzap.", "zap.", "fozcontext.", "context.").Replace(line))
 		}
-		if path, rest, ok := strings.Cut(line, ":"); ok && strings.HasPrefix(path, "../") {
-			line = filepath.Join(dir, path) + ":" + rest
-		}
-		lines = append(lines, strings.NewReplacer("fozzap.", "zap.", "fozcontext.", "context.").Replace(line))
 	}
 	return strings.TrimSpace(strings.Join(lines, ""))
 }

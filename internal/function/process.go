@@ -159,6 +159,7 @@ func (p *Process) serve(life context.Context) {
 				p.answer(p.host.Letter(life, frame.Decode().Result()))
 			} else {
 				p.end(exitWithin)
+				p.host.Log(LogLine{Level: wire.Warn, Text: fmt.Sprintf("The function's process ended between calls (%s); the next message starts it again", p.cause)})
 			}
 		case <-life.Done():
 			p.end(exitWithin)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) 
 		kgo.SeedBrokers(c.brokers...),
 		kgo.ClientID(cmp.Or(c.clientID, "foz")),
 		kgo.WithHooks(f),
-		kgo.WithLogger(debugLog{log}),
+		kgo.WithLogger(clientLog{log, f}),
 		kgo.DialTimeout(answerWithin - time.Second/2),
 		kgo.MetadataMaxAge(time.Minute),
 		kgo.MetadataMinAge(time.Second),
@@ -105,11 +106,26 @@ func (e missingTopicError) Error() string {
 	return fmt.Sprintf("topic %q does not exist on %s: check its name, or create it", e.name, e.cluster)
 }
 
-// debugLog shows the client's own warnings. What matters is reported elsewhere.
-type debugLog struct{ log *service.Logger }
-
-func (debugLog) Level() kgo.LogLevel { return kgo.LogLevelWarn }
-
-func (l debugLog) Log(_ kgo.LogLevel, text string, keyvals ...any) {
-	l.log.With(keyvals...).Debugf("%s", text)
+// clientLog shows the client's own warnings at debug level, as what matters is
+// reported elsewhere. Only its log tells why it keeps retrying a write.
+type clientLog struct {
+	log    *service.Logger
+	faults *faults
 }
+
+func (clientLog) Level() kgo.LogLevel { return kgo.LogLevelInfo }
+
+func (l clientLog) Log(level kgo.LogLevel, text string, keyvals ...any) {
+	if text == "batch in a produce request failed" {
+		value := func(key string) any { return keyvals[slices.Index(keyvals, any(key))+1] }
+		l.faults.refused(fmt.Errorf("topic %q partition %v refuses writes: %v", value("topic"), value("partition"), value("err")))
+	}
+	if level <= kgo.LogLevelWarn {
+		l.log.With(keyvals...).Debugf("%s", text)
+	}
+}
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// IsTopicName reports whether Kafka allows the name.
+func IsTopicName(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }

@@ -129,6 +129,10 @@ func parseConnection(conf *service.ParsedConfig) (Connection, error) {
 		}
 	}
 
+	if len(conn.brokers) > 0 && f.Err() == nil {
+		f.Check(kgo.ValidateOpts(kgo.SeedBrokers(conn.brokers...)))
+	}
+
 	tlsConf, enabled, err := conf.FieldTLSToggled(fieldTLS)
 	f.Check(err)
 	if enabled && tlsConf == nil {

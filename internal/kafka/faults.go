@@ -26,6 +26,8 @@ type faults struct {
 	conn Connection
 	mu   sync.Mutex
 	last map[string]fault // by address
+	// refusal is the latest answer to a write that was not a yes.
+	refusal fault
 }
 
 type fault struct {
@@ -64,6 +66,21 @@ func (f *faults) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ n
 	}
 }
 
+func (f *faults) refused(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.refusal = fault{err: err, at: time.Now()}
+}
+
+func (f *faults) refusedSince(start time.Time) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.refusal.at.Before(start) {
+		return nil
+	}
+	return f.refusal.err
+}
+
 func describe(broker kgo.BrokerMetadata, err error, signingIn bool) error {
 	addr := address(broker)
 	var (
@@ -86,6 +103,8 @@ func describe(broker kgo.BrokerMetadata, err error, signingIn bool) error {
 		return fmt.Errorf("the broker at %s doesn't speak TLS: check tls.enabled and the port (%w)", addr, err)
 	case errors.As(err, &hungUp):
 		return fmt.Errorf("check tls and sasl for %s: %w", addr, err)
+	case errors.Is(err, context.DeadlineExceeded) && broker.NodeID < 0: // a plain broker waits for the rest of a TLS hello
+		return fmt.Errorf("no answer from Kafka at the address %s: check seed_brokers and tls (%w)", addr, err)
 	case errors.As(err, &network) && network.Op == "dial", errors.Is(err, context.DeadlineExceeded):
 		if broker.NodeID >= 0 { // not a seed
 			return fmt.Errorf("can't reach Kafka broker %d at the address that it advertises, %s: is it down? (%w)", broker.NodeID, addr, err)

@@ -162,7 +162,7 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 		case <-tick.C:
 		}
 		fault, late := client.Fault(), time.Since(start) >= p.conf.Timeout
-		cause := cmp.Or(fault, fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
+		cause := cmp.Or(fault, client.faults.refusedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
 		if wait.GiveUp(late) {
 			loop.Reset()
 			return cause

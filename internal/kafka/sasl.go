@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -75,23 +76,25 @@ func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
 type tokenError struct{ error }
 
 func tokenSource(f *fields.Reader) func() (string, error) {
-	token, file, url := f.String("token"), f.String("token_file"), f.String("token_url")
+	token, file, tokenURL := f.String("token"), f.String("token_file"), f.String("token_url")
 	switch {
-	case token != "" && file+url == "":
+	case token != "" && file+tokenURL == "":
 		return func() (string, error) { return token, nil }
-	case file != "" && token+url == "":
+	case file != "" && token+tokenURL == "":
 		return func() (string, error) {
 			text, err := os.ReadFile(file)
 			return strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF")), err
 		}
-	case url != "" && token+file == "":
-		grant := clientcredentials.Config{TokenURL: url, ClientID: f.String("client_id"), ClientSecret: f.String("client_secret"), Scopes: f.Strings("scopes")}
+	case tokenURL != "" && token+file == "":
+		grant := clientcredentials.Config{TokenURL: tokenURL, ClientID: f.String("client_id"), ClientSecret: f.String("client_secret"), Scopes: f.Strings("scopes")}
 		source := grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: 10 * time.Second}))
 		return func() (string, error) {
 			t, err := source.Token()
 			if refused := (*oauth2.RetrieveError)(nil); errors.As(err, &refused) {
 				// Its own text has the reply's body, which may repeat the secret.
 				return "", fmt.Errorf("token_url answered %s %s", refused.Response.Status, refused.ErrorCode)
+			} else if failed := (*url.Error)(nil); errors.As(err, &failed) {
+				return "", fmt.Errorf("asking token_url: %w", failed.Err) // the URL may hold a secret
 			} else if err != nil {
 				return "", err
 			}

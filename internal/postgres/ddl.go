@@ -48,7 +48,7 @@ func (w *Writer) missingColumns(e *change.Event, existing []change.Named) ([]new
 				return nil, failure.Badf("column %w", err)
 			}
 			i := slices.IndexFunc(missing, func(c newColumn) bool { return c.Name == name.Name })
-			if other, twice := listed[name.Name]; twice || i >= 0 && missing[i].Full != name.Full {
+			if other, twice := listed[name.Name]; i >= 0 && (twice || missing[i].Full != name.Full) {
 				return nil, failure.Badf("the names %.200q and %.200q would be one column", cmp.Or(other, missing[i].from), f.Name)
 			}
 			listed[name.Name] = f.Name

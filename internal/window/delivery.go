@@ -46,6 +46,9 @@ func (d *Delivery[K, R]) Ack() {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
 	if !d.settled {
+		if !d.again {
+			d.lane.limit = min(2*d.lane.limit, d.window.limits.BatchCount)
+		}
 		d.settle()
 	}
 }
@@ -61,6 +64,7 @@ func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
 	if offset = max(offset, d.first); !d.Withdrawn(offset) {
 		d.cutAt(offset)
 		d.lane.resting, resting = true, true
+		d.lane.limit = max(d.count/2, 1)
 	}
 	d.settle()
 	return resting

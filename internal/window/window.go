@@ -47,6 +47,7 @@ type lane[K comparable, R any] struct {
 	sent     int        // how many of them are in flight
 	flights  []*Delivery[K, R]
 	cost     int
+	limit    int  // of a delivery; it halves at a nack, which may not say which record failed
 	rewound  bool // deliveries were cut; send again once all have settled
 	resting  bool // after a nack, until Wake
 	draining bool
@@ -82,7 +83,7 @@ func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 	defer w.unlockAndSignal()
 	l := w.lanes[key]
 	if l == nil {
-		l = &lane[K, R]{key: key}
+		l = &lane[K, R]{key: key, limit: w.limits.BatchCount}
 		w.lanes[key] = l
 		w.turns = append(w.turns, l)
 	}
@@ -112,7 +113,7 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	w.turns = append(slices.Delete(w.turns, turn, turn+1), l)
 
 	unsent := l.entries[l.sent:]
-	records := make([]R, 0, min(len(unsent), w.limits.BatchCount))
+	records := make([]R, 0, min(len(unsent), l.limit))
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
 		// A delivery is cut by offset, so it ends where a log that lost its tail starts over.

@@ -3,6 +3,7 @@ package kafka
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -85,6 +86,9 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	if (o.partitioner == manual) != (o.partition != nil) {
 		f.Check(errors.New("partition and partitioner: manual go together"))
 	}
+	if topic, fixed := o.topic.Static(); fixed && !kafka.IsTopicName(topic) {
+		f.Check(fmt.Errorf("topic: %.260q is not a topic's name", topic))
+	}
 	if conf.Contains("metadata") {
 		filter, err := conf.FieldMetadataFilter("metadata")
 		if f.Check(err); !filter.IsEmpty() {
@@ -93,7 +97,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	}
 	conn, err := kafka.ConnectionOf(conf)
 	f.Check(err)
-	o.policy, err = failure.ForOutput(conf)
+	o.policy, err = failure.ForOutput(conf, res)
 	f.Check(err)
 
 	partitioner := kgo.ManualPartitioner()
@@ -113,11 +117,8 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 			kgo.ProducerBatchMaxBytes(int32(o.maxBytes)),
 		},
 	})
-	batching = f.Batching(gathering)
 	// A resource mostly takes dead letters, whose writer waits for each one.
-	if unset := f.Batching(service.BatchPolicy{}).IsNoop(); unset && slices.Equal(engine.Path(res), []string{"output_resources"}) {
-		batching = service.BatchPolicy{}
-	}
+	batching = f.Batching(gathering, o.policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
 	if f.Err() == nil {
 		_, err = o.producer.Client() // checks the settings; it doesn't connect
 		f.Check(err)

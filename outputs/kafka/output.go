@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -131,15 +130,13 @@ func refusesRecord(err error) bool {
 		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 func (o *output) record(ctx context.Context, m *service.Message) (*kgo.Record, error) {
 	topic, fixed := o.topic.Static()
 	if !fixed {
 		var err error
 		if topic, err = o.topic.TryString(m); err != nil {
 			return nil, failure.Badf("topic: %w", err)
-		} else if topic == "null" || !topicName.MatchString(topic) {
+		} else if topic == "null" || !kafka.IsTopicName(topic) {
 			return nil, failure.Badf("topic gives %.260q, which is not a topic's name", topic)
 		}
 	}

@@ -75,9 +75,9 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		}
 	}
 	o := &output{}
-	o.policy, err = failure.ForOutput(conf)
+	o.policy, err = failure.ForOutput(conf, res)
 	f.Check(err)
 	o.writer, err = postgres.NewWriter(res, settings)
 	f.Check(err)
-	return o, f.Batching(batchDefaults), 1, f.Err()
+	return o, f.Batching(batchDefaults, o.policy.Mode != failure.Reject), 1, f.Err()
 }

@@ -45,7 +45,7 @@ func spec() *service.ConfigSpec {
 
 func init() {
 	service.MustRegisterBatchProcessor(name, spec(), func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
-		p, err := newProcessor(conf)
+		p, err := newProcessor(conf, res)
 		if err != nil {
 			return nil, err
 		}

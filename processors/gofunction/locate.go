@@ -17,8 +17,7 @@ import (
 // locate finds the config file that a processor was written in, which Benthos
 // doesn't say. One that is in none, such as one given by --set, counts as being
 // in the main config.
-func locate(conf *service.ParsedConfig) (function.Site, error) {
-	res := conf.Resources()
+func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, error) {
 	want := function.Site{Label: res.Label()}
 	want.File, _ = conf.FieldString(fieldFile) // both are optional
 	want.Code, _ = conf.FieldString(fieldCode)

@@ -32,17 +32,16 @@ type processor struct {
 	inputs  inputs
 }
 
-func newProcessor(conf *service.ParsedConfig) (*processor, error) {
-	res := conf.Resources()
+func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processor, error) {
 	p := &processor{log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason")}
-	site, err := locate(conf)
+	site, err := locate(conf, res)
 	if err != nil {
 		return nil, err
 	}
 	if p.program, err = site.Load(); err != nil {
 		return nil, err
 	}
-	if p.policy, err = failure.ForProcessor(conf); err != nil {
+	if p.policy, err = failure.ForProcessor(conf, res); err != nil {
 		return nil, err
 	}
 	f := fields.Read(conf)
@@ -109,7 +108,7 @@ type work struct {
 func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
 	if w.process == nil {
 		if err := w.start(ctx); err != nil {
-			return msgs, w.notTheMessage(fmt.Errorf("restarting the function: %w", err))
+			return msgs, fmt.Errorf("restarting the function: %w", err)
 		}
 	}
 	chunk := msgs[:min(len(msgs), w.limit)]
@@ -138,7 +137,7 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 		w.limit = min(2*w.limit, len(msgs))
 		return rest, nil
 	case !errors.As(err, &failed):
-		return rest, w.notTheMessage(err)
+		return rest, err
 	case failed.Unsure:
 		w.log.Warnf("Restarting to find the message at fault: %v", err)
 		w.oneByOne = true
@@ -148,15 +147,6 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 	}
 	w.limit = 1
 	return msgs[done:], failure.Bad(err)
-}
-
-// notTheMessage leaves a fault to be retried for ever, except under foz test.
-func (p *processor) notTheMessage(err error) error {
-	if host.Current().Testing {
-		p.policy.Mode = failure.Flag
-		return failure.Bad(err)
-	}
-	return err
 }
 
 func (p *processor) sendLooseLetter(ctx context.Context, letter wire.Result) error {

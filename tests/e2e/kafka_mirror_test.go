@@ -53,7 +53,7 @@ func TestKafkaMirrorKeepsEveryByte(t *testing.T) {
 	for name, c := range map[string]struct{ component, compression, processors string }{
 		"kafka_franz": {"kafka_franz", "snappy", ""},
 		"redpanda":    {"redpanda", "none", ""},
-		"read only":   {"kafka_franz", "gzip", `{mutation: 'let parsed = this.catch(null)'}`},
+		"read only":   {"kafka_franz", "gzip", `{log: {level: TRACE, message: '${! this.a.catch(0) }'}}`},
 		"split":       {"kafka_franz", "zstd", `{split: {size: 7}}`},
 		"mapping":     {"kafka_franz", "lz4", `{mapping: 'root = content()'}`},
 	} {

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net"
 	"os"
@@ -14,8 +15,11 @@ import (
 )
 
 // Patience is how long a test waits for something that should happen. It is
-// never a measure of speed.
-const Patience = 90 * time.Second
+// never a measure of speed. FOZ_TEST_PATIENCE shortens it, to see a failure sooner.
+var Patience = func() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("FOZ_TEST_PATIENCE"))
+	return cmp.Or(given, 90*time.Second)
+}()
 
 var atExit []func()
 
