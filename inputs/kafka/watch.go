@@ -65,6 +65,7 @@ func (in *input) checkTopics(known map[string]kafka.Topic) error {
 			in.log.Warnf("Topic %s was re-created; reading the new one", topic.Name)
 			in.client.PurgeTopicsFromConsuming(topic.Name)
 			in.client.AddConsumeTopics(topic.Name)
+			in.client.ForceMetadataRefresh() // a pattern finds it only so
 		case before.Partitions != topic.Partitions:
 			in.client.ForceMetadataRefresh()
 		}

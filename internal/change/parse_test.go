@@ -64,7 +64,7 @@ func TestParse(t *testing.T) {
 	var p Parser
 	for _, c := range parseCases {
 		got := describe(p.Parse(event(c.headers, c.key, c.value)))
-		if got != c.want && !(strings.HasPrefix(c.want, "error") && strings.HasPrefix(got, c.want)) {
+		if got != c.want && (!strings.HasPrefix(c.want, "error") || !strings.HasPrefix(got, c.want)) {
 			t.Errorf("%s: got %q, want %q", c.headers, got, c.want)
 		}
 	}

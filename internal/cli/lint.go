@@ -80,11 +80,15 @@ func checkFunctions(file config) (problems []error) {
 // checkDeadLetters reports functions of a stream that make dead letters with
 // nowhere to send them.
 func checkDeadLetters(file config, stream configfile.Node, resources []configfile.Node) (problems []error) {
-	if !stream.Get("input").Exists() && !stream.Get("output").Exists() || hasDefaultDLQ(stream, resources) {
+	if !stream.Get("input").Exists() && !stream.Get("pipeline").Exists() && !stream.Get("output").Exists() {
 		return nil // a file of resources alone has no stream to judge by
 	}
 	for _, site := range function.Sites(file.Path, file.root) {
-		if site.Settings.Get("dlq").Text() != "" {
+		label := site.Settings.Get("dlq").Text()
+		if label != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get("output_resources").Labelled(label).Exists() }) {
+			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), failure.UnknownLabel(label)))
+		}
+		if label != "" || hasDefaultDLQ(stream, resources) {
 			continue
 		}
 		what := "on_error is dlq"

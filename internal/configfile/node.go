@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -103,15 +104,24 @@ func (n Node) Get(path ...string) Node {
 	return Node{}
 }
 
-// Fields yields a mapping's keys and values.
+// Fields yields a mapping's keys and values, then those that it merges in with "<<".
 func (n Node) Fields() iter.Seq2[string, Node] {
 	return func(yield func(string, Node) bool) {
-		if n.node == nil || n.node.Kind != yaml.MappingNode {
-			return
-		}
-		for i := 0; i+1 < len(n.node.Content); i += 2 {
-			if !yield(n.node.Content[i].Value, Wrap(n.node.Content[i+1])) {
-				return
+		for maps, next := []Node{n}, 0; next < len(maps); next++ {
+			m := maps[next].node
+			for i := 0; m != nil && m.Kind == yaml.MappingNode && i+1 < len(m.Content); i += 2 {
+				key, value := m.Content[i], Wrap(m.Content[i+1])
+				if key.Tag != "!!merge" {
+					if !yield(key.Value, value) {
+						return
+					}
+					continue
+				}
+				for _, merged := range append(value.Items(), value) {
+					if !slices.Contains(maps, merged) {
+						maps = append(maps, merged)
+					}
+				}
 			}
 		}
 	}
@@ -142,10 +152,11 @@ func (n Node) Component() (kind string, settings Node) {
 	return "", Node{}
 }
 
-// Find lists the components of one type at or below n.
+// Find lists the components of one type at or below n, leaving out its tests.
 func (n Node) Find(kind string) []Node {
 	var found []Node
 	seen := map[Node]bool{} // aliases can repeat a tree without bound
+	seen[n.Get("tests")] = true
 	var walk func(Node)
 	walk = func(n Node) {
 		if seen[n] {

@@ -17,6 +17,11 @@ import (
 var ErrNowhere = errors.New("dead letters have nowhere to go: set dlq to the label of an output resource, " +
 	"as the stream has neither a kafka_franz output with a fixed topic nor a kafka_franz input")
 
+// UnknownLabel is the error of a dlq that names no output.
+func UnknownLabel(label string) error {
+	return fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
+}
+
 // Sink tries once to write a dead letter durably.
 type Sink func(ctx context.Context, letter *service.Message) error
 
@@ -49,7 +54,7 @@ type DeadLetters struct {
 func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) {
 	// foz test removes output resources.
 	if label != "" && !host.Current().Testing && !res.HasOutput(label) {
-		return nil, fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
+		return nil, UnknownLabel(label)
 	}
 	if label != "" && label == res.Label() {
 		return nil, fmt.Errorf("dlq is %q, which is this output itself", label)

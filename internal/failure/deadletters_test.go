@@ -57,7 +57,7 @@ func TestALetterGoesToTheNamedResource(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer stop(t.Context())
+	defer func() { _ = stop(t.Context()) }()
 	letters, err := newDeadLetters(res, "dead")
 	if err != nil {
 		t.Fatal(err)

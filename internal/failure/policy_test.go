@@ -120,7 +120,8 @@ func (r *rig) run(letters string) string {
 		}
 	}})
 	if err != nil {
-		err.(*service.BatchError).WalkMessages(func(_ int, m *service.Message, err error) bool { //nolint:staticcheck // there is one batch
+		rejected, _ := errors.AsType[*service.BatchError](err)
+		rejected.WalkMessages(func(_ int, m *service.Message, err error) bool { //nolint:staticcheck // there is one batch
 			if err != nil {
 				r.events = append(r.events, "rejected "+text(m))
 			}

@@ -57,7 +57,8 @@ func spawn(exe string, log func(LogLine)) (*child, error) {
 	c := &child{requests: requests, frames: make(chan wire.Frame), kill: kill, exited: make(chan struct{})}
 	go c.read(replies, log)
 	go func() {
-		_ = cmd.Wait() // the state says more
+		_ = cmd.Wait()   // the state says more
+		_ = cmd.Cancel() // ends what it started
 		stdout.flush()
 		stderr.flush()
 		c.cause = strings.TrimSuffix(fmt.Sprintf("%v: %s", cmd.ProcessState, stderr.crash), ": ")

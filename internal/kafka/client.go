@@ -113,12 +113,20 @@ type clientLog struct {
 	faults *faults
 }
 
-func (clientLog) Level() kgo.LogLevel { return kgo.LogLevelInfo }
+func (l clientLog) Level() kgo.LogLevel {
+	if l.faults.slowWrite.Load() {
+		return kgo.LogLevelDebug
+	}
+	return kgo.LogLevelWarn
+}
+
+var retrying = regexp.MustCompile(`([\w.-]+)\[(?:[^\]]*, )?(\d+)\{retrying@[-\d,]+\((.*?)\)\}`)
 
 func (l clientLog) Log(level kgo.LogLevel, text string, keyvals ...any) {
-	if text == "batch in a produce request failed" {
-		value := func(key string) any { return keyvals[slices.Index(keyvals, any(key))+1] }
-		l.faults.refused(fmt.Errorf("topic %q partition %v refuses writes: %v", value("topic"), value("partition"), value("err")))
+	if text == "produced" {
+		if found := retrying.FindStringSubmatch(fmt.Sprint(keyvals[len(keyvals)-1])); found != nil {
+			l.faults.refused(fmt.Errorf("topic %q partition %s refuses writes: %s", found[1], found[2], found[3]))
+		}
 	}
 	if level <= kgo.LogLevelWarn {
 		l.log.With(keyvals...).Debugf("%s", text)

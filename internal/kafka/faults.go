@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,8 +27,9 @@ type faults struct {
 	conn Connection
 	mu   sync.Mutex
 	last map[string]fault // by address
-	// refusal is the latest answer to a write that was not a yes.
-	refusal fault
+	// refusal is why a write was last sent again. It is noted during a slowWrite.
+	refusal   fault
+	slowWrite atomic.Bool
 }
 
 type fault struct {

@@ -152,6 +152,7 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 	defer loop.Close()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
+	defer client.faults.slowWrite.Store(false)
 	for {
 		select {
 		case <-done:
@@ -161,6 +162,7 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 			return ctx.Err()
 		case <-tick.C:
 		}
+		client.faults.slowWrite.Store(true)
 		fault, late := client.Fault(), time.Since(start) >= p.conf.Timeout
 		cause := cmp.Or(fault, client.faults.refusedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
 		if wait.GiveUp(late) {

@@ -108,7 +108,7 @@ func TestCLIStreams(t *testing.T) {
 	b.want(b.out+"-dlq", "dead late")
 	rig.Eventually(t, func() error {
 		if text, err := os.ReadFile(out); string(text) != "in out\n" {
-			return fmt.Errorf("the other stream wrote %q: %v", text, err)
+			return fmt.Errorf("the other stream wrote %q: %w", text, err)
 		}
 		return nil
 	})
