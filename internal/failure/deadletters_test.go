@@ -15,7 +15,7 @@ import (
 func TestALetterHasTheCauseAndNoFlag(t *testing.T) {
 	r := newRig(DLQ, 0, 1)
 	m := r.batch("a!")[0]
-	r.cut = 0
+	r.cut.Store(0)
 	if err := r.Letters.Send(t.Context(), m, errBad); err != nil {
 		t.Fatal(err)
 	}

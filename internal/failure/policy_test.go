@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,7 +35,7 @@ type rig struct {
 	letterFails int
 	letters     service.MessageBatch
 	events      []string
-	cut         int64
+	cut         atomic.Int64
 	onTry       func()
 	handBack    bool
 }
@@ -42,17 +43,19 @@ type rig struct {
 func newRig(mode Mode, maxRetries, maxDead int) *rig {
 	res := service.MockResources()
 	letters, _ := newDeadLetters(res, "")
-	return &rig{
+	r := &rig{
 		Policy: &Policy{Mode: mode, MaxRetries: maxRetries, maxDead: maxDead, res: res, Letters: letters},
-		faults: map[string]int{}, bad: map[string]int{}, tries: map[string]int{}, cut: math.MaxInt64, onTry: func() {},
+		faults: map[string]int{}, bad: map[string]int{}, tries: map[string]int{}, onTry: func() {},
 	}
+	r.cut.Store(math.MaxInt64)
+	return r
 }
 
-func (r *rig) Withdrawn(offset int64) bool { return offset >= r.cut }
+func (r *rig) Withdrawn(offset int64) bool { return offset >= r.cut.Load() }
 
 func (r *rig) HandBack(offset int64) bool {
 	if offset > 0 {
-		r.cut = offset
+		r.cut.Store(offset)
 		r.events = append(r.events, "back "+string(rune('a'+offset)))
 	}
 	return offset > 0
@@ -163,7 +166,7 @@ func TestRun(t *testing.T) {
 		{name: "hand back", mode: Retry, batch: "abc", bad: fails{"b": always}, setup: func(r *rig) { r.handBack = true }, want: "done a, back b"},
 		{name: "the first is not handed back", mode: Retry, batch: "ab", bad: fails{"a": 9}, setup: func(r *rig) { r.handBack = true }, want: "done a, done b"},
 		{name: "a mixed batch is not handed back", mode: Retry, batch: "abC", bad: fails{"b": 9}, setup: func(r *rig) { r.handBack = true }, want: "done a, done b, done C"},
-		{name: "withdrawn at the start", mode: Retry, batch: "abc", setup: func(r *rig) { r.cut = 1 }, want: "done a"},
+		{name: "withdrawn at the start", mode: Retry, batch: "abc", setup: func(r *rig) { r.cut.Store(1) }, want: "done a"},
 		{name: "a bad request is rejected alone", mode: Retry, batch: "ABC", bad: fails{"B": 1}, want: "done A, done C, rejected B"},
 		{name: "a fault rejects every request", mode: Retry, batch: "ABcD", faults: fails{"B": 1}, want: "done A, done c, rejected B, rejected D"},
 		{name: "a bad request is dead-lettered", mode: DLQ, batch: "AB", bad: fails{"A": 1}, want: "dead A, done B"},
@@ -200,9 +203,9 @@ func TestAWithdrawnMessageIsLeftAlone(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					r := newRig(mode, maxRetries, 9)
 					r.bad["b"] = 1
-					r.onTry = func() { r.cut = 1 }
+					r.onTry = func() { r.cut.Store(1) }
 					if after > 0 {
-						r.onTry = func() { time.AfterFunc(after, func() { r.cut = 1 }) }
+						r.onTry = func() { time.AfterFunc(after, func() { r.cut.Store(1) }) }
 					}
 					if got := r.run("abc"); got != "done a" || stuck.BoardOf(r.res).Unfinished() {
 						t.Errorf("%s, max_retries %d, withdrawn after %v: %s", mode, maxRetries, after, got)
