@@ -17,7 +17,7 @@ demo: build
 	scripts/demo
 
 test: build
-	scripts/install postgresql kcat
+	scripts/install postgresql pgbouncer kcat
 	go test -race $$(go list ./... | grep -v /tests/)
 	bin/foz lint ./config/...
 	bin/foz test ./config/...
@@ -28,3 +28,9 @@ lint:
 	go vet ./...
 	go mod tidy -diff
 	$(GOLANGCI_LINT) run
+
+# BENCH narrows it: make bench BENCH=PostgresInserts
+BENCH ?= .
+bench:
+	scripts/install postgresql
+	FOZ_TEST_PATIENCE=10m go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./tests/bench

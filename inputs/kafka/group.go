@@ -32,8 +32,15 @@ func (in *input) groupOpts() []kgo.Opt {
 }
 
 // markForCommit is called by the window, for partitions that are still ours.
-func (in *input) markForCommit(_ message.Source, last *kgo.Record) {
+func (in *input) markForCommit(source message.Source, last *kgo.Record) {
 	in.client.MarkCommitRecords(last)
+	in.acked.Store(source, message.Position{Source: source, Epoch: int64(last.LeaderEpoch), Offset: last.Offset})
+}
+
+func (in *input) acknowledged(source message.Source) (message.Position, bool) {
+	found, _ := in.acked.Load(source)
+	position, ok := found.(message.Position)
+	return position, ok
 }
 
 func (in *input) assigned(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {

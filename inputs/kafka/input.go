@@ -40,6 +40,8 @@ type input struct {
 	// stopped closes at a fault that only a person can mend.
 	stopped chan struct{}
 
+	acked sync.Map // message.Source to the message.Position last marked for commit
+
 	flowMu sync.Mutex // keeps pauses and resumes in the window's order
 
 	mu     sync.Mutex
@@ -71,7 +73,7 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		next:       map[partition]int64{},
 		nacked:     map[message.Source]*retry.Loop{},
 	}
-	in.feed = &message.Feed{Reader: s.group, DeadLetters: in.letters.Write}
+	in.feed = &message.Feed{Reader: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write}
 	in.window = window.New(s.limits, in.markForCommit)
 	in.life, in.end = context.WithCancel(context.Background())
 	if s.group != "" {

@@ -54,6 +54,9 @@ type Work struct {
 	// HandBack lets a message that holds the line go back to its input, with
 	// those behind it, so that those ahead of it are delivered meanwhile.
 	HandBack bool
+	// Postpone may take a bad message, the first of rest, and any others, to
+	// finish them later. It returns those that it leaves.
+	Postpone func(rest service.MessageBatch, cause error) (left service.MessageBatch)
 }
 
 // Policy is a component's failure settings. Calls of Run must not overlap.
@@ -82,7 +85,10 @@ func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error)
 	return nil
 }
 
-// Run returns nil once every message is done, dead-lettered or withdrawn.
+// HoldsTheLine reports whether the next bad message would stay where it is.
+func (p *Policy) HoldsTheLine() bool { return p.Mode == Retry || p.deadInARow >= p.maxDead }
+
+// Run returns nil once every message is done, dead-lettered, postponed or withdrawn.
 // Otherwise it returns a [service.BatchError] that marks all that are not.
 func (p *Policy) Run(ctx context.Context, batch service.MessageBatch, work Work) error {
 	r := run{Policy: p, work: work, loop: retry.NewLoop(p.res), batch: batch, rest: slices.Clone(batch)}
@@ -152,6 +158,13 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	}
 	if r.Mode == Reject {
 		return cause
+	}
+	if IsBad(cause) && r.work.Postpone != nil {
+		if left := r.work.Postpone(r.rest, cause); len(left) < len(r.rest) {
+			r.rest = left
+			r.moveOn()
+			return nil
+		}
 	}
 	if IsBad(cause) && r.Mode != Retry {
 		if r.badTries++; r.badTries <= r.MaxRetries {

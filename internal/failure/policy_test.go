@@ -30,14 +30,15 @@ var (
 // letters, and a message's offset is its place in the alphabet.
 type rig struct {
 	*Policy
-	faults, bad map[string]int // how many more times a message fails in that way
-	tries       map[string]int
-	letterFails int
-	letters     service.MessageBatch
-	events      []string
-	cut         atomic.Int64
-	onTry       func()
-	handBack    bool
+	message.Delivery                // nil: only the methods below are called
+	faults, bad      map[string]int // how many more times a message fails in that way
+	tries            map[string]int
+	letterFails      int
+	letters          service.MessageBatch
+	events           []string
+	cut              atomic.Int64
+	onTry            func()
+	handBack         bool
 }
 
 func newRig(mode Mode, maxRetries, maxDead int) *rig {

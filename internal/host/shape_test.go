@@ -11,7 +11,7 @@ import (
 func init() { RetriesInPlace("ours") }
 
 func TestShapeOf(t *testing.T) {
-	inOrder := Shape{InOrder: true}
+	inOrder := Shape{InOrder: true, Sequential: true}
 	for config, want := range map[string]Shape{
 		"":                             {},
 		"output: {label: a, ours: {}}": inOrder,
@@ -33,9 +33,17 @@ func TestShapeOf(t *testing.T) {
 		"output: {switch: {strict_mode: True, cases: [output: {ours: {}}]}}":  {},
 		"output: {switch: {cases: [output: {reject: no}]}}":                   {},
 
-		"{output: {resource: a}, output_resources: [{label: a, ours: {}}]}":    {InOrder: true, OutputResource: "a"},
+		"{output: {resource: a}, output_resources: [{label: a, ours: {}}]}":    {InOrder: true, Sequential: true, OutputResource: "a"},
 		"{output: {resource: a}, output_resources: [{label: a, resource: a}]}": {OutputResource: "a"},
 		"output: {resource: elsewhere}":                                        {OutputResource: "elsewhere"},
+
+		"{output: {ours: {}}, pipeline: {processors: [try: [go_function: {}], split: {}]}}":                                     inOrder,
+		"{output: {ours: {}}, pipeline: {processors: [try: [group_by: []]]}}":                                                   {InOrder: true},
+		"{output: {ours: {}}, pipeline: {processors: [resource: elsewhere]}}":                                                   {InOrder: true},
+		"{output: {ours: {}}, input: {resource: elsewhere}}":                                                                    {InOrder: true},
+		"{output: {ours: {}}, pipeline: {processors: [resource: a]}, processor_resources: [{label: a, mapping: ''}]}":           inOrder,
+		"output: {ours: {batching: {processors: [archive: {}]}}}":                                                               {InOrder: true},
+		"{output: {switch: {cases: [output: {resource: a}, output: {resource: a}]}}, output_resources: [{label: a, ours: {}}]}": {InOrder: true},
 	} {
 		var root yaml.Node
 		if err := yaml.Unmarshal([]byte(config), &root); err != nil {

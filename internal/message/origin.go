@@ -24,6 +24,9 @@ type Origin struct {
 	Delivery Delivery
 	// Time is when the record was produced.
 	Time time.Time
+	// Nth counts the messages of the same row that reached an output before
+	// this one. That output sets it.
+	Nth int64
 
 	// Headers keep their order, repeats and null values.
 	Headers []Header
@@ -59,6 +62,8 @@ type Feed struct {
 	// Reader is the name under which the input stores its progress: the
 	// consumer group. It is empty when every start reads afresh.
 	Reader string
+	// Acknowledged gives the last record of the source with nothing open before it.
+	Acknowledged func(Source) (Position, bool)
 	// DeadLetters durably writes a dead letter beside the named source.
 	DeadLetters func(ctx context.Context, source string, letter *service.Message) error
 }
@@ -72,6 +77,12 @@ type Delivery interface {
 	// HandBack withdraws the record and all after it, so that the records before
 	// it can be acknowledged alone. It refuses where that would gain nothing.
 	HandBack(offset int64) bool
+	// Open reports that the input still waits. It doesn't behind a buffer.
+	Open() bool
+	// Hold keeps an open delivery uncommitted until Release, though the stream
+	// acknowledges it. Meanwhile its source sends no more, and the others go on.
+	Hold() bool
+	Release()
 }
 
 type originKey struct{}

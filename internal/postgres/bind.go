@@ -7,32 +7,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/foz-stream/foz/internal/change"
 	"github.com/foz-stream/foz/internal/failure"
 )
 
-// bind makes a row of each leading message, creating tables and columns on the
-// way, and says why the next one has none.
-func (w *Writer) bind(ctx context.Context, msgs service.MessageBatch) (rows []row, err error) {
-	w.parser.Reset()
+func (w *Writer) startBinding() {
 	w.arena.reset()
 	clear(w.rows)
 	w.rows = w.rows[:0]
-	for _, m := range msgs {
-		e, err := w.parser.Parse(m)
-		if err != nil {
-			return w.rows, failure.Bad(inTable(&e, err))
-		}
-		r, err := w.bindEvent(ctx, &e)
-		if err != nil {
-			return w.rows, w.doubt(ctx, &e, err)
+	clear(w.catalog.missing)
+}
+
+// bind adds to w.rows a row for each message that has none yet, and says why
+// the next one can't have one.
+func (w *Writer) bind(ctx context.Context, b batch, bindEvent func(context.Context, *change.Event) (row, error)) (err error) {
+	var e change.Event
+	for _, m := range b.msgs[len(w.rows):] {
+		r := row{skipped: b.stored.Cover(m)}
+		if !r.skipped {
+			w.parser.Reset() // a row has its own copy
+			if e, err = w.parser.Parse(m); err != nil {
+				return failure.Bad(inTable(&e, err))
+			}
+			if e.Op != change.Ignore {
+				if r, err = bindEvent(ctx, &e); err != nil {
+					return err
+				}
+			}
 		}
 		w.rows = append(w.rows, r)
-		w.parser.Reset() // the row has its own copy
 	}
-	return w.rows, nil
+	return nil
 }
 
 func inTable(e *change.Event, err error) error {
@@ -54,32 +59,45 @@ func (w *Writer) doubt(ctx context.Context, e *change.Event, cause error) error 
 	return inTable(e, cause)
 }
 
-func (w *Writer) bindEvent(ctx context.Context, e *change.Event) (row, error) {
-	if e.Op == change.Ignore {
+// bindEvent makes an event's row, and first its table and columns if need be.
+func (w *Writer) bindEvent(ctx context.Context, e *change.Event) (_ row, err error) {
+	defer func() {
+		if err != nil {
+			err = w.doubt(ctx, e, err)
+		}
+	}()
+	name := tableName{e.Schema, e.Table}
+	if w.catalog.missing[name] && !e.Op.IsUpsert() {
 		return row{}, nil
 	}
 	// Each round but the last creates something, or loses the race to do so.
 	for range 4 {
-		t, at, err := w.catalog.find(ctx, w.conn, tableName{e.Schema, e.Table})
+		t, at, err := w.catalog.find(ctx, w.conn, name)
 		switch {
 		case err != nil:
 			return row{}, err
 		case t == nil && !w.conf.CreateTables:
 			return row{}, errors.New("it does not exist, and create_tables is false")
 		case t == nil && !e.Op.IsUpsert():
+			w.catalog.missing[name] = true
 			return row{}, nil // no row to remove
 		case t == nil:
+			clear(w.catalog.missing)
 			if err := w.createTable(ctx, e, at); err != nil {
 				return row{}, err
 			}
 			continue
+		case t.oid == w.positions.oid:
+			w.catalog.forget(t)
+			return row{}, failure.Badf("it is the table of positions, which only Foz writes")
 		}
 
 		l, err := w.layoutOf(t, e)
 		if err != nil {
 			return row{}, err
 		}
-		r, err := w.encode(ctx, l, e) // before any DDL: a bad row adds no column
+		// Before any DDL: a bad row adds no column.
+		r, err := w.encode(l, e, func(c *column, a, b []byte) (bool, error) { return w.equalOnServer(ctx, c, a, b) })
 		if err != nil || !l.needsColumns(e) {
 			return r, err
 		}

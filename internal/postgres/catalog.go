@@ -33,8 +33,10 @@ type table struct {
 	// unique lists the columns of each unique index that can identify a row.
 	unique [][]int
 
-	// Where any of these is set, the order of rows with different keys matters.
-	triggers, foreignKeys, selfReference, otherUnique bool
+	// triggers is set when a write may do anything: by a trigger, a rule or a policy.
+	triggers bool
+	// linked is set when a constraint, other than its one key, spans rows.
+	linked, selfReference bool
 	// referenced is set when a foreign key points here, which forbids TRUNCATE.
 	referenced bool
 	// checks is set when the server may refuse a row whose values are all right.
@@ -51,8 +53,10 @@ type column struct {
 	typ        *pgType
 	notNull    bool
 	hasDefault bool
-	generated  bool // computed by the server
-	always     bool // GENERATED ALWAYS AS IDENTITY
+	// countingDefault is set when the default may depend on the order of inserts.
+	countingDefault bool
+	generated       bool // computed by the server
+	always          bool // GENERATED ALWAYS AS IDENTITY
 	// collate is the clause for a collation under which different text can be equal.
 	collate string
 	// exact is set when equal values have equal bytes, after appendKey.
@@ -66,10 +70,16 @@ type catalog struct {
 	byName map[tableName]*table
 	byOID  map[uint32]*table
 	types  map[typeKey]*pgType
+	// missing lasts for one batch.
+	missing     map[tableName]bool
+	replicaRole bool
 }
 
-func newCatalog() catalog {
-	return catalog{byName: map[tableName]*table{}, byOID: map[uint32]*table{}, types: map[typeKey]*pgType{}}
+func newCatalog(replicaRole bool) catalog {
+	return catalog{
+		byName: map[tableName]*table{}, byOID: map[uint32]*table{}, types: map[typeKey]*pgType{},
+		missing: map[tableName]bool{}, replicaRole: replicaRole,
+	}
 }
 
 func (c *catalog) forget(t *table) {
@@ -177,15 +187,19 @@ const versionSQL = `concat_ws(' ', c.oid, c.relhasrules, c.relrowsecurity, c.rel
 	(select sum(xmin::text::bigint) || '/' || count(*) from pg_index where indrelid = c.oid),
 	(select sum(xmin::text::bigint) || '/' || count(*) from pg_trigger where tgrelid = c.oid))`
 
+// $2 is whether the role is replica.
 const tableSQL = `
-with family as (select $1::oid as oid union select relid::oid from pg_partition_tree($1::oid::regclass))
+with family as (select $1::oid as oid union select relid::oid from pg_partition_tree($1::oid::regclass)),
+  keys as (select conrelid in (select oid from family) as outward, confrelid in (select oid from family) as inward from pg_constraint where contype = 'f')
 select n.nspname, c.relname, c.relkind in ('r', 'p'), ` + versionSQL + `,
   c.relhasrules or c.relrowsecurity or c.relispartition or (c.relhassubclass and c.relkind = 'r')
-    or exists (select from pg_trigger where tgrelid in (select oid from family) and not tgisinternal and tgenabled <> 'D'),
-  exists (select from pg_constraint where contype = 'f' and conrelid in (select oid from family)),
-  exists (select from pg_constraint where contype = 'f' and confrelid in (select oid from family)),
-  exists (select from pg_constraint where contype = 'f' and conrelid in (select oid from family) and confrelid in (select oid from family)),
-  exists (select from pg_index where indrelid in (select oid from family) and (indisunique or indisexclusion) group by indrelid having count(*) > 1),
+    or exists (select from pg_trigger where tgrelid in (select oid from family) and not tgisinternal
+      and tgenabled::text in ('A', case when $2::bool then 'R' else 'O' end)),
+  exists (select from keys where (outward or inward) and not $2::bool)
+    or exists (select from pg_index where indrelid in (select oid from family) and (indisunique or indisexclusion)
+      group by indrelid having count(*) > 1 or not bool_and(indimmediate)),
+  exists (select from keys where inward),
+  exists (select from keys where outward and inward and not $2::bool),
   c.relchecks > 0 or c.relkind = 'p'
     or exists (select from pg_index where indrelid = c.oid and (indexprs is not null or indpred is not null))
 from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = $1`
@@ -193,6 +207,9 @@ from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = $1`
 const columnsSQL = `
 select a.attnum, a.attname, col_description(a.attrelid, a.attnum), a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
   a.attnotnull, a.atthasdef or a.attidentity <> '', a.attgenerated <> '', a.attidentity = 'a',
+  a.attidentity <> '' or exists (
+    select from pg_attrdef d join pg_depend p on p.classid = 'pg_attrdef'::regclass and p.objid = d.oid
+    where d.adrelid = a.attrelid and d.adnum = a.attnum and p.refclassid in ('pg_proc'::regclass, 'pg_class'::regclass) and p.refobjid <> a.attrelid),
   case when not l.collisdeterministic then ' collate ' || l.collnamespace::regnamespace || '.' || quote_ident(l.collname) else '' end
 from pg_attribute a left join pg_collation l on l.oid = a.attcollation
 where a.attrelid = $1 and a.attnum > 0 and not a.attisdropped order by a.attnum`
@@ -206,8 +223,8 @@ func (c *catalog) load(ctx context.Context, conn *pgx.Conn, oid uint32) (*table,
 	t := &table{oid: oid, layouts: map[string]*layout{}}
 	var schema, name string
 	var isTable bool
-	err := conn.QueryRow(ctx, tableSQL, oid).Scan(&schema, &name, &isTable, &t.version,
-		&t.triggers, &t.foreignKeys, &t.referenced, &t.selfReference, &t.otherUnique, &t.checks)
+	err := conn.QueryRow(ctx, tableSQL, oid, c.replicaRole).Scan(&schema, &name, &isTable, &t.version,
+		&t.triggers, &t.linked, &t.referenced, &t.selfReference, &t.checks)
 	if err != nil {
 		return nil, err
 	}
@@ -240,14 +257,14 @@ func (c *catalog) load(ctx context.Context, conn *pgx.Conn, oid uint32) (*table,
 
 func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (numbers []int16, err error) {
 	type described struct {
-		Number                                 int16
-		Name                                   string
-		Comment                                *string
-		Type                                   uint32
-		Typmod                                 int32
-		TypeName                               string
-		NotNull, HasDefault, Generated, Always bool
-		Collate                                string
+		Number                                           int16
+		Name                                             string
+		Comment                                          *string
+		Type                                             uint32
+		Typmod                                           int32
+		TypeName                                         string
+		NotNull, HasDefault, Generated, Always, Counting bool
+		Collate                                          string
 	}
 	rows, _ := conn.Query(ctx, columnsSQL, t.oid)
 	all, err := pgx.CollectRows(rows, pgx.RowToStructByPos[described])
@@ -261,7 +278,7 @@ func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (nu
 		}
 		t.columns = append(t.columns, &column{
 			index: i, sql: pgx.Identifier{d.Name}.Sanitize(), label: fmt.Sprintf("%s (%s)", d.Name, d.TypeName), typ: typ,
-			notNull: d.NotNull, hasDefault: d.HasDefault, generated: d.Generated, always: d.Always,
+			notNull: d.NotNull, hasDefault: d.HasDefault, generated: d.Generated, always: d.Always, countingDefault: d.Counting,
 			collate: d.Collate, exact: d.Collate == "" && slices.Contains(exactKeys, typ.oid),
 		})
 		t.names = append(t.names, named(d.Name, d.Comment))
@@ -273,6 +290,9 @@ func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (nu
 
 // refresh forgets those of the tables that have changed, and reports whether any had.
 func (c *catalog) refresh(ctx context.Context, conn *pgx.Conn, tables []*table) (altered bool, err error) {
+	if len(tables) == 0 {
+		return false, nil
+	}
 	names := make([]string, len(tables))
 	for i, t := range tables {
 		names[i] = t.sql

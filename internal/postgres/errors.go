@@ -12,7 +12,10 @@ import (
 
 // The SQLSTATE codes that we act on.
 const (
+	uniqueViolation  = "23505"
 	checkViolation   = "23514"
+	readOnly         = "25006"
+	deadlockDetected = "40P01"
 	duplicateColumn  = "42701"
 	duplicateTable   = "42P07"
 	lockNotAvailable = "55P03"
@@ -54,4 +57,11 @@ func classify(err error) error {
 		return failure.Bad(err)
 	}
 	return err
+}
+
+// Waits reports whether a row was refused for what other rows hold or lack: a
+// foreign key, a restricted delete, a unique index or an exclusion.
+func Waits(cause error) bool {
+	code := sqlState(cause)
+	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01"
 }

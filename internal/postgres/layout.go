@@ -38,7 +38,14 @@ type layout struct {
 	// incomplete is set while the types header or soft deletes call for a new column.
 	incomplete bool
 
-	one *statement // for one row; made when first needed
+	// free is set when rows with different keys may be applied in any order.
+	free bool
+	// binary is set when all cells are; sure when the server takes any that are not null.
+	binary, sure bool
+	// whole is set when a row sets every column; insertable when all that need a value.
+	whole, insertable bool
+
+	one, set *statement // for one row and for many; made when first needed
 }
 
 // keyPart is a key column and its field in the event's key and row, or -1.
@@ -72,7 +79,7 @@ func (w *Writer) layoutOf(t *table, e *change.Event) (*layout, error) {
 		if err := w.mapColumns(l, e); err != nil {
 			return nil, err
 		}
-		if len(t.layouts) >= maxLayouts {
+		if l.judge(); len(t.layouts) >= maxLayouts {
 			clear(t.layouts)
 		}
 		t.layouts[id] = l

@@ -1,9 +1,12 @@
 package postgres
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -13,6 +16,7 @@ import (
 type step struct {
 	*statement
 	params [][]byte
+	copy   []byte // the data of a COPY
 	// row is the row that it applies, or -1 if it is for several.
 	row int
 }
@@ -20,13 +24,38 @@ type step struct {
 // preparedPrefix keeps our names apart from those of a pooler's other clients.
 var preparedPrefix = "foz_" + rand.Text()[:8] + "_"
 
-// run sends steps without waiting for each answer, and returns the row of the
-// first that fails. Statements are prepared for this call alone, which a pooler
-// allows and which no ALTER TABLE can outdate.
+// run runs steps, and returns the row of the first that fails.
 func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) {
-	if len(steps) == 0 {
-		return -1, nil
+	for len(steps) > 0 {
+		n := slices.IndexFunc(steps, func(s step) bool { return s.copy != nil })
+		switch n {
+		case 0:
+			n, failed = 1, 0
+			_, err = w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(steps[0].copy), steps[0].sql)
+		case -1:
+			n = len(steps)
+			fallthrough
+		default:
+			failed, err = w.pipeline(ctx, steps[:n])
+		}
+		if err != nil && failed < 0 {
+			return -1, err
+		} else if err != nil {
+			s := steps[failed]
+			if s.copy != nil && sqlState(err) == uniqueViolation {
+				w.planner.doubt.Store(waryBatches)
+			}
+			return s.row, fmt.Errorf("table %s: %w", s.table.label, classify(err))
+		}
+		steps = steps[n:]
 	}
+	return -1, nil
+}
+
+// pipeline sends steps without waiting for each answer, and says which failed.
+// Statements are prepared for this call alone, which a pooler allows and which
+// no ALTER TABLE can outdate.
+func (w *Writer) pipeline(ctx context.Context, steps []step) (failed int, err error) {
 	uses := map[*statement]int{}
 	for _, s := range steps {
 		uses[s.statement]++
@@ -34,9 +63,9 @@ func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) 
 
 	pipe := w.conn.PgConn().StartPipeline(ctx)
 	names := map[*statement]string{}
-	owners := make([]int, 0, len(steps)+len(uses)) // the row of each answer to come
-	for _, s := range steps {
-		owners = append(owners, s.row)
+	owners := make([]int, 0, len(steps)+len(uses)) // the step of each answer to come
+	for i, s := range steps {
+		owners = append(owners, i)
 		if uses[s.statement] == 1 {
 			pipe.SendQueryParams(s.sql, s.params, s.oids, s.formats, nil)
 			continue
@@ -45,7 +74,7 @@ func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) 
 		if !prepared {
 			name = preparedPrefix + strconv.Itoa(len(names))
 			names[s.statement] = name
-			owners = append(owners, s.row)
+			owners = append(owners, i)
 			pipe.SendPrepare(name, s.sql, s.oids)
 		}
 		pipe.SendQueryPrepared(name, s.params, s.formats, nil)
@@ -58,14 +87,14 @@ func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) 
 		return -1, cmp.Or(err, pipe.Close())
 	}
 
-	for _, row := range owners {
+	for _, i := range owners {
 		answer, err := pipe.GetResults()
 		if result, ok := answer.(*pgconn.ResultReader); ok {
 			_, err = result.Close()
 		}
 		if err != nil {
 			_ = pipe.Close() // it repeats err
-			return row, err
+			return i, err
 		}
 	}
 	return -1, pipe.Close()

@@ -14,8 +14,10 @@ import (
 
 // row is an event in PostgreSQL's terms.
 type row struct {
-	op     change.Op
-	layout *layout // nil when there is nothing to do
+	op change.Op
+	// skipped is set when the fence says that it was applied before.
+	skipped bool
+	layout  *layout // nil when there is nothing to do
 	// cells has a value for each of the layout's columns; nil is NULL.
 	cells [][]byte
 }
@@ -55,11 +57,14 @@ func show(v change.Value) string {
 	return fmt.Sprintf("the value, %v,", v.Kind)
 }
 
-func (w *Writer) encode(ctx context.Context, l *layout, e *change.Event) (row, error) {
+// equality decides whether two cells of a column that is not exact are equal.
+type equality func(c *column, a, b []byte) (bool, error)
+
+func (w *Writer) encode(l *layout, e *change.Event, equal equality) (row, error) {
 	a := &w.arena
 	first := len(a.cells)
 	for _, k := range l.key {
-		cell, err := w.keyCell(ctx, k, e)
+		cell, err := w.keyCell(k, e, equal)
 		if err != nil {
 			return row{}, err
 		}
@@ -79,7 +84,7 @@ func (w *Writer) encode(ctx context.Context, l *layout, e *change.Event) (row, e
 }
 
 // keyCell encodes a key column, and checks that key and value agree on it.
-func (w *Writer) keyCell(ctx context.Context, k keyPart, e *change.Event) ([]byte, error) {
+func (w *Writer) keyCell(k keyPart, e *change.Event, equal equality) ([]byte, error) {
 	var inKey, inRow change.Value
 	if k.inKey >= 0 {
 		inKey = e.Key[k.inKey].Value
@@ -107,7 +112,7 @@ func (w *Writer) keyCell(ctx context.Context, k keyPart, e *change.Event) ([]byt
 	}
 	same := other != nil && bytes.Equal(k.appendKey(nil, cell), k.appendKey(nil, other))
 	if !same && other != nil && !k.exact {
-		if same, err = w.equalOnServer(ctx, k.column, cell, other); err != nil {
+		if same, err = equal(k.column, cell, other); err != nil {
 			return nil, classify(err)
 		}
 	}

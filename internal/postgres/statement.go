@@ -5,37 +5,80 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/foz-stream/foz/internal/change"
 )
 
 // statement is SQL with the types and formats of its parameters.
 type statement struct {
 	sql     string
+	table   *table
 	oids    []uint32
 	formats []int16
 }
 
-// statement applies one row, with its cells as parameters.
-func (r row) statement() *statement {
+// step applies the row, which is number i, with its cells as parameters.
+func (r row) step(i int) step {
 	l := r.layout
-	if l.one != nil {
-		return l.one
+	if l.one == nil {
+		l.one = &statement{table: l.table}
+		values := make([]string, len(l.columns))
+		for i, c := range l.columns {
+			values[i] = fmt.Sprintf("$%d", i+1)
+			l.one.oids, l.one.formats = append(l.one.oids, c.typ.oid), append(l.one.formats, c.format())
+		}
+		switch r.op {
+		case change.Truncate:
+			l.one.sql = l.truncateSQL()
+		case change.Delete:
+			l.one.sql = l.deleteSQL(values, "")
+		default:
+			l.one.sql = l.upsertSQL(values, "")
+		}
 	}
-	l.one = &statement{}
-	values := make([]string, len(l.columns))
+	return step{statement: l.one, params: r.cells, row: i}
+}
+
+// setStatement applies many rows, with an array for each column as parameters.
+func (l *layout) setStatement() *statement {
+	if l.set != nil {
+		return l.set
+	}
+	l.set = &statement{table: l.table, formats: []int16{pgtype.BinaryFormatCode}}
+	var arrays, values []string
 	for i, c := range l.columns {
-		values[i] = fmt.Sprintf("$%d", i+1)
-		l.one.oids, l.one.formats = append(l.one.oids, c.typ.oid), append(l.one.formats, c.format())
+		_, array := c.carrier()
+		l.set.oids = append(l.set.oids, array)
+		arrays, values = append(arrays, fmt.Sprintf("unnest($%d) as c%[1]d", i+1)), append(values, fmt.Sprintf("s.c%d", i+1))
+		if !c.typ.binary() {
+			values[i] += "::" + c.typ.name
+		}
 	}
-	switch r.op {
-	case change.Truncate:
-		l.one.sql = l.truncateSQL()
-	case change.Delete:
-		l.one.sql = l.deleteSQL(values, "")
+	from := "(select " + strings.Join(arrays, ", ") + ") s"
+	switch {
+	case !l.upsert:
+		l.set.sql = l.deleteSQL(values, from)
+	case l.insertable && l.deleted == nil && !slices.ContainsFunc(l.columns[len(l.key):], func(c *column) bool { return c.always }):
+		l.set.sql = l.insertSQL(values, from) + l.onConflictSQL()
 	default:
-		l.one.sql = l.upsertSQL(values, "")
+		l.set.sql = l.upsertSQL(values, from)
 	}
-	return l.one
+	return l.set
+}
+
+// onConflictSQL finds each key once, where upsertSQL does so twice.
+func (l *layout) onConflictSQL() string {
+	names := l.insertNames()
+	conflict := " on conflict (" + strings.Join(names[:len(l.key)], ", ") + ")"
+	if len(names) == len(l.key) {
+		return conflict + " do nothing"
+	}
+	var set []string
+	for _, name := range names[len(l.key):] {
+		set = append(set, name+" = excluded."+name)
+	}
+	return conflict + " do update set " + strings.Join(set, ", ")
 }
 
 func (l *layout) truncateSQL() string {
@@ -51,10 +94,14 @@ func (l *layout) truncateSQL() string {
 // The functions below take an expression for each of the layout's columns, and
 // the relation that those read from, or "" if they are parameters.
 
-func (l *layout) matchSQL(values []string) string {
+func (l *layout) matchSQL(values []string, from string) string {
+	term := "t.%s = %s"
+	if from != "" { // a hash or a merge join would read the whole table
+		term = "t.%s = any(array[%s])"
+	}
 	terms := make([]string, len(l.key))
 	for i, k := range l.key {
-		terms[i] = fmt.Sprintf("t.%s = %s", k.sql, values[i])
+		terms[i] = fmt.Sprintf(term, k.sql, values[i])
 	}
 	return strings.Join(terms, " and ")
 }
@@ -68,25 +115,31 @@ func clause(keyword, relation string) string {
 
 func (l *layout) deleteSQL(values []string, from string) string {
 	if l.deleted != nil {
-		return fmt.Sprintf("update %s t set %[2]s = true%s where %s and t.%[2]s is not true", l.table.sql, l.deleted.sql, clause("from", from), l.matchSQL(values))
+		return fmt.Sprintf("update %s t set %[2]s = true%s where %s and t.%[2]s is not true", l.table.sql, l.deleted.sql, clause("from", from), l.matchSQL(values, from))
 	}
-	return fmt.Sprintf("delete from %s t%s where %s", l.table.sql, clause("using", from), l.matchSQL(values))
+	return fmt.Sprintf("delete from %s t%s where %s", l.table.sql, clause("using", from), l.matchSQL(values, from))
+}
+
+func (l *layout) insertNames() (names []string) {
+	for _, c := range l.columns {
+		names = append(names, c.sql)
+	}
+	if l.deleted != nil {
+		names = append(names, l.deleted.sql)
+	}
+	return names
 }
 
 func (l *layout) insertSQL(values []string, from string) string {
-	names := make([]string, len(l.columns))
-	for i, c := range l.columns {
-		names[i] = c.sql
-	}
 	if l.deleted != nil {
-		names, values = append(names, l.deleted.sql), append(slices.Clip(values), "false")
+		values = append(slices.Clip(values), "false")
 	}
 	return fmt.Sprintf("insert into %s (%s) overriding system value select %s%s",
-		l.table.sql, strings.Join(names, ", "), strings.Join(values, ", "), clause("from", from))
+		l.table.sql, strings.Join(l.insertNames(), ", "), strings.Join(values, ", "), clause("from", from))
 }
 
 // upsertSQL updates a row that exists and inserts one that doesn't. ON CONFLICT
-// won't do: it tries the insert first, which fails a partial row on NOT NULL and
+// won't always do: it tries the insert first, which fails a partial row on NOT NULL and
 // fires insert triggers for updates.
 func (l *layout) upsertSQL(values []string, from string) string {
 	var set, guards []string
@@ -101,7 +154,7 @@ func (l *layout) upsertSQL(values []string, from string) string {
 		}
 	}
 
-	match := l.matchSQL(values)
+	match := l.matchSQL(values, from)
 	var steps []string
 	update := func(set []string, only string) {
 		if len(set) > 0 {

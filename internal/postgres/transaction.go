@@ -3,8 +3,12 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/change"
 )
@@ -16,31 +20,59 @@ const (
 	// Every statement finds rows by key. A plan made while a table was small
 	// would go on scanning it.
 	beginSQL = "begin isolation level read committed; " + setLockTimeout + "; set local enable_seqscan = off; set local jit = off; " +
-		"select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'"
+		"select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'; "
+
+	// The statistics are reset by a crash that the postmaster survives.
+	serverSQL = "select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), extract(epoch from pg_stat_get_bgwriter_stat_reset_time()))"
 )
 
-// transact applies all the rows or none. failed is the row at which the server
-// stopped, or -1.
-func (w *Writer) transact(ctx context.Context, rows []row) (failed int, err error) {
-	tables := tablesOf(rows)
-	if _, err := w.conn.PgConn().Exec(ctx, beginSQL).ReadAll(); err != nil {
-		return -1, w.rollBack(ctx, nil, err)
+// transact commits what write does, with the positions that the batch reaches.
+// write returns the rows that it knows of, even when it fails.
+func (w *Writer) transact(ctx context.Context, b batch, write func() ([]row, error)) error {
+	xid, err := w.begin(ctx, b)
+	if err != nil {
+		return err
 	}
-	if failed, err = w.inOrder(ctx, rows); err != nil {
-		if failed >= 0 {
-			err = fmt.Errorf("table %s: %w", rows[failed].layout.table.label, classify(err))
-		}
-		return failed, w.rollBack(ctx, tables, err)
+	rows, err := write()
+	tables := tablesOf(rows)
+	if err != nil {
+		return w.rollBack(ctx, tables, err)
 	}
 	// Our writes have locked the tables, so what this finds holds until the commit.
 	if altered, err := w.catalog.refresh(ctx, w.conn, tables); err != nil || altered {
-		return -1, w.rollBack(ctx, nil, cmp.Or(err, errAltered))
+		return w.rollBack(ctx, nil, cmp.Or(err, errAltered))
 	}
+	counts := countRows(rows)
 	if _, err := w.conn.PgConn().Exec(ctx, "commit").ReadAll(); err != nil {
-		return -1, classify(err)
+		if w.conn.IsClosed() {
+			w.lost = &lostCommit{server: w.server, xid: xid, msgs: slices.Clone(b.msgs), counts: counts}
+		}
+		return classify(err)
 	}
-	w.count(rows)
-	return -1, nil
+	w.report(counts)
+	w.reportSkips(b, rows)
+	return nil
+}
+
+func (w *Writer) begin(ctx context.Context, b batch) (xid int64, err error) {
+	script := beginSQL
+	if w.conf.ReplicaRole {
+		script += "set local session_replication_role = replica; "
+	}
+	results, err := w.conn.PgConn().Exec(ctx, script+lockSQL(w.lockIDs(b.keys))+"select txid_current()").ReadAll()
+	if err != nil {
+		if err = w.rollBack(ctx, nil, err); sqlState(err) == lockNotAvailable {
+			err = w.evict(ctx, b.keys)
+		}
+		return 0, err
+	}
+	if xid, err = strconv.ParseInt(string(results[len(results)-1].Rows[0][0]), 10, 64); err == nil && len(b.keys) > 0 {
+		err = w.advance(ctx, b, w.conf.Fence.Tracker.After(b.msgs))
+	}
+	if err != nil {
+		return 0, w.rollBack(ctx, nil, err)
+	}
+	return xid, nil
 }
 
 // rollBack returns cause, unless one of the tables has changed, which may be why.
@@ -57,6 +89,44 @@ func (w *Writer) rollBack(ctx context.Context, tables []*table, cause error) err
 	return cause
 }
 
+// lostCommit is a transaction whose COMMIT got no answer. To apply it twice would
+// fire triggers twice, and could fail on values that it has moved between rows.
+type lostCommit struct {
+	server string
+	xid    int64
+	msgs   service.MessageBatch
+	counts map[rowKind]int64
+}
+
+// settleLost returns msgs, less those that the lost commit turns out to have applied.
+func (w *Writer) settleLost(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
+	lost := w.lost
+	var server, status string
+	// After a crash, the number may have gone to another transaction.
+	err := w.conn.QueryRow(ctx, serverSQL).Scan(&server)
+	if err == nil && server == lost.server {
+		err = w.conn.QueryRow(ctx, "select coalesce(txid_status($1), '')", lost.xid).Scan(&status)
+	}
+	if err == nil && status == "in progress" {
+		_, err = w.conn.Exec(ctx, `select pg_terminate_backend(pid) from pg_stat_activity
+			where backend_xid::text::bigint = $1 and wait_event_type = 'Client'`, uint32(lost.xid))
+		err = cmp.Or(err, errors.New("the server has not ended it yet"))
+	}
+	if err != nil {
+		return msgs, fmt.Errorf("finding out what became of a COMMIT that got no answer: %w", err)
+	}
+	if w.lost = nil; status != "committed" {
+		return msgs, nil
+	}
+	w.log.Infof("The COMMIT that got no answer had succeeded")
+	w.report(lost.counts)
+	done := make(map[*service.Message]bool, len(lost.msgs))
+	for _, m := range lost.msgs {
+		done[m] = true
+	}
+	return slices.DeleteFunc(slices.Clone(msgs), func(m *service.Message) bool { return done[m] }), nil
+}
+
 func tablesOf(rows []row) (tables []*table) {
 	seen := map[*table]bool{}
 	var last *layout
@@ -70,29 +140,23 @@ func tablesOf(rows []row) (tables []*table) {
 	return tables
 }
 
-func (w *Writer) count(rows []row) {
-	type kind struct {
-		table *table
-		op    change.Op
-	}
-	counts := map[kind]int64{}
-	for _, r := range rows {
-		if r.layout != nil {
-			counts[kind{r.layout.table, r.op}]++
-		}
-	}
-	for k, n := range counts {
-		w.applied.Incr(n, k.table.label, k.op.String())
-	}
+type rowKind struct {
+	table *table
+	op    change.Op
 }
 
-// inOrder runs a statement for each row.
-func (w *Writer) inOrder(ctx context.Context, rows []row) (failed int, err error) {
-	var steps []step
-	for i, r := range rows {
+func countRows(rows []row) map[rowKind]int64 {
+	counts := map[rowKind]int64{}
+	for _, r := range rows {
 		if r.layout != nil {
-			steps = append(steps, step{statement: r.statement(), params: r.cells, row: i})
+			counts[rowKind{r.layout.table, r.op}]++
 		}
 	}
-	return w.run(ctx, slices.Clip(steps))
+	return counts
+}
+
+func (w *Writer) report(counts map[rowKind]int64) {
+	for kind, n := range counts {
+		w.applied.Incr(n, kind.table.label, kind.op.String())
+	}
 }

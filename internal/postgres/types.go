@@ -23,7 +23,7 @@ type pgType struct {
 	encode  encoder
 	element *pgType
 	members []member
-	// checked is set when a domain may refuse what encode accepts.
+	// checked is set when a domain or an enum may refuse what encode accepts.
 	checked bool
 }
 
@@ -70,6 +70,8 @@ func (c *catalog) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod
 			domain := *t
 			t, domain.checked = &domain, true
 		}
+	case kind == "e": // its binary form is its label
+		t.encode, t.checked = encodeText, true
 	case element != 0:
 		t.element, err = c.typeOf(ctx, conn, element, typmod)
 	case kind == "c":

@@ -1,22 +1,24 @@
 // Package postgres applies change events to PostgreSQL tables, with the result
 // of applying them one by one.
 //
-// A [Writer] parses messages into events, finds or makes their tables (bind.go),
-// encodes each as a row that its columns hold exactly (row.go), and runs the
-// rows in one transaction (transaction.go).
+// A [Writer] parses messages into events, finds or makes their tables (bind.go)
+// and encodes each as a row that its columns hold exactly (row.go). It chooses
+// the fewest statements that give the same result (plan.go), and runs them in one
+// transaction (transaction.go) with the positions that they reach (positions.go).
+// When that fails, it finds out which row is to blame (attempt.go).
 package postgres
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/change"
-	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
+	"github.com/foz-stream/foz/internal/stuck"
 )
 
 // Config is a writer's settings.
@@ -29,32 +31,42 @@ type Config struct {
 	// DeletedColumn marks deleted rows; if it is "", they are removed.
 	DeletedColumn string
 	ReplaceNUL    bool
+	// ReplicaRole turns off ordinary triggers and foreign keys.
+	ReplicaRole bool
 	// Timeout bounds one attempt at a batch.
 	Timeout time.Duration
+	// Fence is nil if positions are not stored.
+	Fence *Fence
+}
+
+// Fence says which positions to store, and where.
+type Fence struct {
+	Tracker *fence.Tracker
+	// Schema is "" for the connection's current one.
+	Schema, Table string
+	// Output tells this output from others that read through the same group.
+	Output string
 }
 
 // Writer applies messages over one connection. It is not safe for concurrent use.
 type Writer struct {
-	conf    Config
-	dial    *pgx.ConnConfig
-	log     *service.Logger
-	applied *service.MetricCounter
+	conf             Config
+	dial             *pgx.ConnConfig
+	log              *service.Logger
+	applied, dropped *service.MetricCounter
+	slow             *stuck.Slot
 
-	conn    *pgx.Conn
-	catalog catalog
-	parser  change.Parser
-	arena   arena
-	rows    []row
-	// limit is how many messages go in a transaction. It shrinks at a bad row,
-	// as all the work behind one is done again.
-	limit int
+	conn *pgx.Conn
+	// server changes when the server restarts or is another.
+	server    string
+	lost      *lostCommit
+	catalog   catalog
+	positions positions
+	parser    change.Parser
+	arena     arena
+	rows      []row
+	planner   planner
 }
-
-const (
-	noLimit = 1 << 30
-	// minLimit keeps a few round trips from being spent on a few rows.
-	minLimit = 32
-)
 
 // NewWriter returns a writer that connects when first used.
 func NewWriter(res *service.Resources, conf Config) (*Writer, error) {
@@ -76,17 +88,25 @@ func NewWriter(res *service.Resources, conf Config) (*Writer, error) {
 		dial:    dial,
 		log:     res.Logger(),
 		applied: res.Metrics().NewCounter("foz_rows_applied", "table", "op"),
-		catalog: newCatalog(),
+		dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
+		slow:    stuck.NewSlot(res),
 		parser:  change.Parser{Route: conf.Route, IgnoreOddKeys: len(conf.KeyColumns) > 0},
-		limit:   noLimit,
+		planner: planner{sizes: defaultSizes},
 	}, nil
 }
 
 // Connect opens the connection if it isn't open.
-func (w *Writer) Connect(ctx context.Context) (err error) {
-	if w.conn == nil || w.conn.IsClosed() {
-		w.catalog = newCatalog() // it may be another server now
-		w.conn, err = pgx.ConnectConfig(ctx, w.dial)
+func (w *Writer) Connect(ctx context.Context) error {
+	if w.conn != nil && !w.conn.IsClosed() {
+		return nil
+	}
+	conn, err := pgx.ConnectConfig(ctx, w.dial)
+	if err != nil {
+		return err
+	}
+	w.conn, w.catalog, w.positions.sql = conn, newCatalog(w.conf.ReplicaRole), "" // it may be another server now
+	if err = conn.QueryRow(ctx, serverSQL).Scan(&w.server); err != nil {
+		w.Close(ctx)
 	}
 	return err
 }
@@ -96,51 +116,4 @@ func (w *Writer) Close(ctx context.Context) {
 	if w.conn != nil {
 		_ = w.conn.Close(ctx) // nothing is open on it
 	}
-}
-
-// Apply is a [failure.Attempt]: it commits a leading part of msgs, all of them
-// if it can, and says why the next one failed.
-func (w *Writer) Apply(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
-	ctx, cancel := context.WithTimeout(ctx, w.conf.Timeout)
-	defer cancel()
-	if err := w.Connect(ctx); err != nil {
-		return msgs, err
-	}
-	done, err := w.applyLeading(ctx, msgs[:min(len(msgs), w.limit)])
-	switch {
-	case errors.Is(err, errAltered):
-		w.log.Infof("Reading the catalog again: %v", err)
-		return msgs[done:], nil
-	case err == nil:
-		w.limit = min(2*w.limit, noLimit)
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		w.limit = max(min(len(msgs), w.limit)/2, 1)
-		err = fmt.Errorf("PostgreSQL did not finish a batch within the timeout of %v: %w", w.conf.Timeout, err)
-	case failure.IsBad(err):
-		w.limit = max(2*done, minLimit)
-	}
-	return msgs[done:], err
-}
-
-func (w *Writer) applyLeading(ctx context.Context, msgs service.MessageBatch) (done int, cause error) {
-	rows, cause := w.bind(ctx, msgs)
-	if cause != nil && (w.conn.IsClosed() || errors.Is(cause, errAltered)) {
-		return 0, cause
-	}
-	// Commit the longest run of rows that will go in.
-	for len(rows) > 0 {
-		failed, err := w.transact(ctx, rows)
-		if err == nil {
-			break
-		}
-		if !failure.IsBad(err) && failed <= 0 || w.conn.IsClosed() {
-			return 0, err
-		}
-		if failed < 0 && len(rows) > 1 { // a deferred constraint doesn't say which
-			rows, cause = rows[:len(rows)/2], nil
-			continue
-		}
-		rows, cause = rows[:max(failed, 0)], err
-	}
-	return len(rows), cause
 }

@@ -18,9 +18,11 @@ type Delivery[K comparable, R any] struct {
 	// once the delivery is settled: a buffer acknowledges early, and what it
 	// holds is then the only copy. Deliveries are cut last first, so whoever
 	// sees a record withdrawn sees all later ones withdrawn too.
-	cut     atomic.Int64
-	settled bool
-	again   bool // an earlier delivery was cut, so this one counts for nothing
+	cut atomic.Int64
+	// It is settled once the stream has answered it and nothing holds it.
+	answered, settled bool
+	holds             int
+	again             bool // an earlier delivery was cut, so this one counts for nothing
 }
 
 // Key is the key of the delivery's lane.
@@ -34,18 +36,52 @@ func (d *Delivery[K, R]) Withdrawn(offset int64) bool { return offset >= d.cut.L
 func (d *Delivery[K, R]) HandBack(offset int64) bool {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal() // the lane stops sending, so the window may turn hungry
-	if d.settled || offset <= d.first {
+	if d.answered || offset <= d.first {
 		return false
 	}
 	d.cutAt(offset)
 	return true
 }
 
-// Ack settles the delivery: all that was not withdrawn is durable.
+// Open reports that the delivery is not settled yet.
+func (d *Delivery[K, R]) Open() bool {
+	d.window.mu.Lock()
+	defer d.window.mu.Unlock()
+	return !d.settled
+}
+
+// Hold keeps an open delivery from settling, and its lane from sending, until Release.
+func (d *Delivery[K, R]) Hold() bool {
+	d.window.mu.Lock()
+	defer d.window.mu.Unlock()
+	if d.answered {
+		return false
+	}
+	d.holds++
+	if d.lane.holds++; d.lane.holds == 1 {
+		d.window.signal()
+	}
+	return true
+}
+
+// Release undoes one Hold.
+func (d *Delivery[K, R]) Release() {
+	d.window.mu.Lock()
+	defer d.window.mu.Unlock()
+	d.lane.holds--
+	if d.holds--; d.holds == 0 {
+		if d.answered && !d.settled {
+			d.settle()
+		}
+		d.window.signal()
+	}
+}
+
+// Ack answers the delivery: all that was not withdrawn is durable, or held.
 func (d *Delivery[K, R]) Ack() {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
-	if !d.settled {
+	if !d.answered {
 		if !d.again {
 			d.lane.limit = min(2*d.lane.limit, d.window.limits.BatchCount)
 		}
@@ -53,12 +89,12 @@ func (d *Delivery[K, R]) Ack() {
 	}
 }
 
-// Nack settles the delivery as failed from offset on. If it reports true, the
+// Nack answers the delivery as failed from offset on. If it reports true, the
 // lane rests until Wake, and then sends from that record again.
 func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
-	if d.settled {
+	if d.answered {
 		return false
 	}
 	if offset = max(offset, d.first); !d.Withdrawn(offset) {
@@ -84,6 +120,9 @@ func (d *Delivery[K, R]) cutAt(offset int64) {
 
 // settle releases the records that are acknowledged with nothing open before them.
 func (d *Delivery[K, R]) settle() {
+	if d.answered = true; d.holds > 0 {
+		return
+	}
 	d.settled = true
 	w, l := d.window, d.lane
 	for len(l.flights) > 0 && l.flights[0].settled {

@@ -47,6 +47,7 @@ type lane[K comparable, R any] struct {
 	sent     int        // how many of them are in flight
 	flights  []*Delivery[K, R]
 	cost     int
+	holds    int  // while there are any, the lane waits for the others
 	limit    int  // of a delivery; it halves at a nack, which may not say which record failed
 	rewound  bool // deliveries were cut; send again once all have settled
 	resting  bool // after a nack, until Wake
@@ -95,7 +96,7 @@ func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 }
 
 func (w *Window[K, R]) canSend(l *lane[K, R]) bool {
-	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining &&
+	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining && l.holds == 0 &&
 		(len(l.flights) == 0 || !w.limits.OneAtATime)
 }
 
@@ -134,7 +135,13 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 func (w *Window[K, R]) Hungry() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.cost < w.limits.Budget && !slices.ContainsFunc(w.turns, w.canSend)
+	cost := w.cost
+	for _, l := range w.turns {
+		if l.holds > 0 { // what it waits for may be yet to read
+			cost -= l.cost
+		}
+	}
+	return cost < w.limits.Budget && !slices.ContainsFunc(w.turns, w.canSend)
 }
 
 // Flow lists the lanes to stop reading for, because they are blocked and would
@@ -144,7 +151,7 @@ func (w *Window[K, R]) Flow() (pause, resume []K) {
 	defer w.mu.Unlock()
 	share := w.limits.Budget / 8
 	for _, l := range w.turns {
-		switch backlog := l.sent < len(l.entries) && l.cost > share; {
+		switch backlog := l.sent < len(l.entries) && (l.cost > share || l.holds > 0); {
 		case !l.paused && backlog && !w.canSend(l):
 			l.paused = true
 			pause = append(pause, l.key)
@@ -172,8 +179,8 @@ func (w *Window[K, R]) Holds(match func(K) bool) bool {
 	return slices.ContainsFunc(w.turns, func(l *lane[K, R]) bool { return match(l.key) && len(l.entries) > 0 })
 }
 
-// Drain stops the matching lanes from sending, and reports whether nothing of
-// theirs is in flight.
+// Drain stops the matching lanes from sending, and reports whether the stream
+// has answered all that they sent.
 func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -184,7 +191,7 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 				w.signal() // the window may turn hungry
 			}
 			l.draining = true
-			idle = idle && len(l.flights) == 0
+			idle = idle && !slices.ContainsFunc(l.flights, func(d *Delivery[K, R]) bool { return !d.answered })
 		}
 	}
 	return idle
@@ -201,10 +208,11 @@ func (w *Window[K, R]) Drop(match func(K) bool) {
 		for _, d := range slices.Backward(l.flights) { // see Delivery.cut
 			if !d.settled {
 				d.cut.Store(d.first)
-				d.settled = true
+				d.answered, d.settled = true, true
 			}
 		}
 		w.cost -= l.cost
+		l.entries = nil // a message can keep the lane alive
 		delete(w.lanes, l.key)
 		return true
 	})

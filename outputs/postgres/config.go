@@ -4,11 +4,14 @@ package postgres
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/change"
+	"github.com/foz-stream/foz/internal/engine"
 	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
 	"github.com/foz-stream/foz/internal/fields"
 	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/postgres"
@@ -43,6 +46,18 @@ func spec() *service.ConfigSpec {
 				"error":   "It is a bad row.",
 				"replace": "Store U+FFFD in its place, except in a key.",
 			}).Description("What to do with a NUL character, which PostgreSQL can't store.").Default("error").Advanced(),
+			service.NewBoolField("fence").
+				Description("Store each partition's position with the data, and skip what was applied before.").Default(true).Advanced(),
+			service.NewStringField("positions_table").
+				Description("Where the fence keeps positions: `table` or `schema.table`. With no schema it is in a fixed `schema`, or else the connection's current one.").
+				Default("_foz_positions").Advanced(),
+			service.NewDurationField("constraint_wait").
+				Description("How long a row that breaks a foreign key, a unique index or an exclusion waits for other partitions before it follows `on_error`.").
+				Default("30s").Advanced(),
+			service.NewStringAnnotatedEnumField("session_replication_role", map[string]string{
+				"origin":  "Triggers fire and foreign keys are checked.",
+				"replica": "Ordinary triggers don't fire, and foreign keys are neither checked nor cascaded.",
+			}).Description("The role in which Foz's transactions run.").Default("origin").Advanced(),
 			service.NewDurationField("timeout").Description("How long one try at a batch may take before it is tried again on a new connection.").Default("5m").Advanced(),
 			fields.BatchingField(batchDefaults),
 		).
@@ -64,6 +79,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		CreateTables: f.Bool("create_tables"),
 		AddColumns:   f.Bool("add_columns"),
 		ReplaceNUL:   f.Option("nul_bytes", "error", "replace") == "replace",
+		ReplicaRole:  f.Option("session_replication_role", "origin", "replica") == "replica",
 		Timeout:      f.Duration("timeout"),
 	}
 	if settings.DSN == "" { // the driver would take it for a local server
@@ -74,10 +90,40 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 			f.Check(errors.New("soft_delete_column is empty"))
 		}
 	}
-	o := &output{}
-	o.policy, err = failure.ForOutput(conf, res)
+	if f.Bool("fence") {
+		settings.Fence = readFence(f, res, settings.Route)
+	}
+	policy, err := failure.ForOutput(conf, res)
 	f.Check(err)
-	o.writer, err = postgres.NewWriter(res, settings)
+	writer, err := postgres.NewWriter(res, settings)
 	f.Check(err)
-	return o, f.Batching(batchDefaults, o.policy.Mode != failure.Reject), 1, f.Err()
+	patience := f.Duration("constraint_wait")
+	if f.Err() != nil {
+		return nil, batching, 0, f.Err()
+	}
+	batching = f.Batching(batchDefaults, policy.Mode != failure.Reject)
+	return start(res, policy, writer, settings.Fence, patience), batching, 1, f.Err()
+}
+
+func readFence(f *fields.Reader, res *service.Resources, route change.Route) *postgres.Fence {
+	found := &postgres.Fence{
+		Tracker: fence.NewTracker(host.ShapeOf(res).Sequential),
+		Table:   f.String("positions_table"),
+		Output:  engine.Name(res),
+	}
+	// What went to other tables has not been applied to these.
+	for _, field := range []string{"schema", "table"} {
+		if text := f.String(field); text != "" {
+			found.Output += " " + field + "=" + text
+		}
+	}
+	if schema, table, ok := strings.Cut(found.Table, "."); ok {
+		found.Schema, found.Table = schema, table
+	} else if route.Schema != nil {
+		found.Schema, _ = route.Schema.Static()
+	}
+	if found.Table == "" {
+		f.Check(errors.New("positions_table is empty; to store no positions, set fence: false"))
+	}
+	return found
 }

@@ -1,0 +1,155 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
+	"github.com/foz-stream/foz/internal/message"
+)
+
+const (
+	// minLimit keeps a few round trips from being spent on a few rows.
+	minLimit = 32
+	// slowAfter is how long the server may be silent before we report it.
+	slowAfter = 30 * time.Second
+)
+
+// batch is messages, and what had been applied before them.
+type batch struct {
+	msgs   service.MessageBatch
+	keys   []fence.Key
+	stored fence.Marks
+}
+
+func (b batch) first(n int) batch {
+	b.msgs = b.msgs[:n]
+	return b
+}
+
+// NewAttempt starts the work on a batch. Each call of the result commits a
+// leading part of the messages, all if it can, and says why the next one failed.
+func (w *Writer) NewAttempt() failure.Attempt {
+	// It shrinks at a bad row, as all the work behind one is done again.
+	limit := 1 << 30
+	return func(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
+		ctx, cancel := context.WithTimeout(ctx, w.conf.Timeout)
+		defer cancel()
+		defer w.watch(message.Where(msgs[0]))()
+		if err := w.Connect(ctx); err != nil {
+			return msgs, err
+		}
+		if w.lost != nil {
+			return w.settleLost(ctx, msgs)
+		}
+		limit = min(limit, len(msgs))
+		done, err := w.apply(ctx, msgs[:limit])
+		switch {
+		case errors.Is(err, errAltered), errors.Is(err, errOvertaken):
+			w.log.Infof("Trying again: %v", err)
+			return msgs[done:], nil
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil:
+			limit = max(limit/2, 1)
+			err = fmt.Errorf("PostgreSQL did not finish a batch within the timeout of %v: %w", w.conf.Timeout, err)
+		case err == nil, failure.IsBad(err):
+			limit = max(2*done, minLimit)
+		case sqlState(err) == readOnly: // after a failover, the address may lead elsewhere
+			w.Close(ctx)
+		}
+		return msgs[done:], err
+	}
+}
+
+// watch reports a server that doesn't answer, until the result is called.
+func (w *Writer) watch(where string) (stop func()) {
+	reported := make(chan struct{})
+	timer := time.AfterFunc(slowAfter, func() {
+		w.slow.Set(where, fmt.Errorf("PostgreSQL has not finished a batch in %v", slowAfter))
+		close(reported)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-reported
+			w.slow.Clear()
+		}
+	}
+}
+
+func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int, err error) {
+	b := batch{msgs: msgs}
+	if w.conf.Fence != nil {
+		b.keys = fence.Keys(msgs)
+	}
+	if b.stored, err = w.readMarks(ctx, b.keys); err != nil {
+		return 0, err
+	}
+	w.planner.nextBatch()
+	if len(msgs) > w.planner.firstChunk {
+		err := w.transact(ctx, b, func() ([]row, error) { return w.overlap(ctx, b) })
+		if err == nil {
+			return len(msgs), nil
+		} else if !errors.Is(err, errNotAtHand) && !w.refused(err) {
+			return 0, err
+		}
+	}
+
+	w.startBinding()
+	cause := w.bind(ctx, b, w.bindEvent)
+	if cause != nil && (w.conn.IsClosed() || errors.Is(cause, errAltered)) {
+		return 0, cause
+	}
+	// Commit the longest run of rows that will go in.
+	for rows := w.rows; len(rows) > 0; {
+		failed, err := w.applyRows(ctx, b.first(len(rows)), rows)
+		switch {
+		case err == nil:
+			return len(rows), cause
+		case w.conn.IsClosed(), failed <= 0 && !failure.IsBad(err):
+			return 0, err
+		case failed < 0 && len(rows) > 1: // a deferred constraint doesn't say which
+			rows, cause = rows[:len(rows)/2], nil
+		case failure.IsBad(err):
+			rows, cause = rows[:max(failed, 0)], err
+		default: // it may do better in a transaction of its own
+			rows, cause = rows[:failed], nil
+		}
+	}
+	return 0, cause
+}
+
+// applyRows applies all the rows or none. failed is the first row that the server
+// refuses when it gets them one by one, or -1.
+func (w *Writer) applyRows(ctx context.Context, b batch, rows []row) (failed int, err error) {
+	try := func(steps []step) {
+		failed = -1
+		err = w.transact(ctx, b, func() (_ []row, err error) {
+			failed, err = w.run(ctx, steps)
+			return rows, err
+		})
+	}
+	trusted := w.planner.trustsInserts()
+	steps := w.planner.plan(rows)
+	if try(steps); trusted && !w.planner.trustsInserts() {
+		steps = w.planner.plan(rows)
+		try(steps)
+	}
+	// A key is also refused when someone inserts it between our look and our insert.
+	if w.refused(err) && (!isInOrder(steps, rows) || sqlState(err) == uniqueViolation) {
+		try(inOrder(rows))
+	} else if !isInOrder(steps, rows) {
+		failed = -1
+	}
+	return failed, err
+}
+
+// refused reports whether the server turned down our statements, where others
+// for the same rows might do.
+func (w *Writer) refused(err error) bool {
+	code := sqlState(err)
+	return code != "" && code != lockNotAvailable && code != deadlockDetected && !w.conn.IsClosed()
+}
