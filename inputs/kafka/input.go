@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"math"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/foz-stream/foz/internal/failure"
 	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/kafka"
 	"github.com/foz-stream/foz/internal/message"
@@ -89,7 +93,7 @@ func (in *input) Connect(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if in.client == nil {
-		client, err := in.conn.Open(in.log, in.opts...)
+		client, err := in.conn.Open(in.log, slices.Concat(in.opts, in.withoutDeadLetters())...)
 		if err != nil {
 			return err
 		}
@@ -109,6 +113,19 @@ func (in *input) Connect(ctx context.Context) error {
 		in.workers.Go(in.watch)
 	}
 	return err
+}
+
+// withoutDeadLetters keeps patterns from reading the stream's dead letters back in.
+func (in *input) withoutDeadLetters() []kgo.Opt {
+	if in.patterns == nil || !failure.DefaultExpected(in.res) {
+		return nil
+	}
+	suffix := kafka.DeadSuffix
+	if slices.ContainsFunc(in.patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), suffix) }) {
+		suffix += suffix // it is there to read another stream's
+	}
+	in.log.Infof("Topics that end in %s are not read, as this stream's dead letters may go there", suffix)
+	return []kgo.Opt{kgo.ConsumeExcludeTopics(suffix + "$")}
 }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {

@@ -58,6 +58,7 @@ func (a app) lint(c *cli.Context) error {
 		files := append(read([]host.File{{Path: path}}), extra...)
 		problems = append(problems, checkFunctions(files[0])...)
 		for _, file := range files {
+			problems = append(problems, checkKafka(file, files[0].root)...)
 			problems = append(problems, checkDeadLetters(file, files[0].root, shared(files))...)
 		}
 	}

@@ -47,12 +47,9 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 	if err != nil {
 		return err
 	}
-	if !r.streams && !r.watching { // or the stream can change without our hearing of it
-		host.SetShape(r.res, config)
-	}
-
 	files := read(host.Current().Files)
 	configs := append([]configfile.Node{config}, shared(files)...)
+	r.setShapes(config, files)
 	var problems []error
 	for _, file := range files {
 		stream := config
@@ -65,6 +62,16 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 		return err
 	}
 	return buildResources(r.res, configs)
+}
+
+func (r *run) setShapes(main configfile.Node, files []config) {
+	var all []configfile.Node // a resource may serve any stream
+	for _, file := range files {
+		if all = append(all, file.root); file.Stream != "" {
+			host.SetShape(r.res, file.Stream, true, file.root, shared(files)...)
+		}
+	}
+	host.SetShape(r.res, "", r.streams || r.watching, main, all...)
 }
 
 // buildResources builds now what Benthos would on first use, when an error

@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,6 +63,22 @@ func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) 
 	return &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: res.Metrics().NewCounter("foz_dead_letters")}, nil
 }
 
+type expectedKey struct{ stream string }
+
+// Expect says, from a constructor, that there may be dead letters.
+func (d *DeadLetters) Expect() {
+	if d.label == "" {
+		d.res.SetGeneric(expectedKey{d.stream}, true)
+	}
+}
+
+// DefaultExpected reports whether a component's stream may write to <topic>-dlq.
+func DefaultExpected(res *service.Resources) bool {
+	_, own := res.GetGeneric(expectedKey{engine.Stream(res)})
+	_, shared := res.GetGeneric(expectedKey{})
+	return own || shared
+}
+
 // Send writes m as a dead letter, with cause in its foz_error header unless it
 // is nil, and returns nil only once that is durable. It waits out faults, but
 // not for a caller of http_server.
@@ -73,6 +90,7 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 	}
 	origin := *message.OriginOf(m)
 	origin.Delivery = nil // a withdrawn letter would count as written
+	origin.Sender = ctx   // or a stuck resource would hold up shutdown
 	letter = message.WithOrigin(letter, &origin)
 
 	sink := d.sink(&origin)
@@ -86,7 +104,7 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 		d.sent.Incr(1)
 		return nil
 	}
-	if message.FromHTTP(m) {
+	if host.CallerWaits(d.res, m) {
 		return try(ctx)
 	}
 	return retry.Do(ctx, d.res, message.Where(m), try)
@@ -117,16 +135,17 @@ func (d *DeadLetters) capture(_ context.Context, letter *service.Message) error 
 }
 
 func (d *DeadLetters) toResource(ctx context.Context, letter *service.Message) error {
-	// ResourceOutput.Write ignores ctx once the output has taken the message.
+	// Writing within the access would keep shutdown from closing a stuck output.
+	var output *service.ResourceOutput
+	if err := d.res.AccessOutput(ctx, d.label, func(found *service.ResourceOutput) { output = found }); err != nil {
+		return err
+	}
+	// Write ignores ctx once the output has taken the message.
 	done := make(chan error, 1)
-	go func() {
-		var writeErr error
-		err := d.res.AccessOutput(ctx, d.label, func(out *service.ResourceOutput) { writeErr = out.Write(ctx, letter) })
-		done <- errors.Join(err, writeErr)
-	}()
+	go func() { done <- output.Write(ctx, letter) }()
 	select {
 	case err := <-done:
-		return err
+		return cmp.Or(ctx.Err(), err) // once ctx has ended, the output drops the letter
 	case <-ctx.Done():
 		return ctx.Err()
 	}

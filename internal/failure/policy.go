@@ -23,6 +23,8 @@ import (
 // waiting for it. Handing back makes earlier processors run again.
 const handBackAfter = 3
 
+var errMerged = errors.New("a merged message holds records that will be read again, so all in it are sent again")
+
 type badError struct{ error }
 
 func (e badError) Unwrap() error { return e.error }
@@ -182,7 +184,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	}
 
 	// Holding the line behind http_server would block every later request.
-	if message.FromHTTP(head) {
+	if host.CallerWaits(r.res, head) {
 		r.res.Logger().Errorf("Rejected a request: %v", cause)
 		bad := IsBad(cause)
 		r.reject(cause, func(m *service.Message) bool { return m == head || !bad && message.FromHTTP(m) })
@@ -238,7 +240,14 @@ func (r *run) dropWithdrawn() {
 	if len(r.rest) > 0 && message.OriginOf(r.rest[0]).Withdrawn() {
 		r.moveOn()
 	}
-	r.rest = slices.DeleteFunc(r.rest, func(m *service.Message) bool { return message.OriginOf(m).Withdrawn() })
+	withdrawn := func(m *service.Message) bool { return message.OriginOf(m).Withdrawn() }
+	if !slices.ContainsFunc(r.rest, withdrawn) {
+		return
+	}
+	if host.ShapeOf(r.res).Merges { // it may hold records that are not withdrawn
+		r.reject(errMerged, func(*service.Message) bool { return true })
+	}
+	r.rest = slices.DeleteFunc(r.rest, withdrawn)
 }
 
 func (r *run) reject(cause error, which func(*service.Message) bool) {

@@ -86,6 +86,15 @@ func (r *Reader) Duration(name string) time.Duration {
 	return d
 }
 
+// DurationOrZero reads a duration that is not negative.
+func (r *Reader) DurationOrZero(name string) time.Duration {
+	d := get(r, name, r.conf.FieldDuration)
+	if d < 0 {
+		r.Check(fmt.Errorf("%s can't be negative", name))
+	}
+	return d
+}
+
 // Size reads a number of bytes, such as 4MiB, that is more than zero and under 2 GiB.
 func (r *Reader) Size(name string) int {
 	if !r.conf.Contains(name) {

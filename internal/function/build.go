@@ -160,11 +160,15 @@ func compile(ctx context.Context, dir string, files map[string]string) error {
 	if len(out) == 0 {
 		return fmt.Errorf("go build: %w", err)
 	}
+	if failed := noDownload.FindString(string(out)); failed != "" {
+		return fmt.Errorf("the first build on a machine downloads zap, and that failed (see GOPROXY): %s", failed)
+	}
 	return fmt.Errorf("the function doesn't compile:\n%s", tidyErrors(string(out), dir))
 }
 
 var (
 	missingModule = regexp.MustCompile(`(?:(?:no required module provides|cannot find module providing) package ([^\s;:]+)|package (\S+) is not in std).*(\n\tgo get.*)?`)
+	noDownload    = regexp.MustCompile(`(?:module lookup disabled by GOPROXY|\S+@v[\d.]+: (?:Get|reading|verifying)).*`)
 	relativePath  = regexp.MustCompile(`(?m)^\t?\.\./[^:\n]*`)
 	// gluePlace follows a place of the user's that a line directive stands for.
 	gluePlace = regexp.MustCompile(`\[[^\[\]]*(?:foz|function)\.go:\d+(?::\d+)?\]`)

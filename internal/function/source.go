@@ -41,6 +41,9 @@ type Program struct {
 // Parse checks a function's syntax and what it declares.
 func Parse(src Source) (*Program, error) {
 	code := strings.TrimPrefix(src.Code, "\uFEFF")
+	if strings.TrimSpace(code) == "" {
+		return nil, fmt.Errorf("%s: the function is empty; declare package main and %s", src.File, signature)
+	}
 	if src.Indented {
 		// Indenting would change raw strings, so errors have the line alone.
 		code = fmt.Sprintf("//line %s:%d\n%s", src.File, src.Line, code)

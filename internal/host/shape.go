@@ -7,9 +7,11 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/engine"
+	"github.com/foz-stream/foz/internal/message"
 )
 
-// Shape is what a stream's config proves. The zero Shape proves nothing.
+// Shape is what a stream's config proves, and the hazards that it shows.
 type Shape struct {
 	// InOrder is set when batches reach the output in the order they were read,
 	// and the output retries a failed one in place.
@@ -19,6 +21,15 @@ type Shape struct {
 	Sequential bool
 	// OutputResource is the label of the resource that is the stream's output.
 	OutputResource string
+	// FirstStateful is the path of the first processor that may remember messages.
+	// Up to it, a message can be sent again with no harm.
+	FirstStateful string
+
+	// Merges is set when a processor may make one message of several. That has
+	// the origin of the first, which then says nothing of the others.
+	Merges bool
+	// Buffered is set when messages are acknowledged before they are written.
+	Buffered bool
 }
 
 // inPlace lists the outputs that never let a batch overtake a failed one.
@@ -28,60 +39,49 @@ var inPlace = []string{"drop", "stdout"}
 // write one batch at a time and fail it only under on_error: reject.
 func RetriesInPlace(outputs ...string) { inPlace = append(inPlace, outputs...) }
 
-type shapeKey struct{}
+type shapeKey struct{ stream string }
 
-// SetShape works out the shape of the one stream of an engine from its config.
-func SetShape(res *service.Resources, config configfile.Node) {
-	res.SetGeneric(shapeKey{}, shapeOf(config))
+// SetShape works out the shape of a stream, "" outside streams mode, from its
+// config and those of its resources. Of one that can be replaced while Foz runs,
+// only the hazards are kept.
+func SetShape(res *service.Resources, stream string, replaceable bool, config configfile.Node, resources ...configfile.Node) {
+	shape := shapeOf(config, resources...)
+	if replaceable {
+		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered}
+	}
+	res.SetGeneric(shapeKey{stream}, shape)
 }
 
-// ShapeOf returns what SetShape found.
+// ShapeOf returns what SetShape found for a component's stream.
 func ShapeOf(res *service.Resources) Shape {
-	found, _ := res.GetGeneric(shapeKey{})
+	found, _ := res.GetGeneric(shapeKey{engine.Stream(res)})
 	shape, _ := found.(Shape)
 	return shape
 }
 
-func shapeOf(config configfile.Node) Shape {
-	var shape Shape
+// CallerWaits reports whether a caller of http_server is waiting for the message.
+func CallerWaits(res *service.Resources, m *service.Message) bool {
+	return message.FromHTTP(m) && !ShapeOf(res).Buffered
+}
+
+func shapeOf(config configfile.Node, resources ...configfile.Node) Shape {
+	buffer, _ := config.Get("buffer").Component()
+	shape := Shape{
+		Merges:   merges(config) || slices.ContainsFunc(resources, merges),
+		Buffered: buffer != "" && buffer != "none",
+	}
 	if kind, label := config.Get("output").Component(); kind == "resource" {
 		shape.OutputResource = label.Text()
 	}
-	buffer, _ := config.Get("buffer").Component()
+	if !shape.Merges {
+		shape.FirstStateful = firstStateful(config)
+	}
 	threads := config.Get("pipeline", "threads")
-	shape.InOrder = (buffer == "" || buffer == "none") &&
-		(!threads.Exists() || threads.Text() == "1") &&
+	shape.InOrder = !shape.Buffered && !shape.Merges && (!threads.Exists() || threads.Text() == "1") &&
 		holdsTheLine(config, config.Get("output"), 0)
 	shape.Sequential = shape.InOrder && processesInOrder(config) && !sharesAnOutput(config) &&
 		len(config.Find("http_server")) == 0 // its failures fail a whole batch
 	return shape
-}
-
-// orderly lists the processors that neither reorder messages nor merge them.
-var orderly = strings.Fields(`go_function bloblang bounds_check branch cache catch command compress decompress dedupe
-	for_each grok http jmespath jq json_schema log mapping metric mutation noop parse_log rate_limit
-	sleep split subprocess switch try unarchive workflow`)
-
-func processesInOrder(config configfile.Node) bool {
-	resources := config.Get("processor_resources")
-	processors := resources.Items()
-	for _, list := range []string{"processors", "try", "catch", "for_each"} {
-		for _, parent := range config.Find(list) {
-			processors = append(processors, parent.Get(list).Items()...)
-		}
-	}
-	for _, ref := range config.Get("input").Find("resource") {
-		if !config.Get("input_resources").Labelled(ref.Get("resource").Text()).Exists() {
-			return false // it is in another file, with processors that we can't see
-		}
-	}
-	return !slices.ContainsFunc(processors, func(p configfile.Node) bool {
-		kind, settings := p.Component()
-		if kind == "" {
-			return false // it is a list of processors, which are among these
-		}
-		return !slices.Contains(orderly, kind) && (kind != "resource" || !resources.Labelled(settings.Text()).Exists())
-	})
 }
 
 // sharesAnOutput reports whether two branches may lead to one output resource.

@@ -23,7 +23,7 @@ func TestShapeOf(t *testing.T) {
 
 		"{output: {ours: {}}, pipeline: {threads: 1}, buffer: {none: {}}}": inOrder,
 		"{output: {ours: {}}, pipeline: {threads: -1}}":                    {},
-		"{output: {ours: {}}, buffer: {memory: {}}}":                       {},
+		"{output: {ours: {}}, buffer: {memory: {}}}":                       {Buffered: true},
 
 		"output: {broker: {outputs: [ours: {}, drop: {}]}}":             inOrder,
 		"output: {broker: {outputs: [ours: {}, http_client: {}]}}":      {},
@@ -42,15 +42,40 @@ func TestShapeOf(t *testing.T) {
 		"{output: {ours: {}}, pipeline: {processors: [resource: elsewhere]}}":                                                   {InOrder: true},
 		"{output: {ours: {}}, input: {resource: elsewhere}}":                                                                    {InOrder: true},
 		"{output: {ours: {}}, pipeline: {processors: [resource: a]}, processor_resources: [{label: a, mapping: ''}]}":           inOrder,
-		"output: {ours: {batching: {processors: [archive: {}]}}}":                                                               {InOrder: true},
+		"output: {ours: {batching: {processors: [archive: {}]}}}":                                                               {Merges: true},
+		"{output: {ours: {}}, pipeline: {processors: [mapping: 'root = content().from_all()']}}":                                {Merges: true},
+		"{output: {ours: {}}, pipeline: {processors: [switch: [processors: [a_template: {}]]]}}":                                {Merges: true},
 		"{output: {switch: {cases: [output: {resource: a}, output: {resource: a}]}}, output_resources: [{label: a, ours: {}}]}": {InOrder: true},
 	} {
-		var root yaml.Node
-		if err := yaml.Unmarshal([]byte(config), &root); err != nil {
-			t.Fatal(err)
-		}
-		if got := shapeOf(configfile.Wrap(&root)); got != want {
+		got := shapeOf(parse(t, config))
+		if got.FirstStateful = ""; got != want {
 			t.Errorf("%s: got %+v", config, got)
 		}
 	}
+	if !shapeOf(parse(t, "output: {ours: {}}"), parse(t, "processor_resources: [{label: a, archive: {}}]")).Merges {
+		t.Error("a processor in a file of resources is not seen to merge")
+	}
+}
+
+func TestFirstStateful(t *testing.T) {
+	for config, want := range map[string]string{
+		"pipeline: {processors: [log: {}, go_function: {}, go_function: {}]}":                           "pipeline.processors.1",
+		"{input: {stdin: {}, processors: [dedupe: {}]}, pipeline: {processors: [go_function: {}]}}":     "input.processors.0",
+		"{input: {resource: a}, pipeline: {processors: [go_function: {}]}}":                             "",
+		"{input: {broker: {inputs: [processors: [dedupe: {}]]}}, pipeline: {processors: [dedupe: {}]}}": "",
+		"{pipeline: {processors: [mapping: '']}, output: {processors: [go_function: {}]}}":              "output.processors.0",
+		"pipeline: {processors: [mapping: 'root = content().from(0)', go_function: {}]}":                "",
+	} {
+		if got := shapeOf(parse(t, config)).FirstStateful; got != want {
+			t.Errorf("%s: got %q", config, got)
+		}
+	}
+}
+
+func parse(t *testing.T, config string) configfile.Node {
+	var root yaml.Node
+	if err := yaml.Unmarshal([]byte(config), &root); err != nil {
+		t.Fatal(err)
+	}
+	return configfile.Wrap(&root)
 }

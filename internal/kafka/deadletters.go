@@ -12,11 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/message"
 )
 
-// maxLetter leaves it to the broker to refuse a large dead letter.
-const maxLetter = 96 << 20
+// DeadSuffix makes the name of a topic's dead-letter topic.
+const DeadSuffix = "-dlq"
 
 // DeadLetters writes to the <topic>-dlq topics of one cluster.
 type DeadLetters struct {
@@ -28,7 +29,7 @@ type DeadLetters struct {
 func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
 	return &DeadLetters{producer: NewProducer(res, ProducerConfig{
 		Connection: conn,
-		Opts:       []kgo.Opt{kgo.RecordPartitioner(KeyPartitioner()), kgo.ProducerBatchMaxBytes(maxLetter)},
+		Opts:       []kgo.Opt{kgo.RecordPartitioner(KeyPartitioner()), kgo.ProducerBatchMaxBytes(MaxRecord)},
 		Timeout:    10 * time.Second,
 	})}
 }
@@ -38,7 +39,7 @@ func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
 func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.Message) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	topic += "-dlq"
+	topic += DeadSuffix
 	_, err := d.producer.Partitions(ctx, topic)
 	if errors.As(err, new(missingTopicError)) {
 		err = d.create(ctx, topic)
@@ -46,7 +47,7 @@ func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.M
 	if err != nil {
 		return err
 	}
-	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && message.FromHTTP(letter) }}
+	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && host.CallerWaits(d.producer.res, letter) }}
 	if err := d.producer.Produce(ctx, []*kgo.Record{Record(letter, topic, nil)}, wait)[0]; err != nil {
 		d.producer.Close()
 		return fmt.Errorf("topic %q: %w", topic, err)

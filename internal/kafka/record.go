@@ -9,6 +9,10 @@ import (
 	"github.com/foz-stream/foz/internal/message"
 )
 
+// MaxRecord fits the largest request that a broker takes by default. Below it,
+// the topic's own limit decides.
+const MaxRecord = 96 << 20
+
 // Record makes a record of the whole message: key, value, and the headers that
 // keep accepts (all if it is nil).
 func Record(m *service.Message, topic string, keep func(name string) bool) *kgo.Record {

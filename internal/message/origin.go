@@ -22,6 +22,8 @@ type Origin struct {
 	Feed *Feed
 	// Delivery is nil when the input doesn't wait for this message.
 	Delivery Delivery
+	// Sender, if set, ends when nobody waits for the message any more.
+	Sender context.Context
 	// Time is when the record was produced.
 	Time time.Time
 	// Nth counts the messages of the same row that reached an output before
@@ -104,7 +106,7 @@ func WithOrigin(m *service.Message, o *Origin) *service.Message {
 
 // Withdrawn reports that the message must not be written: see [Delivery].
 func (o *Origin) Withdrawn() bool {
-	return o.Delivery != nil && o.Delivery.Withdrawn(o.Position.Offset)
+	return o.Delivery != nil && o.Delivery.Withdrawn(o.Position.Offset) || o.Sender != nil && o.Sender.Err() != nil
 }
 
 // Where names a message's position for a log, or is "" if it has none.

@@ -61,7 +61,7 @@ func metaText(m *service.Message, name string, v any) string {
 	return s
 }
 
-// FromHTTP reports whether a caller of http_server is waiting for the message.
+// FromHTTP reports whether the message came from http_server.
 func FromHTTP(m *service.Message) bool {
 	return OriginOf(m).Feed == nil && hasRequest(m)
 }

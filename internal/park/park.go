@@ -32,6 +32,7 @@ type Config struct {
 	// Waits reports whether a bad message may succeed after those of other sources.
 	Waits func(cause error) bool
 	// Patience is how long after its arrival such a message follows on_error.
+	// With none, nothing waits.
 	Patience time.Duration
 }
 
@@ -110,7 +111,7 @@ func (l *Lot) hold(m *service.Message) (held bool) {
 
 func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.MessageBatch) {
 	head, o := rest[0], message.OriginOf(rest[0])
-	if o.Delivery == nil || head == l.givenUp || !l.conf.Waits(cause) {
+	if o.Delivery == nil || l.conf.Patience == 0 || head == l.givenUp || !l.conf.Waits(cause) {
 		return rest
 	}
 	q := l.queueOf(head)

@@ -2,6 +2,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -57,7 +58,7 @@ func spec() *service.ConfigSpec {
 				Example("${! @kafka_timestamp_ms }").Optional().Advanced(),
 			service.NewMetadataFilterField("metadata").Description("Which headers to write; all if both lists are empty.").Optional().Advanced(),
 			service.NewStringEnumField("compression", slices.Sorted(maps.Keys(codecs))...).Description("How batches are compressed.").Default("snappy").Advanced(),
-			service.NewStringField("max_message_bytes").Description("The largest record, before compression. A larger one follows `on_error`.").Default("1MiB").Advanced(),
+			service.NewStringField("max_message_bytes").Description("The largest record, before compression; if unset, what the topic takes. A larger one follows `on_error`.").Optional().Advanced(),
 			service.NewBoolField("allow_auto_topic_creation").Description("Let a cluster that creates topics on first use do so.").Default(true).Advanced(),
 			service.NewDurationField("timeout").Description("How long a write may take before it counts as stuck or, under `on_error: reject`, fails.").Default("10s").Advanced(),
 			fields.BatchingField(gathering),
@@ -81,7 +82,8 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		partitioner: f.Option("partitioner", byKey, bySource, roundRobin, manual),
 		partition:   f.Interpolated("partition"),
 		timestamp:   f.Interpolated("timestamp_ms"),
-		maxBytes:    f.Size("max_message_bytes"),
+		maxBytes:    cmp.Or(f.Size("max_message_bytes"), kafka.MaxRecord),
+		res:         res,
 	}
 	if (o.partitioner == manual) != (o.partition != nil) {
 		f.Check(errors.New("partition and partitioner: manual go together"))
@@ -107,16 +109,19 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	case roundRobin:
 		partitioner = kgo.RoundRobinPartitioner()
 	}
-	o.producer = kafka.NewProducer(res, kafka.ProducerConfig{
-		Connection:   conn,
-		CreateTopics: f.Bool("allow_auto_topic_creation"),
-		Timeout:      f.Duration("timeout"),
-		Opts: []kgo.Opt{
-			kgo.RecordPartitioner(partitioner),
-			kgo.ProducerBatchCompression(codecs[f.Option("compression", slices.Sorted(maps.Keys(codecs))...)]),
-			kgo.ProducerBatchMaxBytes(int32(o.maxBytes)),
-		},
-	})
+	producer := func(maxBatch int) *kafka.Producer {
+		return kafka.NewProducer(res, kafka.ProducerConfig{
+			Connection:   conn,
+			CreateTopics: f.Bool("allow_auto_topic_creation"),
+			Timeout:      f.Duration("timeout"),
+			Opts: []kgo.Opt{
+				kgo.RecordPartitioner(partitioner),
+				kgo.ProducerBatchCompression(codecs[f.Option("compression", slices.Sorted(maps.Keys(codecs))...)]),
+				kgo.ProducerBatchMaxBytes(int32(maxBatch)),
+			},
+		})
+	}
+	o.producer, o.forLarge = producer(min(o.maxBytes, usualBatch)), producer(kafka.MaxRecord)
 	// A resource mostly takes dead letters, whose writer waits for each one.
 	batching = f.Batching(gathering, o.policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
 	if f.Err() == nil {

@@ -14,9 +14,13 @@ import (
 
 	"github.com/foz-stream/foz/internal/change"
 	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/kafka"
 	"github.com/foz-stream/foz/internal/message"
 )
+
+// usualBatch is the largest batch of records that a broker takes by default.
+const usualBatch = 1 << 20
 
 type output struct {
 	topic, key, partition, timestamp *service.InterpolatedString
@@ -25,8 +29,10 @@ type output struct {
 	keepHeader  func(name string) bool
 	maxBytes    int
 
+	res          *service.Resources
 	policy       *failure.Policy
 	producer     *kafka.Producer
+	forLarge     *kafka.Producer // takes a record over usualBatch, alone
 	closeLetters func()
 }
 
@@ -67,6 +73,7 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 
 func (o *output) Close(context.Context) error {
 	o.producer.Close()
+	o.forLarge.Close()
 	if o.closeLetters != nil {
 		o.closeLetters()
 	}
@@ -83,6 +90,7 @@ type write struct {
 
 func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
 	records := make([]*kgo.Record, 0, min(len(msgs), w.limit))
+	producer := w.producer
 	for _, m := range msgs[:cap(records)] {
 		r, err := w.record(ctx, m)
 		if err != nil && len(records) == 0 {
@@ -90,13 +98,19 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 		} else if err != nil {
 			break // it comes first next time
 		}
+		if kafka.Size(r) > usualBatch {
+			if len(records) == 0 {
+				records, producer = append(records, r), w.forLarge
+			}
+			break
+		}
 		records = append(records, r)
 	}
 
-	errs := w.producer.Produce(ctx, records, kafka.Wait{
+	errs := producer.Produce(ctx, records, kafka.Wait{
 		Position: message.Where(msgs[0]),
 		GiveUp: func(late bool) bool {
-			return message.OriginOf(msgs[0]).Withdrawn() || late && (w.policy.Mode == failure.Reject || message.FromHTTP(msgs[0]))
+			return message.OriginOf(msgs[0]).Withdrawn() || late && (w.policy.Mode == failure.Reject || host.CallerWaits(w.res, msgs[0]))
 		},
 	})
 	var failed service.MessageBatch
@@ -117,6 +131,7 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 	switch {
 	case !refusesRecord(cause):
 		w.producer.Close() // a client won't write to a topic that was re-created
+		w.forLarge.Close()
 		return rest, cause
 	case len(records) > 1:
 		w.limit = (len(failed) + 1) / 2

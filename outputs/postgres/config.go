@@ -52,7 +52,7 @@ func spec() *service.ConfigSpec {
 				Description("Where the fence keeps positions: `table` or `schema.table`. With no schema it is in a fixed `schema`, or else the connection's current one.").
 				Default("_foz_positions").Advanced(),
 			service.NewDurationField("constraint_wait").
-				Description("How long a row that breaks a foreign key, a unique index or an exclusion waits for other partitions before it follows `on_error`.").
+				Description("How long a row that breaks a foreign key, a unique index or an exclusion waits for other partitions before it follows `on_error`. With `0s` it follows it at once.").
 				Default("30s").Advanced(),
 			service.NewStringAnnotatedEnumField("session_replication_role", map[string]string{
 				"origin":  "Triggers fire and foreign keys are checked.",
@@ -90,14 +90,21 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 			f.Check(errors.New("soft_delete_column is empty"))
 		}
 	}
-	if f.Bool("fence") {
+	merges := host.ShapeOf(res).Merges
+	if merges {
+		res.Logger().Warn("The fence and constraint_wait are off: a processor may merge messages, which then have no position of their own")
+	}
+	if f.Bool("fence") && !merges {
 		settings.Fence = readFence(f, res, settings.Route)
 	}
 	policy, err := failure.ForOutput(conf, res)
 	f.Check(err)
 	writer, err := postgres.NewWriter(res, settings)
 	f.Check(err)
-	patience := f.Duration("constraint_wait")
+	patience := f.DurationOrZero("constraint_wait")
+	if merges {
+		patience = 0
+	}
 	if f.Err() != nil {
 		return nil, batching, 0, f.Err()
 	}

@@ -40,7 +40,7 @@ func spec() *service.ConfigSpec {
 				Description("The limit for one call of `process`, not counting its time in `sendDlq`.").Default("30s"),
 		).
 		Fields(failure.ProcessorFields()...).
-		LintRule(`root = if this.exists("file") == this.exists("code") { [ "` + oneSource + `" ] }`)
+		LintRule(`root = if (this.file == null && this.code == null) || (this.file.or("") != "" && this.code.or("") != "") { [ "` + oneSource + `" ] }`)
 }
 
 func init() {

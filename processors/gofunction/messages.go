@@ -44,7 +44,7 @@ func apply(in *service.Message, r wire.Result, i, n int) *service.Message {
 		out.SetBytes(r.Value)
 	}
 	if r.Changes&wire.NewKey != 0 {
-		out.MetaSet(message.MetaKey, r.Key) // "" deletes it
+		out.MetaSetMut(message.MetaKey, r.Key) // if deleted, ${! @kafka_key } would give "null"
 	}
 	tombstone := newValue && len(r.Value) == 0 && len(message.Value(in)) > 0
 	if n == 1 && !tombstone && !from.EmptyKey && r.Changes&wire.NewHeaders == 0 {

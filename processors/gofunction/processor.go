@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -49,9 +50,13 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	// Inside another processor, messages that pass us by could overtake the ones handed back.
-	path := engine.Path(res)
-	p.handBack = len(path) == 3 && path[1] == "processors"
+	// A dedupe before us would drop what we hand back. Inside another processor,
+	// messages that pass us by could overtake it.
+	first := host.ShapeOf(res).FirstStateful
+	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
+	if p.policy.Mode == failure.DLQ || p.program.SendsDLQ != "" {
+		p.policy.Letters.Expect()
+	}
 
 	if host.Current().Testing { // it never cancels, so nothing may be retried
 		p.policy.MaxRetries = 0
@@ -150,7 +155,11 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 }
 
 func (p *processor) sendLooseLetter(ctx context.Context, letter wire.Result) error {
-	return p.policy.Letters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
+	err := p.policy.Letters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
+	if errors.Is(err, failure.ErrNowhere) { // the output is built after us, and there is no input topic
+		return errors.New("outside process, sendDlq needs dlq to be set to the label of an output resource")
+	}
+	return err
 }
 
 // Close runs once for each thread.

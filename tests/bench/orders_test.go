@@ -58,7 +58,10 @@ type changes = iter.Seq2[string, order]
 func inserts(n int) changes {
 	return func(yield func(string, order) bool) {
 		random := rand.New(rand.NewPCG(1, 1))
-		for id := 0; id < n && yield("c", newOrder(random, int64(id))); id++ {
+		for id := range n {
+			if !yield("c", newOrder(random, int64(id))) {
+				return
+			}
 		}
 	}
 }
@@ -70,7 +73,8 @@ func mixed(n, keys int) changes {
 		random := rand.New(rand.NewPCG(2, 2))
 		ids, live := random.Perm(keys), 0 // the first live ones have rows
 		for range n {
-			op, i := "u", 0
+			var op string
+			var i int
 			switch dice := random.IntN(10); {
 			case (dice < 2 || live == 0) && live < keys:
 				op, i = "c", live
@@ -82,7 +86,7 @@ func mixed(n, keys int) changes {
 				live--
 				op, i, ids[other], ids[live] = "d", live, ids[live], ids[other]
 			default:
-				i = random.IntN(live)
+				op, i = "u", random.IntN(live)
 			}
 			if !yield(op, newOrder(random, int64(ids[i]))) {
 				return

@@ -124,3 +124,16 @@ func TestFunctionFileIsMissing(t *testing.T) {
 	dir := t.TempDir()
 	fnFails(t, rig.RunFile(t, rig.WriteFile(t, dir, "foz.yaml", fnWithFile("f.go"))), "no function file "+filepath.Join(dir, "f.go"))
 }
+
+func TestFunctionFileIsEmpty(t *testing.T) {
+	t.Parallel()
+	path := rig.WriteFile(t, t.TempDir(), "f.go", "\n")
+	fnFails(t, rig.Run(t, fnWithFile(path)), path+": the function is empty")
+}
+
+func TestFunctionFirstBuildNeedsDownloads(t *testing.T) {
+	t.Parallel()
+	for _, proxy := range []string{"off", "http://" + rig.FreeAddress(t)} {
+		fnFails(t, rig.Run(t, fnWithCode(fnSmall), "FOZ_CACHE_DIR="+t.TempDir(), "GOMODCACHE="+t.TempDir(), "GOPROXY="+proxy), "downloads zap, and that failed")
+	}
+}

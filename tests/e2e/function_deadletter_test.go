@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -79,6 +81,37 @@ func TestFunctionDeadLetterFromInitVars(t *testing.T) {
 	b.raise("init-sends")
 	b.mirror("dlq: dead")
 	b.want(b.dead, "from initVars")
+	fnFails(t, b.mirror(""), "outside process, sendDlq needs dlq")
+}
+
+func TestFunctionStoppedWhileADeadLetterIsStuck(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.send("dlq late")
+	p := b.run(fnInput + fnPipeline("dlq: dead") + fnOutput + "shutdown_timeout: 8s\n" +
+		"output_resources: [ { label: dead, kafka_franz: { topic: '${! \"missing\" + @x.or(\"\") }', allow_auto_topic_creation: false } } ]")
+	p.WaitReady(http.StatusServiceUnavailable, "missing")
+	p.Signal(syscall.SIGTERM)
+	fnFails(t, p, "stopped while something was stuck")
+	if strings.Contains(p.Log(), "goroutine ") {
+		t.Error("the exit was forced")
+	}
+	b.wantCommitted(0)
+}
+
+func TestFunctionDeadLettersAreNotReadBack(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	_, err := b.Admin.CreateTopic(t.Context(), 1, -1, nil, b.in+"-dlq")
+	rig.Check(t, err)
+	b.Produce(b.in+"-dlq", rig.Record("k", "an old letter"))
+	b.send("error", "a")
+	p := b.run("input: { kafka_franz: { topics: [ '^${IN}' ], regexp_topics: true, consumer_group: '${GROUP}' } }\n" +
+		fnPipeline("on_error: dlq, max_retries: 0") + "output: { drop: {} }")
+	p.WaitLog("Topics that end in -dlq are not read")
+	b.WaitCommitted(b.group, b.in)
+	fnEqual(t, "calls", b.notes("calls"), []string{"error", "a"})
+	b.want(b.in+"-dlq", "an old letter", "error")
 }
 
 func TestFunctionDeadLetterWithNowhereToGo(t *testing.T) {

@@ -221,3 +221,36 @@ func TestFunctionBehindHTTPServer(t *testing.T) {
 		})
 	}
 }
+
+func TestFunctionFaultAfterDedupe(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.send("a", "b", "error", "c")
+	p := b.run(fnInput + fnOutput + `
+cache_resources: [ { label: seen, memory: {} } ]
+pipeline:
+  processors:
+    - dedupe: { cache: seen, key: '${! content() }' }
+    - go_function: { file: '${PROBE}' }
+`)
+	p.WaitReady(http.StatusServiceUnavailable, "offset 2")
+	b.waitNotes("calls", 9)
+	b.raise("mended")
+	b.WaitCommitted(b.group, b.in)
+	b.want(b.out, "a", "b", "error", "c")
+}
+
+func TestFunctionBehindABufferHoldsTheLine(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	p := b.run("input: { http_server: { path: /post } }\nbuffer: { memory: {} }\n" + fnPipeline("") + fnOutput)
+	p.WaitReady(http.StatusOK)
+	for _, value := range []string{"error", "b"} {
+		response, err := http.Post("http://"+p.Address+"/post", "text/plain", strings.NewReader(value))
+		rig.Check(t, err)
+		response.Body.Close()
+	}
+	p.WaitReady(http.StatusServiceUnavailable, "no such customer")
+	b.raise("mended")
+	b.want(b.out, "error", "b")
+}

@@ -159,3 +159,11 @@ func TestFunctionMayPrint(t *testing.T) {
 	fnSucceeds(t, p.Stop())
 	fnEqual(t, "standard output", []string{p.Stdout()}, []string{"a\nprint\nb\n"})
 }
+
+func TestFunctionClearsTheKeyForInterpolation(t *testing.T) {
+	t.Parallel()
+	b := fnNewBed(t)
+	b.send("key")
+	b.run(fnInput + fnPipeline("") + "output: { kafka_franz: { topic: '${OUT}', key: '${! @kafka_key }' } }")
+	fnEqual(t, "the record", []string{fnShow(b.Read(b.out, 1)[0])}, []string{"null <key>"})
+}

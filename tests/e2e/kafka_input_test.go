@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -138,6 +139,40 @@ func TestKafkaInputKeepsOrderThroughRebalances(t *testing.T) {
 	k.WaitCommitted(from, from)
 	kafkaOnceInOrder(t, kafkaValues(k.Read(to, series.n)), series.n)
 	first.WaitReady(http.StatusOK)
+}
+
+func TestKafkaMergedMessageSurvivesARebalance(t *testing.T) {
+	t.Parallel()
+	// A group gives away the same partition each time, so each leads the batch once.
+	for first := range 2 {
+		t.Run(fmt.Sprint(first), func(t *testing.T) {
+			t.Parallel()
+			k := rig.FakeKafka(t)
+			from, to := k.Topic(2), k.Topic(1)
+			const n = kafkaKeys
+			records, byPartition := kafkaNumbered(0, n), [2][]*kgo.Record{}
+			k.Produce(k.Topic(2), records...) // to learn where each goes
+			for _, r := range records {
+				byPartition[r.Partition] = append(byPartition[r.Partition], rig.Record(string(r.Key), string(r.Value)))
+			}
+			fault := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: to, Err: kerr.NotEnoughReplicas, Count: -1})
+			start := func() *rig.Process {
+				return kafkaRun(t, k, kafkaInput(from, "heartbeat_interval: 100ms", "rebalance_timeout: 2s"), "pipeline: {processors: [log: {message: passing}]}",
+					kafkaOutput(to, "timeout: 1s", fmt.Sprintf("batching: {count: %d, period: 3s, processors: [archive: {format: lines}]}", n)))
+			}
+			stalled := start()
+			k.Produce(from, byPartition[first]...)
+			stalled.WaitLog("passing")
+			k.Produce(from, byPartition[1-first]...)
+			stalled.WaitReady(http.StatusServiceUnavailable, "NOT_ENOUGH_REPLICAS")
+			start()
+			stalled.WaitLog("Giving up")
+			time.Sleep(1500 * time.Millisecond) // a write looks each second whether it is still wanted
+			fault.Remove()
+			k.WaitCommitted(from, from)
+			kafkaInOrder(t, strings.Fields(strings.Join(kafkaValues(k.Read(to, 1)), " ")), n)
+		})
+	}
 }
 
 func TestKafkaInputKeepsOrderThroughKills(t *testing.T) {

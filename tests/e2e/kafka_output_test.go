@@ -80,6 +80,20 @@ func TestKafkaOversizeRecord(t *testing.T) {
 	}
 }
 
+func TestKafkaRecordSizeIsLeftToTheTopic(t *testing.T) {
+	t.Parallel()
+	k := rig.NewKafka(t)
+	to, dead := k.Topic(1), rig.Name("topic")
+	_, err := k.Admin.CreateTopic(t.Context(), 1, -1, map[string]*string{"max.message.bytes": new("5000000")}, dead)
+	rig.Check(t, err)
+	fits, large := kafkaNoise(1_048_490), kafkaNoise(2_000_000)
+	lines := rig.WriteFile(t, t.TempDir(), "lines", strings.Join([]string{"a", fits, "b", large, "c"}, "\n"))
+	kafkaRun(t, k, fmt.Sprintf("input: {file: {paths: [%q], scanner: {lines: {max_buffer_size: 4000000}}}, processors: [mutation: 'meta = {}']}", lines),
+		kafkaOutput(to, "on_error: dlq", "dlq: dead"), kafkaDeadLetters(dead))
+	kafkaEqual(t, kafkaValues(k.Read(to, 4)), "a", fits, "b", "c")
+	kafkaEqual(t, kafkaValues(k.Read(dead, 1)), large)
+}
+
 func TestKafkaRejectFallsBackFromADeadCluster(t *testing.T) {
 	t.Parallel()
 	k := rig.NewKafka(t)

@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/kafka"
+)
+
+// checkKafka reports Kafka components with no cluster, or a topic that can't be.
+func checkKafka(file config, main configfile.Node) (problems []error) {
+	// A file with no connections may be a stream's, which takes those of the main config.
+	connections := main.Get("kafka_connections")
+	for _, name := range kafka.Names {
+		for _, component := range file.root.Find(name) {
+			settings := component.Get(name)
+			report := func(format string, args ...any) {
+				problems = append(problems, fmt.Errorf("%s(%d,1) %s", file.Path, settings.Line(), fmt.Sprintf(format, args...)))
+			}
+			label := cmp.Or(settings.Get("connection").Text(), "default")
+			if len(settings.Get("seed_brokers").Items()) == 0 && connections.Exists() && !connections.Labelled(label).Exists() {
+				report("%s has no seed_brokers, and no entry of kafka_connections is labelled %q", name, label)
+			}
+			for _, item := range settings.Get("topics").Items() {
+				for topic := range strings.SplitSeq(item.Text(), ",") {
+					if topic = strings.TrimSpace(topic); topic != "" && !kafka.IsTopicName(topic) && !strings.EqualFold(settings.Get("regexp_topics").Text(), "true") {
+						report("topics has %.260q, which is not a topic's name", topic)
+					}
+				}
+			}
+		}
+	}
+	return problems
+}
