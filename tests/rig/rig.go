@@ -9,7 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -68,13 +70,22 @@ func Eventually(t T, done func() error) {
 // Name makes a name that no other test has.
 func Name(prefix string) string { return prefix + "_" + strings.ToLower(rand.Text()[:10]) }
 
-// FreeAddress is a loopback address on which nothing listens.
+var portsTaken atomic.Int64
+
+// FreeAddress is a loopback address on which nothing listens. Its port is below
+// those of outgoing connections, one of which could take it before it is used.
 func FreeAddress(t T) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	const first, ports, perProcess = 10_000, 22_000, 997
+	for range ports {
+		port := first + (int64(os.Getpid())*perProcess+portsTaken.Add(1))%ports
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.FormatInt(port, 10)); err == nil {
+			defer listener.Close()
+			return listener.Addr().String()
+		}
+	}
+	t.Fatalf("no port is free")
+	return ""
 }
 
 // WriteFile writes a file, and the folders above it, and returns its path.
