@@ -30,7 +30,7 @@ type input struct {
 	settings
 	res     *service.Resources
 	log     *service.Logger
-	feed    *message.Feed
+	maker   maker
 	letters *kafka.DeadLetters
 	window  *window.Window[message.Source, *kgo.Record]
 
@@ -77,7 +77,8 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		next:       map[partition]int64{},
 		nacked:     map[message.Source]*retry.Loop{},
 	}
-	in.feed = &message.Feed{Reader: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write}
+	in.maker.lean = host.ShapeOf(res).OnlyOurs
+	in.maker.feed = &message.Feed{Reader: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write}
 	in.window = window.New(s.limits, in.markForCommit)
 	in.life, in.end = context.WithCancel(context.Background())
 	if s.group != "" {
@@ -143,7 +144,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 				return nil, nil, ctx.Err()
 			}
 		}
-		batch := messages(records, d, in.feed)
+		batch := in.maker.batch(records, d)
 		if len(batch) == 0 { // only transaction markers
 			d.Ack()
 			continue

@@ -1,7 +1,8 @@
 package kafka
 
 import (
-	"slices"
+	"context"
+	"encoding/binary"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -9,55 +10,73 @@ import (
 	"github.com/foz-stream/foz/internal/message"
 )
 
-// messages makes the batch for a delivery.
-func messages(records []*kgo.Record, d *delivery, feed *message.Feed) service.MessageBatch {
+// maxModelBytes bounds the models that a maker keeps.
+const maxModelBytes = 4 << 20
+
+// maker turns records into messages. It is not safe for concurrent use.
+type maker struct {
+	feed *message.Feed
+	// lean is set when only our components will see the messages.
+	lean   bool
+	models map[string]*model
+	bytes  int
+	id     []byte
+}
+
+// model is what the records of one partition with the same headers share. Copies
+// of a message share its metadata until they change it.
+type model struct {
+	message *service.Message
+	headers []message.Header
+}
+
+func (k *maker) batch(records []*kgo.Record, d *delivery) service.MessageBatch {
 	batch := make(service.MessageBatch, 0, len(records))
-	origins := make([]message.Origin, len(records))
+	carriers := make([]message.Carrier, len(records))
 	source := d.Key()
-	// Metadata holds interfaces; those that records share are made once.
-	var topic, partition any = source.Name, int(source.Partition)
-	var headers []message.Header
-	var values []any
 	for i, r := range records {
 		if r.Attrs.IsControl() {
 			continue
 		}
-		if !sameHeaders(headers, r.Headers) {
-			headers, values = make([]message.Header, len(r.Headers)), values[:0]
-			for n, h := range r.Headers {
-				headers[n] = message.Header{Name: h.Key, Value: string(h.Value), Null: h.Value == nil}
-				values = append(values, headers[n].Value)
-			}
-		}
+		model, c := k.modelOf(r), &carriers[i]
+		c.Context = context.Background()
+		o := &c.Origin
+		o.Position = message.Position{Source: source, Epoch: int64(r.LeaderEpoch), Offset: r.Offset}
+		o.Feed, o.Delivery, o.Time, o.Headers, o.Lean = k.feed, d, r.Timestamp, model.headers, k.lean
+		o.Key, o.EmptyKey, o.Blank = r.Key, r.Key != nil && len(r.Key) == 0, message.BlankOf(r.Value)
 
-		m := service.NewMessage(r.Value)
-		for n, h := range headers {
-			m.MetaSetMut(h.Name, values[n])
+		m := model.message.WithContext(c).Copy()
+		if m.SetBytes(r.Value); !k.lean {
+			message.Spell(m, o)
 		}
-		m.MetaSetMut(message.MetaKey, string(r.Key))
-		m.MetaSetMut(message.MetaTopic, topic)
-		m.MetaSetMut(message.MetaPartition, partition)
-		m.MetaSetMut(message.MetaOffset, int(r.Offset))
-		m.MetaSetMut(message.MetaTimestampMs, r.Timestamp.UnixMilli())
-		m.MetaSetMut(message.MetaTimestampUnix, r.Timestamp.Unix())
-		m.MetaSetMut(message.MetaTombstone, r.Value == nil)
-
-		origins[i] = message.Origin{
-			Position: message.Position{Source: source, Epoch: int64(r.LeaderEpoch), Offset: r.Offset},
-			Feed:     feed,
-			Delivery: d,
-			Time:     r.Timestamp,
-			Headers:  headers,
-			EmptyKey: r.Key != nil && len(r.Key) == 0,
-			Blank:    message.BlankOf(r.Value),
-		}
-		batch = append(batch, message.WithOrigin(m, &origins[i]))
+		batch = append(batch, m)
 	}
 	return batch
 }
 
-func sameHeaders(ours []message.Header, theirs []kgo.RecordHeader) bool {
-	return slices.EqualFunc(ours, theirs, func(a message.Header, b kgo.RecordHeader) bool {
-		return a.Name == b.Key && a.Value == string(b.Value) && a.Null == (b.Value == nil)
-	})
+func (k *maker) modelOf(r *kgo.Record) *model {
+	id := append(append(binary.BigEndian.AppendUint32(k.id[:0], uint32(r.Partition)), r.Topic...), 0)
+	for _, h := range r.Headers {
+		id = append(binary.AppendUvarint(id, uint64(len(h.Key))), h.Key...)
+		id = append(append(binary.AppendUvarint(id, uint64(len(h.Value))), h.Value...), byte(message.BlankOf(h.Value)))
+	}
+	k.id = id
+	if m := k.models[string(id)]; m != nil {
+		return m
+	}
+
+	m := &model{message: service.NewMessage(nil), headers: make([]message.Header, len(r.Headers))}
+	for i, h := range r.Headers {
+		m.headers[i] = message.Header{Name: h.Key, Value: string(h.Value), Null: h.Value == nil}
+		if !message.IsBookkeeping(h.Key) {
+			m.message.MetaSetMut(h.Key, m.headers[i].Value)
+		}
+	}
+	m.message.MetaSetMut(message.MetaTopic, r.Topic)
+	m.message.MetaSetMut(message.MetaPartition, int(r.Partition))
+	if k.bytes += recordOverhead + 2*len(id); k.models == nil || k.bytes > maxModelBytes {
+		k.models, k.bytes = map[string]*model{}, 0
+	}
+	k.models[string(id)] = m
+	return m
 }

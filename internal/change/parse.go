@@ -47,8 +47,8 @@ func (p *Parser) Parse(m *service.Message) (e Event, err error) {
 	if len(value) == 0 {
 		e.Op = Delete
 	}
-	if key := message.Key(m); key != "" {
-		if e.Key, err = p.objects.ParseString(key); err != nil && (!p.IgnoreOddKeys || len(value) == 0) {
+	if key := message.KeyBytes(m); len(key) > 0 {
+		if e.Key, err = p.objects.Parse(key); err != nil && (!p.IgnoreOddKeys || len(value) == 0) {
 			return e, fmt.Errorf("the key is not a JSON object of the key's columns: %w", err)
 		}
 	}

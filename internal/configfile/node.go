@@ -177,6 +177,22 @@ func (n Node) Find(kind string) []Node {
 	return found
 }
 
+// Texts lists the scalars at or below n.
+func (n Node) Texts() (texts []string) {
+	seen := map[Node]bool{n: true}
+	for todo := []Node{n}; len(todo) > 0 && n.node != nil; todo = todo[1:] {
+		if todo[0].node.Kind == yaml.ScalarNode {
+			texts = append(texts, todo[0].Text())
+		}
+		for _, child := range todo[0].node.Content {
+			if next := Wrap(child); !seen[next] {
+				seen[next], todo = true, append(todo, next)
+			}
+		}
+	}
+	return texts
+}
+
 // Labelled returns the item of a list of resources that has the label.
 func (n Node) Labelled(label string) Node {
 	for _, item := range n.Items() {

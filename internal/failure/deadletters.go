@@ -89,6 +89,9 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 		letter.MetaSetMut(message.HeaderError, cause.Error())
 	}
 	origin := *message.OriginOf(m)
+	if origin.Lean { // the resource may be anyone's
+		message.Spell(letter, &origin)
+	}
 	origin.Delivery = nil // a withdrawn letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown
 	letter = message.WithOrigin(letter, &origin)

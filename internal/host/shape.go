@@ -1,6 +1,7 @@
 package host
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ type Shape struct {
 	// Sequential is set when, moreover, each output gets the messages of a source
 	// in the source's order, so that the last one written vouches for all before.
 	Sequential bool
+	// OnlyOurs is set when only our components see the messages, and no
+	// interpolation reads the metadata that a lean message lacks.
+	OnlyOurs bool
 	// OutputResource is the label of the resource that is the stream's output.
 	OutputResource string
 	// FirstStateful is the path of the first processor that may remember messages.
@@ -81,7 +85,30 @@ func shapeOf(config configfile.Node, resources ...configfile.Node) Shape {
 		holdsTheLine(config, config.Get("output"), 0)
 	shape.Sequential = shape.InOrder && processesInOrder(config) && !sharesAnOutput(config) &&
 		len(config.Find("http_server")) == 0 // its failures fail a whole batch
+	shape.OnlyOurs = shape.Sequential && onlyOurs(config)
 	return shape
+}
+
+// readsAHeader matches an interpolation that can't see bookkeeping but by its name.
+var readsAHeader = regexp.MustCompile(`\$\{!\s*(@\w+|meta(data)?\("\w+"\))(\.\w+\(("\w*",? ?)*\))*\s*\}`)
+
+// onlyOurs leaves out output resources: a dead letter is never lean.
+func onlyOurs(config configfile.Node) bool {
+	kind, _ := config.Get("output").Component()
+	if !slices.Contains(inPlace, kind) || len(config.Get("input").Find("resource"))+len(config.Get("input").Find("check")) > 0 ||
+		len(config.Get("output").Find("check")) > 0 {
+		return false
+	}
+	for _, section := range []string{"input", "pipeline", "output"} {
+		for _, p := range processorsOf(config.Get(section)) {
+			if kind, _ := p.Component(); kind != "go_function" {
+				return false
+			}
+		}
+	}
+	return !slices.ContainsFunc(config.Get("output").Texts(), func(text string) bool {
+		return strings.Contains(text, "${!") && (strings.Contains(text, "kafka_") || strings.Contains(readsAHeader.ReplaceAllString(text, ""), "${!"))
+	})
 }
 
 // sharesAnOutput reports whether two branches may lead to one output resource.

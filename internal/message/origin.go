@@ -32,6 +32,11 @@ type Origin struct {
 
 	// Headers keep their order, repeats and null values.
 	Headers []Header
+	// Lean is set while metadata lacks what is the record's own: see [Spell].
+	// Only our components can read such a message.
+	Lean bool
+	// Key is the record's key, which metadata overrides.
+	Key []byte
 	// EmptyKey tells an empty key from none.
 	EmptyKey bool
 	// Blank tells a null value from an empty one, which Benthos confuses.
@@ -97,6 +102,20 @@ func OriginOf(m *service.Message) *Origin {
 		return o
 	}
 	return &noOrigin
+}
+
+// Carrier is a context that holds an origin. A slice of them is one allocation.
+type Carrier struct {
+	context.Context
+	Origin Origin
+}
+
+// Value implements [context.Context].
+func (c *Carrier) Value(key any) any {
+	if _, ours := key.(originKey); ours {
+		return &c.Origin
+	}
+	return c.Context.Value(key)
 }
 
 // WithOrigin returns m with o attached.

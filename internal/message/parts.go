@@ -42,7 +42,41 @@ func Value(m *service.Message) []byte {
 }
 
 // Key is the key's text, "" for an empty key and for none.
-func Key(m *service.Message) string { return Meta(m, MetaKey) }
+func Key(m *service.Message) string {
+	if key, lean := leanKey(m); lean {
+		return string(key)
+	}
+	return Meta(m, MetaKey)
+}
+
+// KeyBytes is [Key] as bytes, which must not be changed.
+func KeyBytes(m *service.Message) []byte {
+	if key, lean := leanKey(m); lean {
+		return key
+	}
+	return []byte(Meta(m, MetaKey))
+}
+
+func leanKey(m *service.Message) ([]byte, bool) {
+	if _, set := m.MetaGetMut(MetaKey); set {
+		return nil, false
+	}
+	o := OriginOf(m)
+	return o.Key, o.Lean
+}
+
+// Spell gives a lean message the metadata that is its record's own. A map for
+// each message costs as much as all the rest of reading it.
+func Spell(m *service.Message, o *Origin) {
+	if _, set := m.MetaGetMut(MetaKey); !set || !o.Lean {
+		m.MetaSetMut(MetaKey, string(o.Key))
+	}
+	m.MetaSetMut(MetaOffset, int(o.Position.Offset))
+	m.MetaSetMut(MetaTimestampMs, o.Time.UnixMilli())
+	m.MetaSetMut(MetaTimestampUnix, o.Time.Unix())
+	m.MetaSetMut(MetaTombstone, o.Blank == Null)
+	o.Lean = false
+}
 
 // Meta is a metadata value as text, "" if it is missing or null.
 func Meta(m *service.Message, name string) string {

@@ -80,7 +80,9 @@ func (p *planner) plan(rows []row) (steps []step) {
 		t.rows, t.ordered = append(t.rows, i), t.ordered || !r.layout.free
 	}
 	for _, t := range parts {
-		if t.ordered {
+		if n := runOf(rows, t.rows); !t.ordered && n == len(t.rows) && p.copiesRun(rows[t.rows[0]], n) {
+			steps = append(steps, copyStep(rows, t.rows)) // it fails if a key comes twice
+		} else if t.ordered {
 			ordered = append(ordered, t.rows...)
 		} else {
 			steps = p.appendFolded(steps, rows, t.rows)
@@ -93,11 +95,8 @@ func (p *planner) plan(rows []row) (steps []step) {
 // appendOrdered uses COPY for long runs of inserts, as it keeps their order.
 func (p *planner) appendOrdered(steps []step, rows []row, which []int) []step {
 	for len(which) > 0 {
-		first, n := rows[which[0]], 1
-		for n < len(which) && rows[which[n]].layout == first.layout && rows[which[n]].op == first.op {
-			n++
-		}
-		if first.op == change.Insert && !first.layout.table.selfReference && p.copies(first.layout, n) {
+		n := runOf(rows, which)
+		if p.copiesRun(rows[which[0]], n) {
 			steps = append(steps, copyStep(rows, which[:n]))
 		} else {
 			steps = appendEach(steps, rows, which[:n])
@@ -105,6 +104,19 @@ func (p *planner) appendOrdered(steps []step, rows []row, which []int) []step {
 		which = which[n:]
 	}
 	return steps
+}
+
+// runOf counts the leading rows that have one layout and op.
+func runOf(rows []row, which []int) int {
+	first, n := &rows[which[0]], 1
+	for n < len(which) && rows[which[n]].layout == first.layout && rows[which[n]].op == first.op {
+		n++
+	}
+	return n
+}
+
+func (p *planner) copiesRun(first row, n int) bool {
+	return first.op == change.Insert && !first.layout.table.selfReference && p.copies(first.layout, n)
 }
 
 func (p *planner) copies(l *layout, rows int) bool {
