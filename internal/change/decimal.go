@@ -108,9 +108,44 @@ func (d Decimal) Int(bits int) (int64, error) {
 	return int64(n), nil
 }
 
+// ParseInt reads an integer of that many bits, in any spelling of [ParseDecimal].
+func ParseInt(text []byte, bits int) (int64, error) {
+	if n, scale, ok := short(text); ok && scale == 0 && n>>(bits-1) == 0 {
+		return n, nil
+	}
+	var buf [24]byte
+	d, err := ParseDecimal(buf[:0], text)
+	if err != nil {
+		return 0, err
+	}
+	return d.Int(bits)
+}
+
+// short reads the commonest numbers, of at most 15 digits with no sign or
+// exponent, as n / 10^scale.
+func short(text []byte) (n int64, scale int, ok bool) {
+	if len(text) == 0 || len(text) > 15 {
+		return 0, 0, false
+	}
+	for i, c := range text {
+		switch {
+		case c-'0' <= 9:
+			n = n*10 + int64(c-'0')
+		case c == '.' && scale == 0 && i < len(text)-1:
+			scale = len(text) - 1 - i
+		default:
+			return 0, 0, false
+		}
+	}
+	return n, scale, true
+}
+
 // ParseFloat reads a float of that many bits, if it gives back every digit that
 // was written: 0.1 does, 9007199254740993 doesn't.
 func ParseFloat(text []byte, bits int) (float64, error) {
+	if n, scale, ok := short(text); ok && bits == 64 {
+		return float64(n) / math.Pow10(scale), nil // both are exact, so this rounds once
+	}
 	var buf, again [40]byte
 	d, err := ParseDecimal(buf[:0], text)
 	if err != nil {

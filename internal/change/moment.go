@@ -61,10 +61,11 @@ func (s *scanner) need(c byte) { s.failed = !s.skip(c) || s.failed }
 func (s *scanner) atDigit() bool { return len(s.rest) > 0 && s.rest[0] >= '0' && s.rest[0] <= '9' }
 
 func (s *scanner) number(minDigits, maxDigits, limit int) (n int) {
-	digits := 0
-	for ; digits < maxDigits && s.atDigit(); digits++ {
-		n, s.rest = n*10+int(s.rest[0]-'0'), s.rest[1:]
+	digits, rest := 0, s.rest
+	for ; digits < min(maxDigits, len(rest)) && rest[digits]-'0' <= 9; digits++ {
+		n = n*10 + int(rest[digits]-'0')
 	}
+	s.rest = rest[digits:]
 	s.failed = s.failed || digits < minDigits || n > limit
 	return n
 }
@@ -93,9 +94,13 @@ func (s *scanner) clock() int64 {
 	if s.skip(':') {
 		seconds += s.number(2, 2, 59)
 		if s.skip('.') || s.skip(',') {
-			s.failed = s.failed || !s.atDigit()
-			for unit := int64(1e8); s.atDigit(); unit /= 10 {
-				nanos += unit * int64(s.number(1, 1, 9))
+			before := len(s.rest)
+			nanos = int64(s.number(1, 9, 1e9))
+			for range 9 - (before - len(s.rest)) {
+				nanos *= 10
+			}
+			for s.atDigit() {
+				s.rest = s.rest[1:]
 			}
 		}
 	}

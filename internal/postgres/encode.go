@@ -59,7 +59,11 @@ const typmodBase = 4
 
 func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 	var bit byte
-	switch strings.ToLower(string(v.Text)) {
+	word := v.Text
+	if v.Kind == change.String {
+		word = bytes.ToLower(word)
+	}
+	switch string(word) {
 	case "true", "t", "1", "yes", "y", "on":
 		bit = 1
 	case "false", "f", "0", "no", "n", "off":
@@ -74,16 +78,16 @@ func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 
 func encodeInt(bits int) encoder {
 	return func(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
-		var buf [24]byte
-		d, err := change.ParseDecimal(buf[:0], v.Text)
-		if err != nil {
-			return nil, err
-		}
-		n, err := d.Int(bits)
-		if f.text {
+		n, err := change.ParseInt(v.Text, bits)
+		switch {
+		case f.text:
 			return strconv.AppendInt(dst, n, 10), err
+		case bits == 16:
+			return binary.BigEndian.AppendUint16(dst, uint16(n)), err
+		case bits == 32:
+			return binary.BigEndian.AppendUint32(dst, uint32(n)), err
 		}
-		return append(dst, binary.BigEndian.AppendUint64(buf[:0], uint64(n))[8-bits/8:]...), err
+		return binary.BigEndian.AppendUint64(dst, uint64(n)), err
 	}
 }
 
@@ -223,10 +227,10 @@ func encodeUUID(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 		text = text[1 : n-1]
 	}
 	digits := make([]byte, 0, 32)
-	for _, c := range text {
-		if c != '-' {
-			digits = append(digits, c)
-		}
+	for more := true; more; {
+		var group []byte
+		group, text, more = bytes.Cut(text, []byte("-"))
+		digits = append(digits, group...)
 	}
 	out, err := hex.AppendDecode(dst, digits)
 	if err != nil || len(digits) != 32 {

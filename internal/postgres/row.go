@@ -45,7 +45,11 @@ func (a *arena) cell(c *column, v change.Value, f form) ([]byte, error) {
 	if err != nil {
 		return nil, failure.Badf("column %s: %s %w", c.label, show(v), err)
 	}
-	a.bytes = grown
+	if cap(grown) == cap(a.bytes) {
+		a.bytes = a.bytes[:len(grown)] // storing no pointer spares a write barrier
+	} else {
+		a.bytes = grown
+	}
 	return grown[start:len(grown):len(grown)], nil
 }
 

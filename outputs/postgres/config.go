@@ -19,7 +19,7 @@ import (
 
 const name = "postgres"
 
-var batchDefaults = service.BatchPolicy{Count: 10_000, ByteSize: 16 << 20, Period: "50ms"}
+var batchDefaults = service.BatchPolicy{Count: 20_000, ByteSize: 16 << 20, Period: "100ms"}
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
