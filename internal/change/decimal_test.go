@@ -49,6 +49,9 @@ func FuzzDecimal(f *testing.F) {
 		if !errors.Is(err, wantErr) {
 			t.Fatalf("error %v, want %v", err, wantErr)
 		} else if err != nil {
+			if _, err := ParseInt([]byte(text), 64); !errors.Is(err, wantErr) {
+				t.Fatalf("ParseInt: error %v, want %v", err, wantErr)
+			}
 			return
 		}
 		got, _ := new(big.Rat).SetString("0" + string(d.Digits) + "e" + strconv.Itoa(d.Exponent))
@@ -71,8 +74,8 @@ func FuzzDecimal(f *testing.F) {
 		for _, bits := range []int{16, 32, 64} {
 			high := new(big.Int).Rsh(want.Num(), uint(bits-1))
 			fits := want.IsInt() && (high.Sign() == 0 || high.Cmp(big.NewInt(-1)) == 0)
-			if n, err := d.Int(bits); (err == nil) != fits || fits && n != want.Num().Int64() {
-				t.Errorf("Int(%d) = %d, %v", bits, n, err)
+			if n, err := ParseInt([]byte(text), bits); (err == nil) != fits || fits && n != want.Num().Int64() {
+				t.Errorf("ParseInt(%d) = %d, %v", bits, n, err)
 			}
 		}
 	})

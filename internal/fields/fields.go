@@ -121,31 +121,3 @@ func (r *Reader) Option(name string, options ...string) string {
 	}
 	return options[i]
 }
-
-const batching = "batching"
-
-// BatchingField is the batching block of an output with these defaults.
-func BatchingField(defaults service.BatchPolicy) *service.ConfigField {
-	return service.NewBatchPolicyField(batching).Advanced().Description(fmt.Sprintf(
-		"When a batch closes. A field left unset keeps its default: `count: %d`, `byte_size: %d`, `period: %s`.",
-		defaults.Count, defaults.ByteSize, defaults.Period))
-}
-
-// Batching reads [BatchingField]. Unset fields keep their defaults, so there is
-// always a timer: without one, a batch can wait for messages that the input's
-// window will never release.
-//
-// Without byDefault there is no batching unless the user asks for it. That suits
-// on_error: reject, as Benthos's batcher fails written messages with the others.
-func (r *Reader) Batching(defaults service.BatchPolicy, byDefault bool) service.BatchPolicy {
-	policy := get(r, batching, r.conf.FieldBatchPolicy)
-	if policy.IsNoop() && !byDefault {
-		return policy
-	}
-	policy.Count = cmp.Or(policy.Count, defaults.Count)
-	policy.ByteSize = cmp.Or(policy.ByteSize, defaults.ByteSize)
-	if period, err := time.ParseDuration(policy.Period); policy.Period == "" || err == nil && period <= 0 {
-		policy.Period = defaults.Period
-	}
-	return policy
-}

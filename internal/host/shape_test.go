@@ -48,7 +48,7 @@ func TestShapeOf(t *testing.T) {
 		"{output: {switch: {cases: [output: {resource: a}, output: {resource: a}]}}, output_resources: [{label: a, ours: {}}]}": {InOrder: true},
 	} {
 		got := shapeOf(parse(t, config))
-		if got.FirstStateful = ""; got != want {
+		if got.FirstStateful, got.OnlyOurs = "", false; got != want {
 			t.Errorf("%s: got %+v", config, got)
 		}
 	}
@@ -68,6 +68,26 @@ func TestFirstStateful(t *testing.T) {
 	} {
 		if got := shapeOf(parse(t, config)).FirstStateful; got != want {
 			t.Errorf("%s: got %q", config, got)
+		}
+	}
+}
+
+func TestOnlyOurs(t *testing.T) {
+	for config, want := range map[string]bool{
+		"output: {ours: {}}": true,
+		"{output: {ours: {}}, pipeline: {processors: [go_function: {}]}}":     true,
+		`output: {ours: {table: '${! @table.lowercase() }_${! meta("a") }'}}`: true,
+		"output: {ours: {table: '${! @kafka_offset }'}}":                      false,
+		"output: {ours: {table: '${! @.keys().join() }'}}":                    false,
+		"output: {ours: {batching: {check: 'true'}}}":                         false,
+		"output: {ours: {}, processors: [mapping: '']}":                       false,
+		"output: {broker: {outputs: [ours: {}]}}":                             false,
+		"{output: {ours: {}}, pipeline: {processors: [log: {}]}}":             false,
+		"{output: {ours: {}}, input: {read_until: {check: 'true'}}}":          false,
+		"{output: {ours: {}}, buffer: {memory: {}}}":                          false,
+	} {
+		if got := shapeOf(parse(t, config)).OnlyOurs; got != want {
+			t.Errorf("%s: got %v", config, got)
 		}
 	}
 }

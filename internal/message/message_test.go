@@ -98,6 +98,18 @@ func TestValueTellsNullFromEmpty(t *testing.T) {
 	}
 }
 
+func TestLeanMessageHasItsKeyAndIsSpelledOut(t *testing.T) {
+	o := &Origin{Lean: true, Key: []byte("record's"), Position: Position{Offset: 7}}
+	m := WithOrigin(service.NewMessage(nil), o)
+	if Key(m) != "record's" || string(KeyBytes(m)) != "record's" {
+		t.Errorf("the key is %q", Key(m))
+	}
+	m.MetaSetMut(MetaKey, "function's")
+	if Spell(m, o); Key(m) != "function's" || Meta(m, MetaOffset) != "7" || o.Lean {
+		t.Errorf("the key is %q and the offset %q", Key(m), Meta(m, MetaOffset))
+	}
+}
+
 func TestResultsHaveDistinctPositions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		positions := []Position{{}}

@@ -4,6 +4,7 @@ package park
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -76,8 +77,9 @@ func New(res *service.Resources, conf Config) *Lot {
 
 // Write runs the failure policy on a batch, less the messages that must wait.
 func (l *Lot) Write(ctx context.Context, batch service.MessageBatch) error {
+	free := batch
 	if len(l.queues) > 0 {
-		batch = slices.DeleteFunc(slices.Clone(batch), func(m *service.Message) bool {
+		free = slices.DeleteFunc(slices.Clone(batch), func(m *service.Message) bool {
 			q := l.queueOf(m)
 			if q != nil {
 				l.hold(m)
@@ -86,7 +88,11 @@ func (l *Lot) Write(ctx context.Context, batch service.MessageBatch) error {
 			return q != nil
 		})
 	}
-	return l.run(ctx, batch)
+	err := l.run(ctx, free)
+	if err != nil && len(free) < len(batch) {
+		return errors.New(err.Error()) // its indexes are not those of batch
+	}
+	return err
 }
 
 func (l *Lot) run(ctx context.Context, batch service.MessageBatch) error {

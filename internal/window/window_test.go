@@ -329,3 +329,21 @@ func TestLanesTakeTurnsAndABlockedOneIsPaused(t *testing.T) {
 		t.Fatalf("paused %v, want a", pause)
 	}
 }
+
+func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
+	acked := 0
+	w := New(Limits{BatchCount: 1, BatchCost: 100, Budget: 80}, func(string, int) { acked++ })
+	w.Add("a", []Entry[int]{{Offset: 0, Cost: 50}, {Offset: 1, Cost: 50}})
+	d, _ := w.Next()
+	held := d.Hold()
+	d.Ack()
+	next, _ := w.Next()
+	if pause, _ := w.Flow(); !held || next != nil || acked > 0 || !d.Open() || !w.Hungry() || len(pause) != 1 || d.Hold() {
+		t.Fatalf("while held: %d acknowledged, hungry %v, paused %v", acked, w.Hungry(), pause)
+	}
+	changed := w.Changed()
+	d.Release()
+	if next, _ = w.Next(); next == nil || acked != 1 || d.Open() || !closed(changed) {
+		t.Fatalf("once released: %d acknowledged", acked)
+	}
+}

@@ -132,5 +132,5 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		return nil, batching, 0, err
 	}
 	o.offerDeadLetters(res, conn)
-	return o, batching, 1, nil
+	return fields.Batched(o, batching, res)
 }

@@ -19,7 +19,7 @@ import (
 
 const name = "postgres"
 
-var batchDefaults = service.BatchPolicy{Count: 20_000, ByteSize: 16 << 20, Period: "100ms"}
+var batchDefaults = service.BatchPolicy{Count: 10_000, ByteSize: 16 << 20, Period: "25ms"}
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
@@ -105,11 +105,10 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	if merges {
 		patience = 0
 	}
-	if f.Err() != nil {
+	if batching = f.Batching(batchDefaults, policy.Mode != failure.Reject); f.Err() != nil {
 		return nil, batching, 0, f.Err()
 	}
-	batching = f.Batching(batchDefaults, policy.Mode != failure.Reject)
-	return start(res, policy, writer, settings.Fence, patience), batching, 1, f.Err()
+	return fields.Batched(start(res, policy, writer, settings.Fence, patience), batching, res)
 }
 
 func readFence(f *fields.Reader, res *service.Resources, route change.Route) *postgres.Fence {

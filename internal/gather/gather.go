@@ -1,0 +1,113 @@
+// Package gather joins the batches that reach an output into larger ones.
+//
+// Benthos's batcher closes a batch on its timer and then waits for the output, so
+// a busy output gets small batches. Here a batch grows until the output takes it.
+package gather
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Limits say when a batch is ready: on count, bytes or time, whichever is first.
+type Limits struct {
+	Count, Bytes int
+	Period       time.Duration
+}
+
+// Part is a batch as it came, and how to answer for it.
+type Part struct {
+	Messages service.MessageBatch
+	Ack      func(context.Context, error) error
+}
+
+// Batch is parts to write as one.
+type Batch []Part
+
+// Run sends batches to out, in order, until in is closed and drained or ctx ends.
+func Run[T any](ctx context.Context, limits Limits, in <-chan T, partOf func(T) Part, out chan<- Batch) {
+	var (
+		batch        Batch
+		count, bytes int
+		timer        <-chan time.Time
+		due          bool
+	)
+	for in != nil || len(batch) > 0 {
+		receive, send := in, out
+		if count >= limits.Count || bytes >= limits.Bytes {
+			receive = nil
+		} else if !due && in != nil {
+			send = nil
+		}
+		select {
+		case next, open := <-receive:
+			if !open {
+				in = nil
+				continue
+			}
+			if batch = append(batch, partOf(next)); len(batch) == 1 {
+				timer = time.After(limits.Period)
+			}
+			for _, m := range batch[len(batch)-1].Messages {
+				value, _ := m.AsBytes() // never fails
+				count, bytes = count+1, bytes+len(value)
+			}
+		case <-timer:
+			due = true
+		case send <- batch:
+			batch, count, bytes, timer, due = nil, 0, 0, nil, false
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Messages lists the messages of all parts.
+func (b Batch) Messages() service.MessageBatch {
+	all := make([]service.MessageBatch, len(b))
+	for i, part := range b {
+		all[i] = part.Messages
+	}
+	return slices.Concat(all...)
+}
+
+// Ack answers each part, from the result of writing [Batch.Messages].
+func (b Batch) Ack(ctx context.Context, result error) {
+	var causes []error
+	var partial *service.BatchError
+	if errors.As(result, &partial) && partial.IndexedErrors() > 0 {
+		//nolint:staticcheck // its successor costs every message an allocation; our outputs keep the indexes
+		partial.WalkMessages(func(_ int, _ *service.Message, err error) bool {
+			causes = append(causes, err)
+			return true
+		})
+	}
+	for _, part := range b {
+		err := result
+		if causes != nil {
+			err, causes = failuresOf(part.Messages, causes), causes[len(part.Messages):]
+		}
+		_ = part.Ack(ctx, err) // it fails only when ctx has ended
+	}
+}
+
+func failuresOf(msgs service.MessageBatch, causes []error) error {
+	var failed *service.BatchError
+	for i, cause := range causes[:len(msgs)] {
+		if cause == nil {
+			continue
+		}
+		if failed == nil {
+			failed = service.NewBatchError(msgs, cause)
+		}
+		failed = failed.Failed(i, cause)
+	}
+	if failed == nil {
+		return nil
+	}
+	return failed.Unwrap() // the engine's own form
+}
