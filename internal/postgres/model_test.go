@@ -1,0 +1,232 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"pgregory.net/rapid"
+)
+
+// This file draws schemas and events, and says in plain SQL what an event means.
+
+// keyKind is a key's type and the JSON of its nth value, in all its spellings.
+type keyKind struct {
+	sql       string
+	spellings []string
+}
+
+var keyKinds = []keyKind{
+	{"int", []string{`%d`, `"%d"`}},
+	{"numeric(10,2)", []string{`%d`, `%d.0`, `"%d.00"`, `%d0e-1`}},
+	{"float8", []string{`%d`, `%d.0`}},
+	{"text", []string{`"k%d"`, `"\u006b%d"`, `"K%d"`}},
+	{"char(4)", []string{`"k%d"`, `"k%d "`}},
+	{"citext", []string{`"k%d"`, `"K%d"`}},
+	{"interval", []string{`"%d days"`, `"P%dD"`}},
+	{"uuid", []string{`"0000000a-0000-0000-0000-%012d"`, `"0000000A-0000-0000-0000-%012d"`}},
+	{"timestamptz", []string{`"2030-01-%02dT12:00:00Z"`, `"2030-01-%02dT09:00:00.0-03:00"`}},
+}
+
+func (k keyKind) draw(t *rapid.T, keys int) string {
+	return fmt.Sprintf(rapid.SampledFrom(k.spellings).Draw(t, "spelling"), rapid.IntRange(1, keys).Draw(t, "key"))
+}
+
+// columnKind is a definition and values for it, some of which it refuses.
+type columnKind struct {
+	sql    string
+	values []string
+}
+
+// lossy are the values that PostgreSQL would round or cut with no error.
+var lossy = []string{`1.25`, `"abc "`}
+
+var columnKinds = []columnKind{
+	{"int", []string{`1`, `"2"`, `null`}},
+	{"text default 'fresh'", []string{`"a"`, `""`, `null`}},
+	{"int not null", []string{`1`, `2`, `3`, `4`, `null`}},
+	{"int not null default 7", []string{`1`, `2`, `3`, `4`, `null`}},
+	{"numeric(4,1)", []string{`1`, `1.5`, `2`, `null`, `1.25`}},
+	{"varchar(3)", []string{`"a"`, `"ção"`, `null`, `"abc "`}},
+	{"jsonb", []string{`{"a":1}`, `[]`, `null`}},
+	{"inet", []string{`"127.0.0.1"`, `"::1"`, `null`, `"nonsense"`}},
+	{"mood", []string{`"glad"`, `"sad"`, `null`, `"cross"`}},
+	{"positive", []string{`1`, `2`, `3`, `0`}},
+	{"int check (%s <> 4)", []string{`1`, `2`, `3`, `4`}},
+	{"int unique", []string{`1`, `2`, `3`, `4`, `null`}},
+	{"int unique deferrable", []string{`1`, `2`, `3`, `4`, `null`}},
+	{"int generated always as (v + 1) stored", nil},
+}
+
+const modelTypes = `
+create extension citext;
+create type mood as enum ('glad', 'sad');
+create domain positive as int check (value > 0);
+create function audit() returns trigger language plpgsql as $$ begin
+  execute format('insert into %I.audit (what) values ($1)', tg_table_schema) using concat_ws(' ', tg_op, tg_table_name, old.v, new.v);
+  return null;
+end $$;
+create function count_updates() returns trigger language plpgsql as $$ begin new.updates = old.updates + 1; return new; end $$`
+
+type modelTable struct {
+	name       string
+	key        []keyKind
+	columns    []columnKind
+	ddl        string // with @ for the schema
+	referenced bool
+}
+
+type modelSchema struct {
+	tables []*modelTable
+	soft   bool
+	keys   int
+}
+
+func oneIn(t *rapid.T, n int, label string) bool { return rapid.IntRange(1, n).Draw(t, label) == n }
+
+func drawSchema(t *rapid.T) *modelSchema {
+	s := &modelSchema{soft: oneIn(t, 4, "soft"), keys: rapid.SampledFrom([]int{3, 8, 28}).Draw(t, "keys")}
+	for i := range rapid.IntRange(1, 3).Draw(t, "tables") {
+		m := &modelTable{
+			name:    fmt.Sprint("t", i),
+			key:     rapid.SliceOfN(rapid.SampledFrom(keyKinds), 1, 2).Draw(t, "key"),
+			columns: rapid.SliceOfN(rapid.SampledFrom(columnKinds), 0, 3).Draw(t, "columns"),
+		}
+		s.tables = append(s.tables, m)
+		if parent := rapid.SampledFrom(s.tables).Draw(t, "parent"); len(parent.key) == 1 && oneIn(t, 3, "foreign key") {
+			parent.referenced = true
+			action, spelling := rapid.SampledFrom([]string{"no action", "cascade", "set null"}).Draw(t, "action"), parent.key[0].spellings[0]
+			m.columns = append(m.columns, columnKind{
+				fmt.Sprintf("%s references @.%s on delete %s", parent.key[0].sql, parent.name, action),
+				[]string{`null`, fmt.Sprintf(spelling, 1), fmt.Sprintf(spelling, 2)},
+			})
+		}
+		m.drawDDL(t)
+	}
+	return s
+}
+
+func (m *modelTable) drawDDL(t *rapid.T) {
+	var key, definitions []string
+	for i, k := range m.key {
+		key, definitions = append(key, fmt.Sprint("k", i)), append(definitions, fmt.Sprint("k", i, " ", k.sql))
+	}
+	for i, c := range m.columns {
+		definitions = append(definitions, fmt.Sprint("c", i, " ", strings.ReplaceAll(c.sql, "%s", fmt.Sprint("c", i))))
+	}
+	extra := rapid.SampledFrom([]string{"", "", "", "", "audit", "count", "partitions"}).Draw(t, "extra")
+	if extra == "count" {
+		definitions = append(definitions, "updates int default 0")
+	}
+	m.ddl = fmt.Sprintf("create table @.%s (%s, v int, gone boolean not null default false, primary key (%s))", m.name, strings.Join(definitions, ", "), strings.Join(key, ", "))
+	switch {
+	case extra == "audit":
+		m.ddl += "; create trigger audit after insert or update or delete on @." + m.name + " for each row execute function audit()"
+	case extra == "count":
+		m.ddl += "; create trigger count before update on @." + m.name + " for each row execute function count_updates()"
+	case extra == "partitions" && !strings.Contains(m.ddl, " unique") && !strings.Contains(m.ddl, "references"):
+		m.ddl += fmt.Sprintf(` partition by hash (k0);
+			create table @.%[1]s_a partition of @.%[1]s for values with (modulus 2, remainder 0);
+			create table @.%[1]s_b partition of @.%[1]s for values with (modulus 2, remainder 1)`, m.name)
+	}
+}
+
+func (s *modelSchema) create(schema string) string {
+	script := "drop schema if exists @ cascade; create schema @; create table @.audit (n serial, what text)"
+	for _, m := range s.tables {
+		script += "; " + m.ddl
+	}
+	return strings.ReplaceAll(script, "@", schema)
+}
+
+type modelField struct{ name, json string }
+
+type modelEvent struct {
+	table    *modelTable
+	op       string
+	key, row []modelField
+}
+
+// drawEvents makes runs of one table and op, as the bulk statements need them.
+func (s *modelSchema) drawEvents(t *rapid.T) (events []modelEvent) {
+	for range rapid.IntRange(1, 30).Draw(t, "runs") {
+		m := rapid.SampledFrom(s.tables).Draw(t, "table")
+		op, sparse := rapid.SampledFrom(strings.Split("cucucudcucuddt", "")).Draw(t, "op"), oneIn(t, 3, "sparse")
+		for range rapid.IntRange(1, 6).Draw(t, "run") {
+			e := modelEvent{table: m, op: op, row: []modelField{{"v", fmt.Sprint(len(events))}}}
+			for i, k := range m.key {
+				e.key = append(e.key, modelField{fmt.Sprint("k", i), k.draw(t, max(s.keys/len(m.key)/len(m.key), 2))})
+			}
+			for i, c := range m.columns {
+				if c.values != nil && (!sparse || rapid.Bool().Draw(t, "present")) {
+					e.row = append(e.row, modelField{fmt.Sprint("c", i), rapid.SampledFrom(c.values).Draw(t, "value")})
+				}
+			}
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+func object(fields []modelField) string {
+	var members []string
+	for _, f := range fields {
+		members = append(members, `"`+f.name+`":`+f.json)
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+func (e modelEvent) message() *service.Message {
+	m := service.NewMessage(nil)
+	if e.op == "c" || e.op == "u" {
+		m.SetBytes([]byte(object(slices.Concat(e.key, e.row))))
+	}
+	if e.op != "t" {
+		m.MetaSetMut("kafka_key", object(e.key))
+	}
+	m.MetaSetMut("op", e.op)
+	m.MetaSetMut("table", "got."+e.table.name)
+	return m
+}
+
+// sql applies the event to schema want, or fails.
+func (e modelEvent) sql(soft bool) string {
+	table := "want." + e.table.name
+	var match, names, values, set []string
+	for i, f := range slices.Concat(e.key, e.row) {
+		names, values, set = append(names, f.name), append(values, "r."+f.name), append(set, f.name+" = r."+f.name)
+		if i < len(e.key) {
+			match = append(match, set[i])
+		}
+	}
+	where, fields := " where "+strings.Join(match, " and "), e.key
+	var body string
+	switch {
+	case e.op == "t" && soft:
+		body = "update " + table + " set gone = true where not gone"
+	case e.op == "t" && e.table.referenced:
+		body = "delete from " + table
+	case e.op == "t":
+		body = "truncate " + table
+	case e.op == "d" && soft:
+		body = "update " + table + " set gone = true" + where + " and not gone"
+	case e.op == "d":
+		body = "delete from " + table + where
+	case slices.ContainsFunc(e.row, func(f modelField) bool { return slices.Contains(lossy, f.json) }):
+		body = "raise 'lossy'"
+	default:
+		fields = slices.Concat(e.key, e.row)
+		revived := []string{"gone = false"}
+		for i, c := range e.table.columns {
+			if name := fmt.Sprint("c", i); c.values != nil && !slices.Contains(names, name) {
+				revived = append(revived, name+" = default")
+			}
+		}
+		body = fmt.Sprintf(`update %[1]s set %[2]s %[3]s and not gone;
+			if not found then update %[1]s set %[2]s, %[4]s %[3]s; end if;
+			if not found then insert into %[1]s (%[5]s) values (%[6]s); end if`,
+			table, strings.Join(set, ", "), where, strings.Join(revived, ", "), strings.Join(names, ", "), strings.Join(values, ", "))
+	}
+	return fmt.Sprintf("do $$ declare r %s = jsonb_populate_record(null::%[1]s, '%s'); begin %s; end $$", table, object(fields), body)
+}
