@@ -87,6 +87,12 @@ func oneIn(t *rapid.T, n int, label string) bool { return rapid.IntRange(1, n).D
 
 func drawSchema(t *rapid.T) *modelSchema {
 	s := &modelSchema{soft: oneIn(t, 4, "soft"), keys: rapid.SampledFrom([]int{3, 8, 28}).Draw(t, "keys")}
+	if oneIn(t, 3, "plain") { // constraints and bad rows would leave little to fold
+		m := &modelTable{name: "t", key: []keyKind{rapid.SampledFrom(keyKinds).Draw(t, "key")}, columns: columnKinds[:2]}
+		m.drawDDL(t)
+		s.tables = append(s.tables, m)
+		return s
+	}
 	for i := range rapid.IntRange(1, 3).Draw(t, "tables") {
 		m := &modelTable{
 			name:    fmt.Sprint("t", i),
