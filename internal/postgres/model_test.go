@@ -89,7 +89,7 @@ func drawSchema(t *rapid.T) *modelSchema {
 	s := &modelSchema{soft: oneIn(t, 4, "soft"), keys: rapid.SampledFrom([]int{3, 8, 28}).Draw(t, "keys")}
 	if oneIn(t, 3, "plain") { // constraints and bad rows would leave little to fold
 		m := &modelTable{name: "t", key: []keyKind{rapid.SampledFrom(keyKinds).Draw(t, "key")}, columns: columnKinds[:2]}
-		m.drawDDL(t)
+		m.drawDDL(t, s.soft)
 		s.tables = append(s.tables, m)
 		return s
 	}
@@ -108,12 +108,12 @@ func drawSchema(t *rapid.T) *modelSchema {
 				[]string{`null`, fmt.Sprintf(spelling, 1), fmt.Sprintf(spelling, 2)},
 			})
 		}
-		m.drawDDL(t)
+		m.drawDDL(t, s.soft)
 	}
 	return s
 }
 
-func (m *modelTable) drawDDL(t *rapid.T) {
+func (m *modelTable) drawDDL(t *rapid.T, soft bool) {
 	var key, definitions []string
 	for i, k := range m.key {
 		key, definitions = append(key, fmt.Sprint("k", i)), append(definitions, fmt.Sprint("k", i, " ", k.sql))
@@ -122,10 +122,13 @@ func (m *modelTable) drawDDL(t *rapid.T) {
 		definitions = append(definitions, fmt.Sprint("c", i, " ", strings.ReplaceAll(c.sql, "%s", fmt.Sprint("c", i))))
 	}
 	extra := rapid.SampledFrom([]string{"", "", "", "", "audit", "count", "partitions"}).Draw(t, "extra")
+	if soft {
+		definitions = append(definitions, "gone boolean not null default false")
+	}
 	if extra == "count" {
 		definitions = append(definitions, "updates int default 0")
 	}
-	m.ddl = fmt.Sprintf("create table @.%s (%s, v int, gone boolean not null default false, primary key (%s))", m.name, strings.Join(definitions, ", "), strings.Join(key, ", "))
+	m.ddl = fmt.Sprintf("create table @.%s (%s, v int, primary key (%s))", m.name, strings.Join(definitions, ", "), strings.Join(key, ", "))
 	switch {
 	case extra == "audit":
 		m.ddl += "; create trigger audit after insert or update or delete on @." + m.name + " for each row execute function audit()"
@@ -156,7 +159,7 @@ type modelEvent struct {
 
 // drawEvents makes runs of one table and op, as the bulk statements need them.
 func (s *modelSchema) drawEvents(t *rapid.T) (events []modelEvent) {
-	for range rapid.IntRange(1, 30).Draw(t, "runs") {
+	for range rapid.IntRange(8, 30).Draw(t, "runs") {
 		m := rapid.SampledFrom(s.tables).Draw(t, "table")
 		op, sparse := rapid.SampledFrom(strings.Split("cucucudcucuddt", "")).Draw(t, "op"), oneIn(t, 3, "sparse")
 		for range rapid.IntRange(1, 6).Draw(t, "run") {
@@ -229,10 +232,11 @@ func (e modelEvent) sql(soft bool) string {
 				revived = append(revived, name+" = default")
 			}
 		}
-		body = fmt.Sprintf(`update %[1]s set %[2]s %[3]s and not gone;
-			if not found then update %[1]s set %[2]s, %[4]s %[3]s; end if;
-			if not found then insert into %[1]s (%[5]s) values (%[6]s); end if`,
-			table, strings.Join(set, ", "), where, strings.Join(revived, ", "), strings.Join(names, ", "), strings.Join(values, ", "))
+		update := "update " + table + " set " + strings.Join(set, ", ")
+		if body = update + where; soft {
+			body += " and not gone; if not found then " + update + ", " + strings.Join(revived, ", ") + where + "; end if"
+		}
+		body += fmt.Sprintf("; if not found then insert into %s (%s) values (%s); end if", table, strings.Join(names, ", "), strings.Join(values, ", "))
 	}
 	return fmt.Sprintf("do $$ declare r %s = jsonb_populate_record(null::%[1]s, '%s'); begin %s; end $$", table, object(fields), body)
 }

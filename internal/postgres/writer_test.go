@@ -48,7 +48,7 @@ func TestBatchesGiveWhatOneByOneGives(t *testing.T) {
 		w.planner.sizes = sizes{small.Draw(t, "copy"), small.Draw(t, "set"), 3 * small.Draw(t, "first chunk"), 8 * small.Draw(t, "last chunk")}
 
 		for len(events) > 0 {
-			n := len(events) - rapid.IntRange(0, len(events)-1).Draw(t, "left for later batches")
+			n := min(rapid.SampledFrom([]int{20, 7, 50, 1, 3}).Draw(t, "batch"), len(events))
 			var batch, refused service.MessageBatch
 			for _, e := range events[:n] {
 				m := e.message()
