@@ -58,6 +58,8 @@ func (w *Writer) NewAttempt() failure.Attempt {
 			err = fmt.Errorf("PostgreSQL did not finish a batch within the timeout of %v: %w", w.conf.Timeout, err)
 		case err == nil, failure.IsBad(err):
 			limit = max(2*done, minLimit)
+		case w.conn.IsClosed():
+			err = fmt.Errorf("the connection to PostgreSQL was lost: %w", err)
 		case sqlState(err) == readOnly: // after a failover, the address may lead elsewhere
 			w.Close(ctx)
 		}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,6 +110,10 @@ func (w *Writer) bindEvent(ctx context.Context, e *change.Event) (_ row, err err
 }
 
 func (w *Writer) widen(ctx context.Context, l *layout, e *change.Event) error {
+	// Someone may have added the column, in another letter case.
+	if altered, err := w.catalog.refresh(ctx, w.conn, []*table{l.table}); err != nil || altered {
+		return cmp.Or(err, errAltered)
+	}
 	if !e.Op.IsUpsert() {
 		e = &change.Event{} // only the mark of soft deletes
 	}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ func (b *pgBed) output(fields ...string) string {
 // run applies the topic, with these fields on the output.
 func (b *pgBed) run(fields ...string) *rig.Process {
 	b.t.Helper()
-	return kafkaRun(b.t, b.Kafka, "shutdown_timeout: 4s", kafkaInput(b.topic, "session_timeout: 2s"), b.output(fields...))
+	return kafkaRun(b.t, b.Kafka, "shutdown_timeout: 4s", "metrics: {json_api: {}}", kafkaInput(b.topic, "session_timeout: 2s"), b.output(fields...))
 }
 
 func (b *pgBed) send(events ...*kgo.Record) {
@@ -54,4 +55,17 @@ func (b *pgBed) want(query string, rows ...string) {
 
 func pgEvent(op, table, key, value string, headers ...string) *kgo.Record {
 	return rig.Record(key, value, append([]string{"op", op, "schema", "public", "table", table}, headers...)...)
+}
+
+// pgMetric adds up the counters whose name, with its labels, has the text.
+func pgMetric(foz *rig.Process, text string) (sum int) {
+	var all map[string]any
+	_, body := foz.Get("/metrics")
+	_ = json.Unmarshal([]byte(body), &all) // it may not be listening yet
+	for name, value := range all {
+		if n, ok := value.(float64); ok && strings.Contains(name, text) {
+			sum += int(n)
+		}
+	}
+	return sum
 }

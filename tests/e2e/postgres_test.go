@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/tests/rig"
 )
@@ -37,4 +40,83 @@ func TestPostgresNamesAWrongAddressAndKeepsThePassword(t *testing.T) {
 	if _, body := foz.Get("/ready"); strings.Contains(foz.Log()+body, kafkaSecret) {
 		t.Error("the password is shown")
 	}
+}
+
+func TestPostgresFindsBadRowsAmongThousands(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, "create table t (id int primary key, n int check (n >= 0))")
+	var events []*kgo.Record
+	for id := range 20_000 {
+		n := cmp.Or(map[int]string{7001: "-1", 7002: `"x"`, 19_999: "-2"}[id], "1")
+		events = append(events, pgEvent("c", "t", fmt.Sprintf(`{"id":%d}`, id), `{"n":`+n+`}`))
+	}
+	b.send(events...)
+	b.run("on_error: dlq", "dlq: dead")
+	b.want("select count(*), count(distinct xmin::text) < 100 from t", "19997|t")
+	dead := b.Read(b.dead, 3)
+	if kafkaEqual(t, kafkaValues(dead), `{"n":-1}`, `{"n":"x"}`, `{"n":-2}`); string(dead[0].Key) != `{"id":7001}` {
+		t.Errorf("the first dead letter has key %q", dead[0].Key)
+	}
+}
+
+func TestPostgresNoticesAlteredTables(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, "create table t (id int primary key, a numeric, b int)")
+	b.run("on_error: dlq", "dlq: dead")
+	for _, step := range []struct {
+		sql, value, query string
+	}{
+		{"", `{"a":1.25,"b":1}`, "a = 1.25"},
+		{"alter table t alter a type numeric(5,1)", `{"a":2.25,"b":2}`, "b = 1"},
+		{"alter table t alter b type text", `{"b":"words"}`, "b = 'words'"},
+		{`alter table t add "Extra" date`, `{"extra":"2030-01-02"}`, `"Extra" = '2030-01-02'`},
+		{"alter table t drop b", `{"b":true}`, "b"},
+		{"alter table t rename a to old; alter table t add a text", `{"a":3.5}`, "a = '3.5' and old = 1.3"},
+		{"alter table t rename to before; create table t (id text primary key, a int)", `{"a":4}`, "id = '1' and a = 4"},
+		{"drop table t", `{"a":5.5}`, "a = 5.5"},
+	} {
+		b.db.Exec(t, step.sql)
+		b.send(pgEvent("u", "t", `{"id":1}`, step.value))
+		b.want("select "+step.query+" from t", "t")
+	}
+	kafkaEqual(t, kafkaValues(b.Read(b.dead, 1)), `{"a":2.25,"b":2}`)
+}
+
+func TestPostgresSaysWhatATableLacks(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ setup, fields, says, mend string }{
+		"a key":       {"create table t (id int, v text)", "", "no primary key or unique index", "create unique index on t (id)"},
+		"existence":   {"", "create_tables: false", "does not exist, and create_tables is false", pgPlain},
+		"a partition": {pgPlain + " partition by list (id)", "", "create the partition", "create table rest partition of t default"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := pgNewBed(t, 1, c.setup)
+			b.sendRows("sent", 1)
+			b.run("on_error: dlq", "dlq: dead", c.fields).WaitReady(http.StatusServiceUnavailable, "public.t", c.says)
+			b.db.Exec(t, c.mend)
+			b.want("select * from t", "1|sent")
+		})
+	}
+}
+
+// The grants are those that docs/postgres.md lists.
+func TestPostgresWithTheLeastRights(t *testing.T) {
+	t.Parallel()
+	user := rig.Name("user")
+	b := pgNewBed(t, 1, pgPlain+"; create role "+user+" login; revoke create on schema public from public")
+	grant := func(what string) { b.db.Exec(t, "grant "+what+" to "+user) }
+	b.send(pgEvent("t", "t", "", ""), pgEvent("d", "t", `{"id":1}`, ""))
+	b.sendRows("sent", 1, 1)
+	output := b.output("on_error: dlq", "dlq: dead", "positions_table: foz.positions", "session_replication_role: replica")
+	foz := kafkaRun(t, b.Kafka, kafkaInput(b.topic), strings.Replace(output, "postgres@", user+"@", 1))
+
+	foz.WaitLog("permission denied", "positions_table")
+	b.db.Exec(t, "create schema foz")
+	grant("usage, create on schema foz")
+	foz.WaitLog("permission denied", "session_replication_role")
+	grant("set on parameter session_replication_role")
+	foz.WaitLog("permission denied for table t")
+	grant("select, insert, update, delete, truncate on t")
+	b.want("select * from t", "1|sent")
 }

@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+const pgFamily = "create table parent (id int primary key, code text unique); create table child (id int primary key, parent int references parent)"
+
+// pgTwoTopics reads b.topic and another topic in one group.
+func pgTwoTopics(b *pgBed, fields ...string) (foz *rig.Process, other string) {
+	other = b.Topic(1)
+	return kafkaRun(b.t, b.Kafka, "logger: {level: debug}", strings.Replace(kafkaInput(b.topic), "topics: [", "topics: ["+other+", ", 1), b.output(fields...)), other
+}
+
+func TestPostgresRowWaitsForAnotherPartition(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ table, row, op, freeing string }{
+		"a child before its parent": {"child", `{"id":2,"parent":1}`, "c", `{"id":1}`},
+		"a value not yet freed":     {"parent", `{"id":2,"code":"taken"}`, "u", `{"id":9,"code":"other"}`},
+		"a row not yet deleted":     {"parent", `{"id":2,"code":"taken"}`, "d", `{"id":9}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := pgNewBed(t, 1, pgFamily+"; insert into parent values (9, 'taken')")
+			b.send(pgEvent("c", "child", "", `{"id":1}`), pgEvent("c", c.table, "", c.row), pgEvent("c", "child", "", `{"id":3}`))
+			foz, other := pgTwoTopics(b, "on_error: dlq", "dlq: dead", "constraint_wait: 1h")
+			foz.WaitLog("offset 1 waits for other partitions")
+
+			b.Produce(other, pgEvent("c", "child", "", `{"id":4}`))
+			b.WaitCommitted(b.topic, other)
+			rig.Check(t, b.db.Has("select id from child order by id", "1", "4"))
+			if n := b.Committed(b.topic, b.topic); n > 1 {
+				t.Errorf("%d records are committed while the second waits", n)
+			}
+
+			b.Produce(other, pgEvent(c.op, "parent", "", c.freeing))
+			b.want("select id from "+c.table+" where id = 2 union all select id from child where id = 3", "2", "3")
+		})
+	}
+}
+
+func TestPostgresOrphanFollowsOnErrorAfterItsWait(t *testing.T) {
+	t.Parallel()
+	orphan := func(t *testing.T) *pgBed {
+		t.Parallel()
+		b := pgNewBed(t, 1, pgFamily)
+		b.send(pgEvent("c", "child", "", `{"id":1,"parent":1}`), pgEvent("c", "child", "", `{"id":2}`))
+		return b
+	}
+	for _, wait := range []string{"0s", "1s"} {
+		t.Run("dlq after "+wait, func(t *testing.T) {
+			b := orphan(t)
+			b.run("on_error: dlq", "dlq: dead", "constraint_wait: "+wait)
+			b.want("select id from child", "2")
+			if dead := b.Read(b.dead, 1); len(dead) != 1 || !strings.Contains(fmt.Sprint(kafkaHeaders(dead[0])), "child_parent_fkey") {
+				t.Errorf("the dead letters are %q", kafkaValues(dead))
+			}
+		})
+	}
+	t.Run("retry", func(t *testing.T) {
+		b := orphan(t)
+		foz, other := pgTwoTopics(b, "constraint_wait: 1s")
+		foz.WaitReady(http.StatusServiceUnavailable, "offset 0", "child_parent_fkey")
+		b.Produce(other, pgEvent("c", "parent", "", `{"id":1}`))
+		b.want("select id from child order by id", "1", "2")
+		foz.WaitReady(http.StatusOK)
+	})
+	t.Run("a restart meanwhile", func(t *testing.T) {
+		b := orphan(t)
+		foz, _ := pgTwoTopics(b)
+		foz.WaitLog("waits for other partitions")
+		foz.Stop()
+		b.db.Exec(t, "insert into parent values (1)")
+		b.run()
+		b.want("select id from child order by id", "1", "2")
+	})
+	t.Run("the replica role", func(t *testing.T) {
+		b := orphan(t)
+		b.run("session_replication_role: replica")
+		b.want("select id from child order by id", "1", "2")
+	})
+}
+
+// The source made each family in a valid order, but its rows are spread by key.
+func TestPostgresFamiliesAcrossPartitions(t *testing.T) {
+	t.Parallel()
+	const families = 1500
+	b := pgNewBed(t, 6, pgFamily)
+	var events []*kgo.Record
+	event := func(op, table string, id int, value string) {
+		events = append(events, pgEvent(op, table, fmt.Sprintf(`{"id":%d}`, id), value))
+	}
+	for id := range families {
+		event("c", "parent", id, `{}`)
+		event("c", "child", families+id, fmt.Sprintf(`{"parent":%d}`, id))
+		event("c", "child", 2*families+id, fmt.Sprintf(`{"parent":%d}`, id))
+	}
+	b.send(events...)
+	b.run("on_error: dlq", "dlq: dead", "constraint_wait: 1h")
+	b.want("select count(*) from child", "3000")
+}

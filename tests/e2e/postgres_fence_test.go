@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+const pgPlain = "create table t (id int primary key, v text)"
+
+func (b *pgBed) sendRows(v string, ids ...int) {
+	b.t.Helper()
+	for _, id := range ids {
+		b.send(pgEvent("u", "t", fmt.Sprintf(`{"id":%d}`, id), fmt.Sprintf(`{"v":%q}`, v)))
+	}
+}
+
+// rewind stops Foz and takes its group back to the start of partition 0.
+func (b *pgBed) rewind(foz *rig.Process) {
+	b.t.Helper()
+	foz.Stop()
+	var start kadm.Offsets
+	start.AddOffset(b.topic, 0, 0, -1)
+	rig.Check(b.t, b.Admin.CommitAllOffsets(b.t.Context(), b.topic, start))
+}
+
+func TestPostgresReplayChangesNothingUnlessItIsMeantTo(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	b.sendRows("sent", 1, 2)
+	foz := b.run()
+	b.want(`select source, partition, "offset", format from _foz_positions`, b.topic+"|0|1|1")
+	b.db.Exec(t, "update t set v = 'edited'")
+
+	b.rewind(foz)
+	b.sendRows("sent", 3)
+	foz = b.run()
+	b.want("select * from t order by id", "1|edited", "2|edited", "3|sent")
+	if n := pgMetric(foz, `foz_dropped{label="",path="root.output",reason="already_applied"}`); n != 2 {
+		t.Errorf("%d skips are counted", n)
+	}
+
+	_, advice, _ := strings.Cut(foz.WaitLog("Skipped 2 messages", "offset 1"), "and run: ")
+	advice, _, _ = strings.Cut(strings.ReplaceAll(advice, `\"`, "\x00"), `"`)
+	b.rewind(foz)
+	b.db.Exec(t, strings.ReplaceAll(advice, "\x00", `"`))
+	b.run()
+	b.want("select * from t order by id", "1|sent", "2|sent", "3|sent")
+}
+
+func TestPostgresFenceTakesARecreatedTopicForNew(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	b.sendRows("first", 1, 2, 3)
+	foz := b.run()
+	b.WaitCommitted(b.topic, b.topic)
+	b.rewind(foz)
+	_, err := b.Admin.DeleteTopic(t.Context(), b.topic)
+	rig.Check(t, err)
+	_, err = b.Admin.CreateTopic(t.Context(), 1, -1, nil, b.topic)
+	rig.Check(t, err)
+	b.Kafka = rig.KafkaAt(t, b.Address) // the old client knows the old topic
+	b.sendRows("second", 1)
+	b.run()
+	b.db.WaitFor(t, "select v from t order by id", "second", "first", "first")
+}
+
+func TestPostgresFenceKeepsPipelinesAndOutputsApart(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, "")
+	b.sendRows("sent", 1, 2)
+	const both = "output: {broker: {outputs: [postgres: {dsn: %q, table: a}, postgres: {dsn: %[1]q, table: b, batching: {period: 500ms}}]}}"
+	foz := kafkaRun(t, b.Kafka, kafkaInput(b.topic), fmt.Sprintf(both, b.db.DSN))
+	b.want("select count(*) from a natural join b", "2")
+
+	b.rewind(foz)
+	b.run("table: c")
+	b.want("select count(*) from c", "2")
+
+	b.db.Exec(t, "truncate c")
+	kafkaRun(t, b.Kafka, strings.Replace(kafkaInput(b.topic), "consumer_group: ", "consumer_group: other_", 1), b.output("table: c"))
+	b.db.WaitFor(t, "select count(*) from c", "2")
+}
+
+// The second message of a record holds the line, and Foz is killed meanwhile.
+func TestPostgresFenceResumesInsideARecord(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, "create table t (id int primary key constraint not_yet check (id <> 2), v text)")
+	b.send(rig.Record("", `[{"id":1,"v":"sent"},{"id":2,"v":"sent"},{"id":3,"v":"sent"}]`))
+	start := func() *rig.Process {
+		return kafkaRun(t, b.Kafka, kafkaInput(b.topic, "instance_id: only"),
+			"pipeline: {processors: [unarchive: {format: json_array}, split: {size: 1}]}", b.output("table: t", "batching: {count: 1}"))
+	}
+	foz := start()
+	foz.WaitLog("not_yet")
+	foz.Kill()
+	b.db.Exec(t, "update t set v = 'edited'; alter table t drop constraint not_yet")
+	start()
+	b.want("select * from t order by id", "1|edited", "2|sent", "3|sent")
+}
+
+func TestPostgresFenceSkipsNothingNewWhenProcessorsReorder(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	b.sendRows("sent", 1, 2, 3, 4, 5, 6)
+	start := func() *rig.Process {
+		return kafkaRun(t, b.Kafka, kafkaInput(b.topic),
+			"pipeline: {processors: [group_by_value: {value: '${! @kafka_offset % 2 }'}]}", b.output("batching: {count: 1}"))
+	}
+	foz := start()
+	b.want("select count(*) from t", "6")
+	b.db.WaitFor(t, `select "offset" from _foz_positions`, "6")
+	b.rewind(foz)
+	b.db.Exec(t, "truncate t")
+	start()
+	b.want("select count(*) from t", "0")
+}
+
+func TestPostgresStoresNoPositionsWithoutTheFence(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string][2]string{
+		"by choice":             {"fence: false", ""},
+		"a processor may merge": {"table: t", "pipeline: {processors: [archive: {format: lines}]}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := pgNewBed(t, 1, pgPlain)
+			b.sendRows("sent", 1)
+			kafkaRun(t, b.Kafka, kafkaInput(b.topic), config[1], b.output(config[0]))
+			b.want("select count(*), to_regclass('_foz_positions') from t", "1|<null>")
+		})
+	}
+}
+
+func TestPostgresOpensPositionsOfFormat1AndRefusesLaterOnes(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain+`; create table _foz_positions (
+		reader text, output text, source text, source_id text, partition integer,
+		epoch bigint not null, "offset" bigint not null, "row" bigint not null, messages bigint not null,
+		format integer not null, updated_at timestamptz not null, primary key (reader, output, source, source_id, partition))`)
+	topics, err := b.Admin.ListTopics(t.Context(), b.topic)
+	rig.Check(t, err)
+	b.db.Exec(t, fmt.Sprintf("insert into _foz_positions values ('%s', 'output', '%[1]s', '%x', 0, 0, 0, 0, 1, 2, now())", b.topic, [16]byte(topics[b.topic].ID)))
+	b.sendRows("sent", 1, 2)
+	b.run().WaitLog("a later release of Foz wrote format 2")
+	b.db.Exec(t, "update _foz_positions set format = 1")
+	b.want("select id from t", "2")
+}
