@@ -28,8 +28,8 @@ const (
 // Config is what a [Lot] needs of its output.
 type Config struct {
 	Policy *failure.Policy
-	// NewAttempt starts the work on a batch.
-	NewAttempt func() failure.Attempt
+	// NewAttempt starts the work on a batch, which is tangled if it has waited.
+	NewAttempt func(tangled bool) failure.Attempt
 	// Waits reports whether a bad message may succeed after those of other sources.
 	Waits func(cause error) bool
 	// Patience is how long after its arrival such a message follows on_error.
@@ -88,15 +88,15 @@ func (l *Lot) Write(ctx context.Context, batch service.MessageBatch) error {
 			return q != nil
 		})
 	}
-	err := l.run(ctx, free)
+	err := l.run(ctx, free, false)
 	if err != nil && len(free) < len(batch) {
 		return errors.New(err.Error()) // its indexes are not those of batch
 	}
 	return err
 }
 
-func (l *Lot) run(ctx context.Context, batch service.MessageBatch) error {
-	return l.conf.Policy.Run(ctx, batch, failure.Work{Attempt: l.conf.NewAttempt(), Postpone: l.postpone})
+func (l *Lot) run(ctx context.Context, batch service.MessageBatch, tangled bool) error {
+	return l.conf.Policy.Run(ctx, batch, failure.Work{Attempt: l.conf.NewAttempt(tangled), Postpone: l.postpone})
 }
 
 func (l *Lot) queueOf(m *service.Message) *queue {
@@ -172,7 +172,7 @@ func (l *Lot) round(ctx context.Context) (moved bool, err error) {
 		n := min(q.take, len(q.msgs))
 		taken[i], others[i], q.msgs = q.msgs[:n], q.msgs, nil
 	}
-	if err := l.run(ctx, byTime(taken)); err != nil {
+	if err := l.run(ctx, byTime(taken), true); err != nil {
 		return false, err
 	}
 	for i, q := range l.queues {

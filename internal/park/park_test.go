@@ -63,7 +63,7 @@ func newWorld(t *rapid.T, events []event, onError string) *world {
 	policy, err := failure.ForProcessor(conf, res)
 	w.check(err)
 	w.lot = New(res, Config{
-		Policy: policy, NewAttempt: func() failure.Attempt { return w.attempt }, Patience: patience,
+		Policy: policy, NewAttempt: func(bool) failure.Attempt { return w.attempt }, Patience: patience,
 		Waits: func(cause error) bool { return errors.Is(cause, errNoParent) },
 	})
 	return w

@@ -34,7 +34,8 @@ func (b batch) first(n int) batch {
 
 // NewAttempt starts the work on a batch. Each call of the result commits a
 // leading part of the messages, all if it can, and says why the next one failed.
-func (w *Writer) NewAttempt() failure.Attempt {
+// With tangled, the sources are known to wait for each other: see [Writer.weave].
+func (w *Writer) NewAttempt(tangled bool) failure.Attempt {
 	// It shrinks at a bad row, as all the work behind one is done again.
 	limit := 1 << 30
 	return func(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
@@ -47,8 +48,14 @@ func (w *Writer) NewAttempt() failure.Attempt {
 		if w.lost != nil {
 			return w.settleLost(ctx, msgs)
 		}
-		limit = min(limit, len(msgs))
-		done, err := w.apply(ctx, msgs[:limit])
+		var done int
+		var err error
+		if limit = min(limit, len(msgs)); tangled {
+			msgs, err = w.weave(ctx, msgs)
+			tangled = false
+		} else {
+			done, err = w.apply(ctx, msgs[:limit])
+		}
 		switch {
 		case errors.Is(err, errAltered), errors.Is(err, errOvertaken):
 			w.log.Infof("Trying again: %v", err)
@@ -82,12 +89,17 @@ func (w *Writer) watch(where string) (stop func()) {
 	}
 }
 
-func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int, err error) {
-	b := batch{msgs: msgs}
-	if w.conf.Fence != nil {
+func (w *Writer) newBatch(ctx context.Context, msgs service.MessageBatch) (b batch, err error) {
+	if b.msgs = msgs; w.conf.Fence != nil {
 		b.keys = fence.Keys(msgs)
 	}
-	if b.stored, err = w.readMarks(ctx, b.keys); err != nil {
+	b.stored, err = w.readMarks(ctx, b.keys)
+	return b, err
+}
+
+func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int, err error) {
+	b, err := w.newBatch(ctx, msgs)
+	if err != nil {
 		return 0, err
 	}
 	w.planner.nextBatch()

@@ -104,6 +104,13 @@ func (w *Writer) readMarks(ctx context.Context, keys []fence.Key) (fence.Marks, 
 	return marks, err
 }
 
+func (w *Writer) advanceOver(ctx context.Context, b batch) error {
+	if len(b.keys) == 0 {
+		return nil
+	}
+	return w.advance(ctx, b, w.conf.Fence.Tracker.After(b.msgs))
+}
+
 // advance stores marks, under the locks of the batch's keys, unless they have
 // moved since the batch was compared with them.
 func (w *Writer) advance(ctx context.Context, b batch, marks fence.Marks) error {

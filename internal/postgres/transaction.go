@@ -34,6 +34,11 @@ func (w *Writer) transact(ctx context.Context, b batch, write func() ([]row, err
 		return err
 	}
 	rows, err := write()
+	return w.finish(ctx, b, xid, rows, err)
+}
+
+// finish commits the batch's rows, unless writing them gave an error.
+func (w *Writer) finish(ctx context.Context, b batch, xid int64, rows []row, err error) error {
 	tables := tablesOf(rows)
 	if err != nil {
 		return w.rollBack(ctx, tables, err)
@@ -66,8 +71,8 @@ func (w *Writer) begin(ctx context.Context, b batch) (xid int64, err error) {
 		}
 		return 0, err
 	}
-	if xid, err = strconv.ParseInt(string(results[len(results)-1].Rows[0][0]), 10, 64); err == nil && len(b.keys) > 0 {
-		err = w.advance(ctx, b, w.conf.Fence.Tracker.After(b.msgs))
+	if xid, err = strconv.ParseInt(string(results[len(results)-1].Rows[0][0]), 10, 64); err == nil {
+		err = w.advanceOver(ctx, b)
 	}
 	if err != nil {
 		return 0, w.rollBack(ctx, nil, err)

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 // write applies a batch as on_error: dlq would, and returns the bad messages.
 func write(t *rapid.T, w *Writer, batch service.MessageBatch) (bad service.MessageBatch) {
-	for attempt := w.NewAttempt(); len(batch) > 0; {
+	for attempt := w.NewAttempt(false); len(batch) > 0; {
 		var err error
 		if batch, err = attempt(t.Context(), batch); failure.IsBad(err) {
 			bad, batch = append(bad, batch[0]), batch[1:]

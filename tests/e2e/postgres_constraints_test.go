@@ -91,18 +91,29 @@ func TestPostgresOrphanFollowsOnErrorAfterItsWait(t *testing.T) {
 // The source made each family in a valid order, but its rows are spread by key.
 func TestPostgresFamiliesAcrossPartitions(t *testing.T) {
 	t.Parallel()
-	const families = 1500
-	b := pgNewBed(t, 6, pgFamily)
-	var events []*kgo.Record
-	event := func(op, table string, id int, value string) {
-		events = append(events, pgEvent(op, table, fmt.Sprintf(`{"id":%d}`, id), value))
+	const families = 2000
+	b := pgNewBed(t, 6, pgFamily+"; alter table child add check (id <> 5000)")
+	event := func(op, table string, id int, value string) *kgo.Record {
+		return pgEvent(op, table, fmt.Sprintf(`{"id":%d}`, id), value)
 	}
+	var made, removed []*kgo.Record
 	for id := range families {
-		event("c", "parent", id, `{}`)
-		event("c", "child", families+id, fmt.Sprintf(`{"parent":%d}`, id))
-		event("c", "child", 2*families+id, fmt.Sprintf(`{"parent":%d}`, id))
+		row := fmt.Sprintf(`{"parent":%d}`, id)
+		made = append(made, event("c", "parent", id, `{}`), event("c", "child", families+id, row), event("c", "child", 2*families+id, row))
+		removed = append(removed, event("d", "child", families+id, ""), event("d", "child", 2*families+id, ""), event("d", "parent", id, ""))
 	}
-	b.send(events...)
-	b.run("on_error: dlq", "dlq: dead", "constraint_wait: 1h")
-	b.want("select count(*) from child", "3000")
+	start := func() *rig.Process {
+		return kafkaRun(t, b.Kafka, kafkaInput(b.topic, "instance_id: only"), b.output("on_error: dlq", "dlq: dead", "constraint_wait: 1h"))
+	}
+	b.send(made...)
+	foz := start()
+	b.want("select count(*) from child", "3999")
+	kafkaEqual(t, kafkaValues(b.Read(b.dead, 1)), `{"parent":1000}`)
+
+	b.send(removed...)
+	b.db.WaitFor(t, "select count(*) < 1900 from parent", "t")
+	foz.Kill()
+	start()
+	b.want("select (select count(*) from parent), count(*) from child", "0|0")
+	b.want(`select sum("offset" + 1) from _foz_positions`, "12000")
 }

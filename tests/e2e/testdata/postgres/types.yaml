@@ -1,0 +1,79 @@
+# Column types, old and new. apply.yaml describes the form.
+
+- name: SQL Server's type names
+  events:
+    - [c, t, '{"Id":1}', '{"Id":1}', {types: '{"Id":"bigint","a":"tinyint","b":"bit","c":"decimal(18,2)","d":"money","e":"float","f":"nvarchar(10)","g":"nvarchar(max)","h":"datetime2(7)","i":"datetimeoffset(3)","j":"uniqueidentifier","k":"varbinary(max)","l":"geography"}'}]
+  query: &columns select attname, format_type(atttypid, atttypmod) from pg_attribute where attrelid = 't'::regclass and attnum > 0 order by attnum
+  rows: ['id|bigint', 'a|smallint', 'b|boolean', 'c|numeric(18,2)', 'd|numeric(21,4)', 'e|double precision', 'f|character varying(10)', 'g|text',
+    'h|timestamp without time zone', 'i|timestamp(3) with time zone', 'j|uuid', 'k|bytea', 'l|text']
+
+- name: PostgreSQL's type names, and one that is not a name
+  events:
+    - [c, t, '{"id":1}', '{"id":1}', {types: '{"id":"int4","a":"character varying(5)[]","b":"timestamp(2) with time zone","c":"json","d":"inet","e":"interval","f":"int); drop schema public; --"}'}]
+  query: *columns
+  rows: ['id|integer', 'a|character varying(5)[]', 'b|timestamp(2) with time zone', 'c|json', 'd|inet', 'e|interval', 'f|text']
+
+- name: a column that is null at first gets its type later
+  events:
+    - [c, t, '{"id":1}', '{"id":1,"a":null,"b":"2030-01-01"}']
+    - [c, t, '{"id":2}', '{"id":2,"a":{"x":1},"b":"words","c":true}']
+  query: *columns
+  rows: ['id|numeric', 'b|text', 'a|jsonb', 'c|boolean']
+
+- name: arrays, composites, enums and domains
+  setup: >
+    create extension hstore; create type mood as enum ('glad', 'sad'); create type pair as (n int, s text);
+    create domain code as varchar(2) check (value <> 'no');
+    create table t (id mood primary key, a int[], b text[], c pair, d hstore, e code, f bytea[])
+  events:
+    - [c, t, '{"id":"glad"}', '{"a":[[1,2],[3,null]],"b":["NULL","a,\"b\\",""],"c":{"s":"x y","n":1},"d":{"k":null},"e":"ok","f":["AAE="]}']
+    - [c, t, '{"id":"cross"}', '{}']
+    - [c, t, '{"id":"sad"}', '{"e":"no"}']
+    - [c, t, '{"id":"sad"}', '{"e":"abc"}']
+    - [c, t, '{"id":"sad"}', '{"a":[1.5]}']
+  dead: 4
+  query: select id, a, b[1], b[2], b[3], c, d, e, f[1] from t
+  rows: ['glad|{{1,2},{3,NULL}}|NULL|a,"b\||(1,"x y")|"k"=>NULL|ok|\x0001']
+
+- name: the ends of each range
+  setup: create table t (id int primary key, i bigint, n numeric, f float8, r real, at timestamptz, d date, tt timetz, j jsonb)
+  events:
+    - [c, t, '{"id":1}', '{"i":-9223372036854775808,"n":"-0.000000000000000000001230","f":5e-324,"r":0.1,"at":"infinity","d":"0001-01-01","tt":"23:59:59.9999999+14:00","j":{"n":12345678901234567890.10}}']
+    - [c, t, '{"id":2}', '{"i":"1e3","n":"NaN","f":"-Infinity","at":"1969-12-31 23:59:59.5","j":"text"}']
+  query: select * from t order by id
+  rows:
+    - '1|-9223372036854775808|-0.000000000000000000001230|5e-324|0.1|infinity|0001-01-01|23:59:59.999999+14|{"n": 12345678901234567890.10}'
+    - '2|1000|NaN|-Infinity|<null>|1969-12-31 23:59:59.5+00|<null>|<null>|"text"'
+
+- name: what a column would round or cut
+  setup: create table t (id int primary key, s smallint, f float8, r real, v varchar(2), d date, at timestamp, m money, n numeric(3,1))
+  events:
+    - [c, t, '{"id":1}', '{"s":32768}']
+    - [c, t, '{"id":2}', '{"f":9007199254740993}']
+    - [c, t, '{"id":3}', '{"r":16777217}']
+    - [c, t, '{"id":4}', '{"v":"ab "}']
+    - [c, t, '{"id":5}', '{"d":"2030-01-01T10:00:00"}']
+    - [c, t, '{"id":6}', '{"at":"2030-01-01T10:00:00+01:00"}']
+    - [c, t, '{"id":7}', '{"m":1.005}']
+    - [c, t, '{"id":8}', '{"n":100}']
+    - [c, t, '{"id":9}', '{"d":"2030-02-30"}']
+    - [c, t, '{"id":10}', '{"s":1.0,"v":"çã","d":"2030-01-01T00:00:00Z","m":1.5,"n":99.90}']
+  dead: 9
+  query: select id, s, v, d, m::numeric, n from t
+  rows: ['10|1|çã|2030-01-01|1.50|99.9']
+
+- name: NUL is a bad row
+  setup: &nul create table t (id text primary key, v text, j jsonb)
+  events: &nuls
+    - [c, t, '{"id":"a"}', '{"v":"x\u0000","j":{"k":"\u0000\\u0000"}}']
+    - [c, t, '{"id":"b\u0000"}', '{"v":"y"}']
+  dead: 2
+  query: select * from t
+
+- name: NUL is replaced, except in a key
+  setup: *nul
+  output: 'nul_bytes: replace'
+  events: *nuls
+  dead: 1
+  query: select * from t
+  rows: ['a|x�|{"k": "�\\u0000"}']
