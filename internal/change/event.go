@@ -94,16 +94,16 @@ var (
 	typesHeader     = header{"types", "Types", "TYPES"}
 )
 
-func (h *header) of(m *service.Message) string {
+func (h *header) of(m message.View) string {
 	for _, name := range h {
-		if value := message.Meta(m, name); value != "" {
+		if value := m.Header(name); value != "" {
 			return value
 		}
 	}
 	return ""
 }
 
-func opOf(m *service.Message) (op Op, text string, known bool) {
+func opOf(m message.View) (op Op, text string, known bool) {
 	if text = opHeader.of(m); text == "" {
 		text = operationHeader.of(m)
 	}
@@ -113,6 +113,6 @@ func opOf(m *service.Message) (op Op, text string, known bool) {
 
 // IsTruncate reports whether a message's headers make it a truncate.
 func IsTruncate(m *service.Message) bool {
-	op, _, _ := opOf(m)
+	op, _, _ := opOf(message.ViewOf(m))
 	return op == Truncate
 }

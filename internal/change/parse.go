@@ -31,7 +31,8 @@ const maxTypes = 1024
 func (p *Parser) Reset() { p.objects.Reset() }
 
 // Parse reads one event. Every error is the message's own.
-func (p *Parser) Parse(m *service.Message) (e Event, err error) {
+func (p *Parser) Parse(msg *service.Message) (e Event, err error) {
+	m := message.ViewOf(msg)
 	op, text, known := opOf(m)
 	if !known {
 		return e, fmt.Errorf("header op is %.40q; it must be c, u, d, r or t", text)
@@ -43,11 +44,11 @@ func (p *Parser) Parse(m *service.Message) (e Event, err error) {
 		return e, err
 	}
 
-	value := message.Value(m)
+	value := message.Value(msg)
 	if len(value) == 0 {
 		e.Op = Delete
 	}
-	if key := message.KeyBytes(m); len(key) > 0 {
+	if key := m.Key(); len(key) > 0 {
 		if e.Key, err = p.objects.Parse(key); err != nil && (!p.IgnoreOddKeys || len(value) == 0) {
 			return e, fmt.Errorf("the key is not a JSON object of the key's columns: %w", err)
 		}
@@ -65,14 +66,14 @@ func (p *Parser) Parse(m *service.Message) (e Event, err error) {
 	return e, err
 }
 
-func (r Route) of(m *service.Message) (schema, table string, err error) {
+func (r Route) of(m message.View) (schema, table string, err error) {
 	schema, table = schemaHeader.of(m), tableHeader.of(m)
 	qualified := schema == ""
 	if before, after, ok := strings.Cut(table, "."); ok && qualified {
 		schema, table = before, after
 	}
 	if r.Table != nil {
-		if table, err = name("table", r.Table, m); err != nil {
+		if table, err = name("table", r.Table, m.Message); err != nil {
 			return "", "", err
 		}
 		_, fixed := r.Table.Static()
@@ -81,7 +82,7 @@ func (r Route) of(m *service.Message) (schema, table string, err error) {
 		}
 	}
 	if r.Schema != nil {
-		if schema, err = name("schema", r.Schema, m); err != nil {
+		if schema, err = name("schema", r.Schema, m.Message); err != nil {
 			return "", "", err
 		}
 	}

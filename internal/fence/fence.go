@@ -31,10 +31,11 @@ func keyOf(o *message.Origin) (Key, bool) {
 
 // Keys lists the keys of messages.
 func Keys(msgs service.MessageBatch) (keys []Key) {
-	var last Key
+	var last message.Delivery
 	for _, m := range msgs {
-		if key, ok := keyOf(message.OriginOf(m)); ok && key != last {
-			if last = key; !slices.Contains(keys, key) {
+		if o := message.OriginOf(m); o.Delivery != last {
+			last = o.Delivery
+			if key, ok := keyOf(o); ok && !slices.Contains(keys, key) {
 				keys = append(keys, key)
 			}
 		}
@@ -56,15 +57,24 @@ func (a Mark) comparePlace(b Mark) int {
 // Marks has the mark of each key that has one.
 type Marks map[Key]Mark
 
-// Cover reports whether the message was applied before.
-func (marks Marks) Cover(m *service.Message) bool {
-	if len(marks) == 0 {
-		return false
-	}
+// Check tells which messages some marks cover. It is not safe for concurrent use.
+type Check struct {
+	Marks Marks
+	// The mark of the last message's delivery, which the next mostly shares.
+	delivery message.Delivery
+	mark     Mark
+	marked   bool
+}
+
+// Covers reports whether the message was applied before.
+func (c *Check) Covers(m *service.Message) bool {
 	o := message.OriginOf(m)
-	key, _ := keyOf(o)
-	mark, ok := marks[key]
-	if !ok || o.Position.Epoch > mark.Epoch || markAfter(o).comparePlace(mark) > 0 {
+	if o.Delivery != c.delivery {
+		key, _ := keyOf(o)
+		c.delivery = o.Delivery
+		c.mark, c.marked = c.Marks[key]
+	}
+	if !c.marked || o.Position.Epoch > c.mark.Epoch || markAfter(o).comparePlace(c.mark) > 0 {
 		return false // under a later epoch, an offset may be used again
 	}
 	// Behind a buffer, a message is acknowledged, and so passed, before it is written.
@@ -129,15 +139,15 @@ func (t *Tracker) note(key Key, o *message.Origin) {
 // After gives the marks to store with these messages.
 func (t *Tracker) After(msgs service.MessageBatch) Marks {
 	marks := Marks{}
-	var seen Key
+	var seen message.Delivery
 	for _, m := range slices.Backward(msgs) {
 		o := message.OriginOf(m)
-		key, ok := keyOf(o)
-		if !ok || key == seen {
+		if o.Delivery == seen {
 			continue
 		}
-		seen = key
-		if _, done := marks[key]; done {
+		seen = o.Delivery
+		key, ok := keyOf(o)
+		if _, done := marks[key]; done || !ok {
 			continue
 		}
 		if t.sequential {

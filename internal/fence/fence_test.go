@@ -22,6 +22,8 @@ var orders = message.Source{Name: "orders", ID: "first"}
 
 func at(o message.Origin) *service.Message { return message.WithOrigin(service.NewMessage(nil), &o) }
 
+func covers(marks Marks, m *service.Message) bool { return (&Check{Marks: marks}).Covers(m) }
+
 // Each record becomes several messages, batches end anywhere, and after a crash
 // the input starts at any record up to the first that is not done.
 func TestEachMessageIsAppliedOnce(t *testing.T) {
@@ -47,7 +49,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 				}
 				batch = tracker.Number(batch)
 				for _, m := range batch {
-					if covered := stored.Cover(m); covered != (next < applied) {
+					if covered := covers(stored, m); covered != (next < applied) {
 						t.Fatalf("message %d is covered: %v, but %d are applied; marks %+v", next, covered, applied, stored)
 					}
 					next++
@@ -62,7 +64,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 func TestNewDataIsNeverCovered(t *testing.T) {
 	marks := Marks{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
 	old := message.Origin{Feed: &message.Feed{Reader: "group"}, Delivery: &delivery{}, Position: message.Position{Source: orders, Epoch: 2, Offset: 10, Row: 1}}
-	if !marks.Cover(at(old)) {
+	if !covers(marks, at(old)) {
 		t.Fatal("the marked message is not covered")
 	}
 	for name, change := range map[string]func(*message.Origin){
@@ -79,7 +81,7 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 		"one that left a buffer": func(o *message.Origin) { o.Delivery = &delivery{settled: true} },
 	} {
 		o := old
-		if change(&o); marks.Cover(at(o)) {
+		if change(&o); covers(marks, at(o)) {
 			t.Errorf("%s is covered", name)
 		}
 	}
@@ -94,7 +96,7 @@ func TestWithNoProofOfOrderOnlyTheAcknowledgedIsMarked(t *testing.T) {
 		return at(message.Origin{Feed: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}})
 	}
 	marks := tracker.After(tracker.Number(service.MessageBatch{record(9)}))
-	if !marks.Cover(record(3)) || marks.Cover(record(4)) || len(tracker.Settled()) > 0 {
+	if !covers(marks, record(3)) || covers(marks, record(4)) || len(tracker.Settled()) > 0 {
 		t.Errorf("got %+v while offset 4 is open", marks)
 	}
 	acknowledged, d.settled = 9, true

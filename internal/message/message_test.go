@@ -101,7 +101,7 @@ func TestValueTellsNullFromEmpty(t *testing.T) {
 func TestLeanMessageHasItsKeyAndIsSpelledOut(t *testing.T) {
 	o := &Origin{Lean: true, Key: []byte("record's"), Position: Position{Offset: 7}}
 	m := WithOrigin(service.NewMessage(nil), o)
-	if Key(m) != "record's" || string(KeyBytes(m)) != "record's" {
+	if Key(m) != "record's" || string(ViewOf(m).Key()) != "record's" {
 		t.Errorf("the key is %q", Key(m))
 	}
 	m.MetaSetMut(MetaKey, "function's")

@@ -43,26 +43,46 @@ func Value(m *service.Message) []byte {
 
 // Key is the key's text, "" for an empty key and for none.
 func Key(m *service.Message) string {
-	if key, lean := leanKey(m); lean {
-		return string(key)
+	if v := ViewOf(m); v.hasLeanKey() {
+		return string(v.origin.Key)
 	}
 	return Meta(m, MetaKey)
 }
 
-// KeyBytes is [Key] as bytes, which must not be changed.
-func KeyBytes(m *service.Message) []byte {
-	if key, lean := leanKey(m); lean {
-		return key
-	}
-	return []byte(Meta(m, MetaKey))
+// View reads several parts of a message, and looks for its origin once.
+type View struct {
+	Message *service.Message
+	origin  *Origin
 }
 
-func leanKey(m *service.Message) ([]byte, bool) {
-	if _, set := m.MetaGetMut(MetaKey); set {
-		return nil, false
+// ViewOf returns a view of m as it is now.
+func ViewOf(m *service.Message) View { return View{m, OriginOf(m)} }
+
+// Key is [Key] as bytes, which must not be changed.
+func (v View) Key() []byte {
+	if v.hasLeanKey() {
+		return v.origin.Key
 	}
-	o := OriginOf(m)
-	return o.Key, o.Lean
+	return []byte(Meta(v.Message, MetaKey))
+}
+
+func (v View) hasLeanKey() bool {
+	if !v.origin.Lean {
+		return false
+	}
+	_, set := v.Message.MetaGetMut(MetaKey)
+	return !set
+}
+
+// Header is [Meta] for a name that is not bookkeeping.
+func (v View) Header(name string) string {
+	if !v.origin.Lean {
+		return Meta(v.Message, name)
+	}
+	if i := lastIndex(v.origin.Headers, name); i >= 0 { // our components keep them up to date
+		return v.origin.Headers[i].Value
+	}
+	return ""
 }
 
 // Spell gives a lean message the metadata that is its record's own. A map for

@@ -104,7 +104,7 @@ func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int
 	}
 	w.planner.nextBatch()
 	if len(msgs) > w.planner.firstChunk {
-		err := w.transact(ctx, b, func() ([]row, error) { return w.overlap(ctx, b) })
+		err := w.overlap(ctx, b)
 		if err == nil {
 			return len(msgs), nil
 		} else if !errors.Is(err, errNotAtHand) && !w.refused(err) {

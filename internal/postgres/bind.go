@@ -10,6 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/change"
 	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
 )
 
 func (w *Writer) startBinding() {
@@ -23,8 +24,9 @@ func (w *Writer) startBinding() {
 // the next one can't have one.
 func (w *Writer) bind(ctx context.Context, b batch, bindEvent func(context.Context, *change.Event) (row, error)) (err error) {
 	var e change.Event
+	applied := fence.Check{Marks: b.stored}
 	for _, m := range b.msgs[len(w.rows):] {
-		r := row{skipped: b.stored.Cover(m)}
+		r := row{skipped: applied.Covers(m)}
 		if !r.skipped {
 			w.parser.Reset() // a row has its own copy
 			if e, err = w.parser.Parse(m); err != nil {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"strings"
@@ -11,7 +12,10 @@ import (
 // The functions here make one step of several rows of one layout, in
 // PostgreSQL's binary formats for COPY and for arrays.
 
-const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00" // no flags, no extension
+const (
+	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00" // no flags, no extension
+	copyTrailer = "\xff\xff"
+)
 
 func appendCell(dst, cell []byte) []byte {
 	if cell == nil {
@@ -27,14 +31,14 @@ func copyStep(rows []row, which []int) step {
 	if l.deleted != nil {
 		live = appendCell(nil, []byte{0})
 	}
-	size := len(copyHeader) + 2
+	size := 0
 	for _, i := range which {
 		size += 2 + len(live)
 		for _, cell := range rows[i].cells {
 			size += 4 + len(cell)
 		}
 	}
-	data := append(make([]byte, 0, size), copyHeader...)
+	data := make([]byte, 0, size)
 	for _, i := range which {
 		data = binary.BigEndian.AppendUint16(data, uint16(len(names)))
 		for _, cell := range rows[i].cells {
@@ -43,7 +47,7 @@ func copyStep(rows []row, which []int) step {
 		data = append(data, live...)
 	}
 	sql := fmt.Sprintf("copy %s (%s) from stdin (format binary)", l.table.sql, strings.Join(names, ", "))
-	return step{statement: &statement{sql: sql, table: l.table}, copy: append(data, 0xff, 0xff), row: -1}
+	return step{statement: &statement{sql: sql, table: l.table}, copy: bytes.NewReader(data), row: -1}
 }
 
 // setStep upserts or deletes rows whose keys all differ, with an array for each column.

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 
 	"github.com/foz-stream/foz/internal/change"
@@ -11,10 +12,10 @@ import (
 // errNotAtHand means that an event can't be bound without the server, which is busy.
 var errNotAtHand = errors.New("an event needs a look at the catalog")
 
-// overlap binds and plans each chunk of a batch while the server applies the one
-// before. It gives up at anything unusual, and returns the rows bound so far.
-func (w *Writer) overlap(ctx context.Context, b batch) (_ []row, err error) {
-	plans := make(chan []step, 4)
+// overlap commits a batch, binding and planning each chunk while the server applies
+// those before. It gives up at anything unusual.
+func (w *Writer) overlap(ctx context.Context, b batch) error {
+	plans := make(chan []step, 64)
 	var stop, gaveUp atomic.Bool
 	w.startBinding()
 	go func() {
@@ -26,20 +27,62 @@ func (w *Writer) overlap(ctx context.Context, b batch) (_ []row, err error) {
 				return
 			}
 			chunk := w.rows[start:]
-			plans <- w.planner.plan(chunk)
-			size = min(2*size, w.planner.lastChunk) * max(len(tablesOf(chunk))/2, 1) // each table costs statements
+			steps := w.planner.plan(chunk)
+			if len(steps) != 1 || steps[0].copy == nil { // a COPY goes on, so its chunks cost nothing
+				size = min(2*size, w.planner.lastChunk) * max(len(tablesOf(chunk))/2, 1) // each table costs statements
+			}
+			plans <- steps
 		}
 	}()
-	for steps := range plans {
-		if err == nil && !gaveUp.Load() {
-			_, err = w.run(ctx, steps)
-			stop.Store(err != nil)
-		}
+
+	xid, err := w.begin(ctx, b)
+	begun := err == nil
+	for feed := (&copyFeed{plans: plans}); err == nil && !gaveUp.Load() && feed.advance(); {
+		_, err = w.run(ctx, feed.take())
+	}
+	stop.Store(true)
+	for range plans { //nolint:revive // until binding has ended
+	}
+	if !begun {
+		return err
 	}
 	if err == nil && gaveUp.Load() {
 		err = errNotAtHand
 	}
-	return w.rows, err
+	return w.finish(ctx, b, xid, w.rows, err)
+}
+
+// copyFeed hands out plans, and lets a COPY go on into those of the next chunks.
+type copyFeed struct {
+	plans <-chan []step
+	next  []step
+	sql   string
+	rows  io.Reader
+}
+
+// advance waits until there is a next step, or reports that none will come.
+func (f *copyFeed) advance() bool {
+	for open := true; len(f.next) == 0 && open; {
+		f.next, open = <-f.plans
+	}
+	return len(f.next) > 0
+}
+
+func (f *copyFeed) take() (steps []step) {
+	steps, f.next = f.next, nil
+	if last := &steps[len(steps)-1]; last.copy != nil {
+		f.sql, f.rows, last.copy = last.sql, last.copy, f
+	}
+	return steps
+}
+
+func (f *copyFeed) Read(p []byte) (int, error) {
+	n, err := f.rows.Read(p)
+	if err == io.EOF && f.advance() && f.next[0].sql == f.sql {
+		f.rows, f.next = f.next[0].copy, f.next[1:]
+		return f.rows.Read(p)
+	}
+	return n, err
 }
 
 // bindKnown is bindEvent for when the connection is in use.

@@ -1,13 +1,14 @@
 package postgres
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -16,7 +17,7 @@ import (
 type step struct {
 	*statement
 	params [][]byte
-	copy   []byte // the data of a COPY
+	copy   io.Reader // the rows of a COPY
 	// row is the row that it applies, or -1 if it is for several.
 	row int
 }
@@ -31,7 +32,8 @@ func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) 
 		switch n {
 		case 0:
 			n, failed = 1, 0
-			_, err = w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(steps[0].copy), steps[0].sql)
+			data := io.MultiReader(strings.NewReader(copyHeader), steps[0].copy, strings.NewReader(copyTrailer))
+			_, err = w.conn.PgConn().CopyFrom(ctx, data, steps[0].sql)
 		case -1:
 			n = len(steps)
 			fallthrough

@@ -19,17 +19,28 @@ const rounds = 3
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
+// report also logs the figure, as a benchmark that fails prints no metrics.
+func report(b *testing.B, value float64, unit string) {
+	b.Helper()
+	b.ReportMetric(value, unit)
+	b.Cleanup(func() {
+		if b.Failed() {
+			b.Logf("%.6g %s", value, unit)
+		}
+	})
+}
+
 // atLeast reports a figure, and fails the benchmark if it misses its target.
 func atLeast(b *testing.B, value, target float64, unit string) {
 	b.Helper()
-	if b.ReportMetric(value, unit); value < target {
+	if report(b, value, unit); value < target {
 		b.Errorf("%.2f %s is under the target of %v", value, unit, target)
 	}
 }
 
 func atMost(b *testing.B, value, target float64, unit string) {
 	b.Helper()
-	if b.ReportMetric(value, unit); value > target {
+	if report(b, value, unit); value > target {
 		b.Errorf("%.2f %s is over the target of %v", value, unit, target)
 	}
 }

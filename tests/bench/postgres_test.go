@@ -76,8 +76,8 @@ func (d *bed) compare(all changes, baseline func()) (ratio float64) {
 		rig.Check(d.b, d.db.Has(checksum, want...))
 		ours, theirs, ratios, peaks = append(ours, rate), append(theirs, base), append(ratios, rate/base), append(peaks, peak)
 	}
-	d.b.ReportMetric(median(ours), "events/s")
-	d.b.ReportMetric(median(theirs), "baseline/s")
+	report(d.b, median(ours), "events/s")
+	report(d.b, median(theirs), "baseline/s")
 	atMost(d.b, slices.Max(peaks), maxMB, "MB")
 	return median(ratios)
 }
@@ -163,7 +163,7 @@ func BenchmarkPostgresTrickle(b *testing.B) {
 		return nil
 	})
 	slices.Sort(delays)
-	b.ReportMetric(median(delays), "p50-ms")
+	report(b, median(delays), "p50-ms")
 	atMost(b, delays[n*99/100], 250, "p99-ms")
 }
 
@@ -172,7 +172,7 @@ func BenchmarkPostgresMemory(b *testing.B) {
 		b.Run(fmt.Sprintf("%d events in %d tables", c.events, c.tables), func(b *testing.B) {
 			d := newBed(b)
 			rate, peak := d.foz(publish(b, d.Kafka, mixed(c.events, 100_000), c.tables), c.tables)
-			b.ReportMetric(rate, "events/s")
+			report(b, rate, "events/s")
 			atMost(b, peak, maxMB, "MB")
 		})
 	}
