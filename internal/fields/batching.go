@@ -43,8 +43,8 @@ func (r *Reader) Batching(defaults service.BatchPolicy, byDefault bool) service.
 func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
 	others := policy
 	others.Count, others.ByteSize, others.Period = 0, 0, ""
-	period, err := time.ParseDuration(policy.Period)
-	if err != nil || !others.IsNoop() { // check and processors need Benthos's batcher, which also reports a bad period
+	period, _ := time.ParseDuration(policy.Period)
+	if period <= 0 || !others.IsNoop() { // check and processors need Benthos's batcher, which also reports a bad period
 		return out, policy, 1, nil
 	}
 	return engine.Gathering(out, gather.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period}, res), policy, 1, nil
