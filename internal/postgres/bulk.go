@@ -1,9 +1,9 @@
 package postgres
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -27,27 +27,49 @@ func appendCell(dst, cell []byte) []byte {
 // copyStep inserts rows. It fails if one has a key that is taken.
 func copyStep(rows []row, which []int) step {
 	l := rows[which[0]].layout
-	names, live := l.insertNames(), []byte(nil)
-	if l.deleted != nil {
-		live = appendCell(nil, []byte{0})
+	if l.copy == nil {
+		sql := fmt.Sprintf("copy %s (%s) from stdin (format binary)", l.table.sql, strings.Join(l.insertNames(), ", "))
+		l.copy = &statement{sql: sql, table: l.table}
 	}
-	size := 0
-	for _, i := range which {
-		size += 2 + len(live)
-		for _, cell := range rows[i].cells {
-			size += 4 + len(cell)
+	return step{statement: l.copy, copy: &copyReader{rows: rows, which: which}, row: -1}
+}
+
+// copyReader writes rows straight into the connection's buffer.
+type copyReader struct {
+	rows  []row
+	which []int
+	spill []byte // what the buffer had no room for
+}
+
+func (c *copyReader) Read(p []byte) (int, error) {
+	if len(c.spill) == 0 {
+		if len(c.which) == 0 {
+			return 0, io.EOF
 		}
-	}
-	data := make([]byte, 0, size)
-	for _, i := range which {
-		data = binary.BigEndian.AppendUint16(data, uint16(len(names)))
-		for _, cell := range rows[i].cells {
-			data = appendCell(data, cell)
+		data := p[:0:len(p)]
+		for ; len(c.which) > 0 && len(data) <= len(p)*7/8; c.which = c.which[1:] {
+			data = c.rows[c.which[0]].appendTuple(data)
 		}
-		data = append(data, live...)
+		if len(data) <= len(p) {
+			return len(data), nil
+		}
+		c.spill = data
 	}
-	sql := fmt.Sprintf("copy %s (%s) from stdin (format binary)", l.table.sql, strings.Join(names, ", "))
-	return step{statement: &statement{sql: sql, table: l.table}, copy: bytes.NewReader(data), row: -1}
+	n := copy(p, c.spill)
+	c.spill = c.spill[n:]
+	return n, nil
+}
+
+func (r *row) appendTuple(dst []byte) []byte {
+	cells := r.cells
+	if r.layout.deleted != nil {
+		cells = append(cells, []byte{0})
+	}
+	dst = binary.BigEndian.AppendUint16(dst, uint16(len(cells)))
+	for _, cell := range cells {
+		dst = appendCell(dst, cell)
+	}
+	return dst
 }
 
 // setStep upserts or deletes rows whose keys all differ, with an array for each column.

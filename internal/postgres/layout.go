@@ -45,7 +45,7 @@ type layout struct {
 	// whole is set when a row sets every column; insertable when all that need a value.
 	whole, insertable bool
 
-	one, set *statement // for one row and for many; made when first needed
+	one, set, copy *statement // for one row and for many; made when first needed
 }
 
 // keyPart is a key column and its field in the event's key and row, or -1.

@@ -56,8 +56,9 @@ func (w *Writer) overlap(ctx context.Context, b batch) error {
 type copyFeed struct {
 	plans <-chan []step
 	next  []step
-	sql   string
-	rows  io.Reader
+	// The COPY that is running.
+	statement *statement
+	rows      io.Reader
 }
 
 // advance waits until there is a next step, or reports that none will come.
@@ -71,14 +72,14 @@ func (f *copyFeed) advance() bool {
 func (f *copyFeed) take() (steps []step) {
 	steps, f.next = f.next, nil
 	if last := &steps[len(steps)-1]; last.copy != nil {
-		f.sql, f.rows, last.copy = last.sql, last.copy, f
+		f.statement, f.rows, last.copy = last.statement, last.copy, f
 	}
 	return steps
 }
 
 func (f *copyFeed) Read(p []byte) (int, error) {
 	n, err := f.rows.Read(p)
-	if err == io.EOF && f.advance() && f.next[0].sql == f.sql {
+	if err == io.EOF && f.advance() && f.next[0].statement == f.statement {
 		f.rows, f.next = f.next[0].copy, f.next[1:]
 		return f.rows.Read(p)
 	}

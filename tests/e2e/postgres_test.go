@@ -59,6 +59,19 @@ func TestPostgresFindsBadRowsAmongThousands(t *testing.T) {
 	}
 }
 
+func TestPostgresCopiesRowsOfEveryLength(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	var events []*kgo.Record
+	for id := range 600 { // some are longer than the driver's buffer
+		value := strings.Repeat(fmt.Sprintf("%03d", id), id%7*id%7*(id%50)*200)
+		events = append(events, pgEvent("c", "t", fmt.Sprintf(`{"id":%d}`, id), `{"v":"`+value+`"}`))
+	}
+	b.send(events...)
+	b.run("batching: {count: 600, byte_size: 100000000, period: 1m}")
+	b.want("select count(*), max(length(v)) > 1e5, count(distinct cmin::text) from t where v = repeat(to_char(id, 'FM000'), id%7*id%7*(id%50)*200)", "600|t|1")
+}
+
 func TestPostgresNoticesAlteredTables(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, "create table t (id int primary key, a numeric, b int)")
