@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,8 @@ type bed struct {
 	b    *testing.B
 	db   *rig.Database
 	conn *pgx.Conn
+	// processors is the pipeline's, as YAML on one line.
+	processors string
 }
 
 func newBed(b *testing.B) *bed {
@@ -48,8 +51,10 @@ func (d *bed) reset(tables int) {
 }
 
 func (d *bed) start(topic string) *rig.Process {
-	return rig.Run(d.b, fmt.Sprintf("input: {kafka_franz: {seed_brokers: [%q], topics: [%s], consumer_group: %s}}\noutput: {postgres: {dsn: %q}}",
-		d.Address, topic, rig.Name("group"), d.db.DSN))
+	return rig.Run(d.b, fmt.Sprintf(`
+input: {kafka_franz: {seed_brokers: [%q], topics: [%s], consumer_group: %s}}
+pipeline: {processors: [%s]}
+output: {postgres: {dsn: %q}}`, d.Address, topic, rig.Name("group"), d.processors, d.db.DSN))
 }
 
 // foz times a process from its start until all of a topic is committed to the tables.
@@ -100,6 +105,25 @@ func BenchmarkPostgresInserts(b *testing.B) {
 		_, err := d.conn.PgConn().CopyFrom(b.Context(), bytes.NewReader(encoded.Bytes()), "copy orders_0 from stdin (format binary)")
 		rig.Check(b, err)
 	}), 0.6, "×COPY")
+}
+
+// The baseline is Foz with no processor.
+func BenchmarkPostgresBehindAFunction(b *testing.B) {
+	d := newBed(b)
+	topic := publish(b, d.Kafka, inserts(events), 1)
+	function := fmt.Sprintf("{go_function: {file: %q}}", filepath.Join(rig.Root(), "config/functions/add_source/process.go"))
+	var rates, ratios, peaks []float64
+	for range rounds { // the first builds the function
+		d.processors = ""
+		base, _ := d.foz(topic, 1)
+		d.processors = function
+		rate, peak := d.foz(topic, 1)
+		rig.Check(b, d.db.Has("select count(*) from orders_0 where source_table = 'public.orders_0'", strconv.Itoa(events)))
+		rates, ratios, peaks = append(rates, rate), append(ratios, rate/base), append(peaks, peak)
+	}
+	report(b, median(rates), "events/s")
+	report(b, median(ratios), "×plain")
+	atMost(b, slices.Max(peaks), maxMB, "MB")
 }
 
 func BenchmarkPostgresMixed(b *testing.B) {
