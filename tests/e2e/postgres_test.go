@@ -113,7 +113,7 @@ func TestPostgresSaysWhatATableLacks(t *testing.T) {
 	}
 }
 
-// The grants are those that docs/postgres.md lists.
+// The grants are those that docs/replicas.md lists.
 func TestPostgresWithTheLeastRights(t *testing.T) {
 	t.Parallel()
 	user := rig.Name("user")
