@@ -47,6 +47,9 @@ func (n Naming) cut(name string) string {
 // Match finds name among those that exist: exactly, or else ignoring case. It
 // returns -1 if there is none.
 func (n Naming) Match(name string, existing []Named) (int, error) {
+	if !utf8.ValidString(name) { // cutting or folding it could give another's name
+		return -1, fmt.Errorf("%.70q is not UTF-8", name)
+	}
 	short, folded := n.cut(name), n.cut(n.Fold(name))
 	found, ambiguous := -1, false
 	for i, e := range existing {

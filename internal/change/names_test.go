@@ -18,7 +18,7 @@ func TestMatch(t *testing.T) {
 }
 
 func FuzzNaming(f *testing.F) {
-	for _, pair := range [][2]string{{"Id", "ID"}, {"abcdefgh", "abcdefgx"}, {"abcdefgh", "abcdef"}, {"abcdeé", "abcde"}, {"İİİİ", "iiii"}, {"", "a"}, {"a\x00", "a"}, {"\xff", "a"}} {
+	for _, pair := range [][2]string{{"Id", "ID"}, {"abcdefgh", "abcdefgx"}, {"abcdefgh", "abcdef"}, {"abcdeé", "abcde"}, {"İİİİ", "iiii"}, {"", "a"}, {"a\x00", "a"}, {"\xff", "a"}, {"a", "aa\xbb\xbb\xbb\xbb\xbb"}, {"\ufffd", "\xff"}} {
 		f.Add(pair[0], pair[1])
 	}
 	f.Fuzz(func(t *testing.T, a, b string) {
@@ -36,7 +36,7 @@ func FuzzNaming(f *testing.F) {
 			// Two names share a column only if they differ by no more than case.
 			for _, name := range []string{a, b} {
 				at, err := naming.Match(name, []Named{made})
-				if (at == 0) != (fold(name) == fold(a)) {
+				if (at == 0) != (utf8.ValidString(name) && fold(name) == fold(a)) {
 					t.Fatalf("Match(%q, %+v) = %d, %v", name, made, at, err)
 				}
 				if other, _ := naming.New(name); at < 0 && err == nil && other.Name == made.Name {
