@@ -119,6 +119,18 @@ func TestPostgresServerCrashes(t *testing.T) {
 	})
 }
 
+// A session keeps this setting, as a demoted primary keeps its clients.
+func TestPostgresLeavesAReadOnlySession(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	admin := b.db.Session(t)
+	admin.Exec(t, "alter database "+b.db.Name+" set default_transaction_read_only = on")
+	b.sendRows("sent", 1, 1)
+	b.run("on_error: dlq", "dlq: dead").WaitLog("read-only transaction")
+	admin.Exec(t, "alter database "+b.db.Name+" reset default_transaction_read_only")
+	b.want("select * from t", "1|sent")
+}
+
 func TestPostgresCommitGetsNoAnswer(t *testing.T) {
 	for name, c := range map[string]struct {
 		arrives bool
