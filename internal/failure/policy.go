@@ -199,7 +199,20 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	if r.work.HandBack && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
 		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
 	}
-	return r.loop.Wait(ctx, message.Where(head), cause)
+	return r.wait(ctx, head, cause)
+}
+
+// wait ends early if the sender gives up, as shutdown then leaves little time.
+func (r *run) wait(ctx context.Context, head *service.Message, cause error) error {
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	if sender := message.OriginOf(head).Sender; sender != nil {
+		defer context.AfterFunc(sender, stop)()
+	}
+	if r.loop.Wait(waiting, message.Where(head), cause) != nil {
+		return ctx.Err()
+	}
+	return nil
 }
 
 // setAside flags or dead-letters a bad message, or says why it must stay.

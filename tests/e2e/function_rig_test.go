@@ -57,8 +57,10 @@ type fnBed struct {
 
 func fnNewBed(t *testing.T) *fnBed {
 	t.Helper()
-	k := rig.NewKafka(t)
-	return &fnBed{Kafka: k, t: t, in: k.Topic(1), out: k.Topic(1), dead: k.Topic(1), group: rig.Name("group"), dir: t.TempDir()}
+	k, dir := rig.NewKafka(t), t.TempDir()
+	// A killed host's function may write one more note before it notices.
+	t.Cleanup(func() { rig.Eventually(t, func() error { return os.RemoveAll(dir) }) })
+	return &fnBed{Kafka: k, t: t, in: k.Topic(1), out: k.Topic(1), dead: k.Topic(1), group: rig.Name("group"), dir: dir}
 }
 
 func (b *fnBed) env() []string {
