@@ -1,6 +1,9 @@
 package host
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +37,8 @@ type Shape struct {
 	Merges bool
 	// Buffered is set when messages are acknowledged before they are written.
 	Buffered bool
+	// Routing is a digest of what decides which output gets a message.
+	Routing string
 }
 
 // inPlace lists the outputs that never let a batch overtake a failed one.
@@ -51,7 +56,7 @@ type shapeKey struct{ stream string }
 func SetShape(res *service.Resources, stream string, replaceable bool, config configfile.Node, resources ...configfile.Node) {
 	shape := shapeOf(config, resources...)
 	if replaceable {
-		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered}
+		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Routing: shape.Routing}
 	}
 	res.SetGeneric(shapeKey{stream}, shape)
 }
@@ -73,6 +78,7 @@ func shapeOf(config configfile.Node, resources ...configfile.Node) Shape {
 	shape := Shape{
 		Merges:   merges(config) || slices.ContainsFunc(resources, merges),
 		Buffered: buffer != "" && buffer != "none",
+		Routing:  routing(config.Get("output")),
 	}
 	if kind, label := config.Get("output").Component(); kind == "resource" {
 		shape.OutputResource = label.Text()
@@ -87,6 +93,20 @@ func shapeOf(config configfile.Node, resources ...configfile.Node) Shape {
 		len(config.Find("http_server")) == 0 // its failures fail a whole batch
 	shape.OnlyOurs = shape.Sequential && onlyOurs(config)
 	return shape
+}
+
+func routing(output configfile.Node) string {
+	var rules [][]string
+	for _, field := range []string{"check", "processors"} {
+		for _, holder := range output.Find(field) {
+			rules = append(rules, holder.Get(field).Texts())
+		}
+	}
+	if len(rules) == 0 {
+		return ""
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", rules))
+	return hex.EncodeToString(digest[:4])
 }
 
 // readsAHeader matches an interpolation that can't see bookkeeping but by its name.

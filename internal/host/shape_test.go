@@ -48,7 +48,7 @@ func TestShapeOf(t *testing.T) {
 		"{output: {switch: {cases: [output: {resource: a}, output: {resource: a}]}}, output_resources: [{label: a, ours: {}}]}": {InOrder: true},
 	} {
 		got := shapeOf(parse(t, config))
-		if got.FirstStateful, got.OnlyOurs = "", false; got != want {
+		if got.FirstStateful, got.OnlyOurs, got.Routing = "", false, ""; got != want {
 			t.Errorf("%s: got %+v", config, got)
 		}
 	}

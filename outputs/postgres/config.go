@@ -117,6 +117,15 @@ func readFence(f *fields.Reader, res *service.Resources, route change.Route) *po
 		Table:   f.String("positions_table"),
 		Output:  engine.Name(res),
 	}
+	// A path among several outputs may come to mean another: it must not then
+	// inherit positions for messages that it never got.
+	if path := engine.Path(res); res.Label() == "" && len(path) > 1 {
+		if path[0] == "output_resources" {
+			f.Check(errors.New("give this output a label, under which to store its positions"))
+		} else if routing := host.ShapeOf(res).Routing; routing != "" {
+			found.Output += " routing=" + routing
+		}
+	}
 	// What went to other tables has not been applied to these.
 	for _, field := range []string{"schema", "table"} {
 		if text := f.String(field); text != "" {

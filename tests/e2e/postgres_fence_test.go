@@ -86,6 +86,19 @@ func TestPostgresFenceKeepsPipelinesAndOutputsApart(t *testing.T) {
 	b.db.WaitFor(t, "select count(*) from c", "2")
 }
 
+func TestPostgresFenceIsNotInheritedByAnotherCaseOfASwitch(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain)
+	b.sendRows("sent", 1, 2, 3)
+	const only = `output: {switch: {cases: [{check: '@kafka_key.parse_json().id == %d', output: {postgres: {dsn: %q}}}, output: {drop: {}}]}}`
+	foz := kafkaRun(t, b.Kafka, kafkaInput(b.topic), fmt.Sprintf(only, 3, b.db.DSN))
+	b.want("select id from t", "3")
+
+	b.rewind(foz)
+	kafkaRun(t, b.Kafka, kafkaInput(b.topic), fmt.Sprintf(only, 1, b.db.DSN))
+	b.want("select id from t order by id", "1", "3")
+}
+
 // The second message of a record holds the line, and Foz is killed meanwhile.
 func TestPostgresFenceResumesInsideARecord(t *testing.T) {
 	t.Parallel()
