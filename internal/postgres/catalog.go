@@ -185,7 +185,13 @@ func named(name string, comment *string) change.Named {
 const versionSQL = `concat_ws(' ', c.oid, c.relhasrules, c.relrowsecurity, c.relchecks, c.relhassubclass,
 	(select sum(xmin::text::bigint) || '/' || count(*) from pg_attribute where attrelid = c.oid and attnum > 0),
 	(select sum(xmin::text::bigint) || '/' || count(*) from pg_index where indrelid = c.oid),
-	(select sum(xmin::text::bigint) || '/' || count(*) from pg_trigger where tgrelid = c.oid))`
+	(select sum(xmin::text::bigint) || '/' || count(*) from pg_trigger where tgrelid = c.oid),
+	case when c.relhasrules then (select sum(xmin::text::bigint) from pg_rewrite where ev_class = c.oid) end,
+	case when c.relkind = 'p' then (
+		with recursive part (oid) as (select c.oid union select inhrelid from pg_inherits join part on inhparent = part.oid)
+		select sum(n) || '/' || count(*) from (
+			select xmin::text::bigint from pg_index where indrelid = any(array(select oid from part))
+			union all select xmin::text::bigint from pg_trigger where tgrelid = any(array(select oid from part))) as made (n)) end)`
 
 // $2 is whether the role is replica.
 const tableSQL = `
@@ -201,7 +207,9 @@ select n.nspname, c.relname, c.relkind in ('r', 'p'), ` + versionSQL + `,
   exists (select from keys where inward),
   exists (select from keys where outward and inward and not $2::bool),
   c.relchecks > 0 or c.relkind = 'p'
-    or exists (select from pg_index where indrelid = c.oid and (indexprs is not null or indpred is not null))
+    or exists (select from pg_index where indrelid = c.oid and (indexprs is not null or indpred is not null)),
+  exists (select from pg_rewrite where ev_class = c.oid and ev_type in ('2', '3')
+    and ev_enabled::text in ('A', case when $2::bool then 'R' else 'O' end))
 from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = $1`
 
 const columnsSQL = `
@@ -222,15 +230,19 @@ where indrelid = $1 and indisunique and indisvalid and indpred is null and index
 func (c *catalog) load(ctx context.Context, conn *pgx.Conn, oid uint32) (*table, error) {
 	t := &table{oid: oid, layouts: map[string]*layout{}}
 	var schema, name string
-	var isTable bool
+	var isTable, rewritten bool
 	err := conn.QueryRow(ctx, tableSQL, oid, c.replicaRole).Scan(&schema, &name, &isTable, &t.version,
-		&t.triggers, &t.linked, &t.referenced, &t.selfReference, &t.checks)
+		&t.triggers, &t.linked, &t.referenced, &t.selfReference, &t.checks, &rewritten)
 	if err != nil {
 		return nil, err
 	}
 	t.sql, t.label = pgx.Identifier{schema, name}.Sanitize(), schema+"."+name
 	if !isTable {
 		return nil, fmt.Errorf("%s is a view or a foreign table, which has no key to apply changes by", t.label)
+	}
+	if rewritten {
+		return nil, fmt.Errorf("%s has a rule on INSERT or UPDATE, which an upsert can't follow: "+
+			"use a trigger instead, or set session_replication_role to replica", t.label)
 	}
 	numbers, err := c.loadColumns(ctx, conn, t)
 	if err != nil {

@@ -17,6 +17,8 @@ import (
 // maxTableColumns is PostgreSQL's limit.
 const maxTableColumns = 1600
 
+var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+
 // newColumn is a column that an event needs and its table lacks.
 type newColumn struct {
 	change.Named
@@ -62,6 +64,12 @@ func (w *Writer) missingColumns(e *change.Event, existing []change.Named) ([]new
 	}
 	// A column that is only null so far waits for a value to show its type.
 	missing = slices.DeleteFunc(missing, func(c newColumn) bool { return c.definition == "" })
+	for _, c := range missing {
+		if slices.Contains(systemColumns, c.Name) {
+			return nil, failure.Badf("column %s has the name of a system column: rename the field, or make the column yourself as %s",
+				c.from, quote(strings.ToUpper(c.Name)))
+		}
+	}
 
 	if i, _ := naming.Match(w.conf.DeletedColumn, existing); i < 0 && w.conf.DeletedColumn != "" {
 		name, err := naming.New(w.conf.DeletedColumn)

@@ -28,16 +28,22 @@ func (t *pgType) append(dst []byte, v change.Value, f form) ([]byte, error) {
 	switch {
 	case t.element != nil && v.Kind == change.Array:
 		return t.appendArray(dst, v, f, 1)
-	case t.element != nil && t.element.typmod >= 0:
-		return nil, errors.New("is not a JSON array") // we couldn't see what a literal's items would lose
 	case t.members != nil && v.Kind == change.Object:
 		return t.appendComposite(dst, v, f)
+	case t.element != nil && t.rounds():
+		return t.appendArrayLiteral(dst, v.Text, f)
+	case t.members != nil && t.rounds():
+		return t.appendCompositeLiteral(dst, v.Text, f)
+	case t.bound != nil && t.rounds():
+		return t.bound.appendItems(dst, v.Text, rangeBound, "empty", f)
 	case strings.HasSuffix(t.name, ".hstore") && v.Kind == change.Object:
 		return appendHstore(dst, v, f)
 	case t.oid == moneyOID:
 		const centsAndWhole = 19<<16 | 2
 		if _, err := encodeNumeric(nil, v, centsAndWhole+typmodBase, f); err != nil && !errors.Is(err, change.ErrNotNumber) {
 			return nil, err
+		} else if pastCents.Match(v.Text) {
+			return nil, errors.New("has a fraction of a cent")
 		}
 	case t.oid == pgtype.IntervalOID:
 		v.Text = cutSeconds(v.Text, t.typmod)
@@ -47,7 +53,10 @@ func (t *pgType) append(dst []byte, v change.Value, f form) ([]byte, error) {
 	return encodeText(dst, v, -1, f)
 }
 
-var secondsFraction = regexp.MustCompile(`(?i):\d+\.\d+|\d\.\d+ ?s`)
+var (
+	secondsFraction = regexp.MustCompile(`(?i):\d+\.\d+|\d\.\d+(?: ?s|$)`)
+	pastCents       = regexp.MustCompile(`\.\d{2}\d*[1-9]0*\D*$`)
+)
 
 // cutSeconds cuts an interval's seconds to its precision; the server would round.
 func cutSeconds(text []byte, typmod int32) []byte {

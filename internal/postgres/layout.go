@@ -191,5 +191,6 @@ func (w *Writer) mapKey(l *layout) error {
 			return nil
 		}
 	}
-	return own(fmt.Errorf("the key (%.200s) is not its primary key, nor unique in it", strings.Join(names, ", ")))
+	return own(fmt.Errorf("the key (%.200s) is not its primary key, nor unique in it: add a unique index on it, or put the primary key's other columns in the key",
+		strings.Join(names, ", ")))
 }

@@ -212,12 +212,12 @@ func (r row) replaces(earlier row) bool {
 func (l *layout) judge() {
 	t := l.table
 	l.free = !t.linked && len(l.key) > 0 && len(l.key) == len(t.unique[0]) &&
-		!slices.ContainsFunc(l.key, func(k keyPart) bool { return !k.exact })
+		!slices.ContainsFunc(l.key, func(k keyPart) bool { return !k.exact || k.generated })
 	l.binary, l.sure, l.whole, l.insertable = true, !t.checks, l.upsert, true
 	for _, c := range t.columns {
 		switch i := slices.Index(l.columns, c); {
 		case i >= 0:
-			l.binary = l.binary && c.typ.binary()
+			l.binary = l.binary && c.typ.binary() && !c.generated
 			l.sure = l.sure && c.typ.binary() && (!c.always || i < len(l.key))
 		case l.upsert && !c.generated && c != l.deleted:
 			l.whole = false

@@ -138,7 +138,7 @@ func (c *column) appendKey(dst, cell []byte) []byte {
 }
 
 func (w *Writer) equalOnServer(ctx context.Context, c *column, a, b []byte) (bool, error) {
-	result := w.conn.PgConn().ExecParams(ctx, "select $1 = $2"+c.collate, [][]byte{a, b},
+	result := w.conn.PgConn().ExecParams(ctx, "select $1 "+c.typ.equals+" $2"+c.collate, [][]byte{a, b},
 		[]uint32{c.typ.oid, c.typ.oid}, []int16{c.format()}, nil).Read()
 	return result.Err == nil && string(result.Rows[0][0]) == "t", result.Err
 }

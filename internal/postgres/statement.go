@@ -95,13 +95,17 @@ func (l *layout) truncateSQL() string {
 // the relation that those read from, or "" if they are parameters.
 
 func (l *layout) matchSQL(values []string, from string) string {
-	term := "t.%s = %s"
+	term := "%s %s %s"
 	if from != "" { // a hash or a merge join would read the whole table
-		term = "t.%s = any(array[%s])"
+		term = "%s %s any(array[%s])"
 	}
 	terms := make([]string, len(l.key))
 	for i, k := range l.key {
-		terms[i] = fmt.Sprintf(term, k.sql, values[i])
+		stored := "t." + k.sql
+		if k.typ.enum { // a domain over one has no operator
+			stored += "::" + k.typ.name
+		}
+		terms[i] = fmt.Sprintf(term, stored, k.typ.equals, values[i])
 	}
 	return strings.Join(terms, " and ")
 }
@@ -122,7 +126,9 @@ func (l *layout) deleteSQL(values []string, from string) string {
 
 func (l *layout) insertNames() (names []string) {
 	for _, c := range l.columns {
-		names = append(names, c.sql)
+		if !c.generated { // only a key column can be
+			names = append(names, c.sql)
+		}
 	}
 	if l.deleted != nil {
 		names = append(names, l.deleted.sql)
@@ -131,11 +137,17 @@ func (l *layout) insertNames() (names []string) {
 }
 
 func (l *layout) insertSQL(values []string, from string) string {
+	var given []string
+	for i, c := range l.columns {
+		if !c.generated {
+			given = append(given, values[i])
+		}
+	}
 	if l.deleted != nil {
-		values = append(slices.Clip(values), "false")
+		given = append(given, "false")
 	}
 	return fmt.Sprintf("insert into %s (%s) overriding system value select %s%s",
-		l.table.sql, strings.Join(l.insertNames(), ", "), strings.Join(values, ", "), clause("from", from))
+		l.table.sql, strings.Join(l.insertNames(), ", "), strings.Join(given, ", "), clause("from", from))
 }
 
 // upsertSQL updates a row that exists and inserts one that doesn't. ON CONFLICT
@@ -145,6 +157,7 @@ func (l *layout) upsertSQL(values []string, from string) string {
 	var set, guards []string
 	for i, c := range l.columns {
 		switch {
+		case c.generated:
 		case c.always && i >= len(l.key):
 			// No UPDATE may set it, so a different value must fail, by a cast.
 			guards = append(guards, fmt.Sprintf("(case when t.%s <> %s then %s || t.%[1]s end)::int",

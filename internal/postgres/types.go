@@ -18,11 +18,16 @@ type pgType struct {
 	// varchar(5) would cut silently.
 	name   string
 	typmod int32
+	// equals is the type's own operator. For an extension outside the search
+	// path, a plain = would be missing, or be that of text.
+	equals string
 	// encode is nil for an array, a composite and a type that we leave to the
 	// server to read.
 	encode  encoder
 	element *pgType
 	members []member
+	bound   *pgType // of a range or a multirange
+	enum    bool
 	// checked is set when a domain or an enum may refuse what encode accepts.
 	checked bool
 }
@@ -39,6 +44,9 @@ const typeSQL = `
 select t.typtype::text, t.typbasetype, t.typtypmod, t.typarray,
        case when t.typcategory = 'A' then t.typelem else 0 end,
        quote_ident(n.nspname) || '.' || quote_ident(t.typname),
+       coalesce((select 'operator(' || quote_ident(n.nspname) || '.=)' from pg_operator
+         where oprname = '=' and oprleft = t.oid and oprright = t.oid and oprnamespace = n.oid), '='),
+       coalesce((select rngsubtype from pg_range r where t.oid::text in (rngtypid::text, to_jsonb(r) ->> 'rngmultitypid')), 0),
        array(select attname::text from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped order by attnum),
        array(select atttypid from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped order by attnum),
        array(select atttypmod from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped order by attnum)
@@ -55,14 +63,14 @@ func (c *catalog) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod
 	}
 	t := &pgType{oid: oid, typmod: typmod, encode: encoders[oid]}
 	var (
-		kind          string
-		base, element uint32
-		baseMod       int32
-		names         []string
-		oids          []uint32
-		mods          []int32
+		kind                 string
+		base, element, bound uint32
+		baseMod              int32
+		names                []string
+		oids                 []uint32
+		mods                 []int32
 	)
-	err := conn.QueryRow(ctx, typeSQL, oid).Scan(&kind, &base, &baseMod, &t.arrayOID, &element, &t.name, &names, &oids, &mods)
+	err := conn.QueryRow(ctx, typeSQL, oid).Scan(&kind, &base, &baseMod, &t.arrayOID, &element, &t.name, &t.equals, &bound, &names, &oids, &mods)
 	switch {
 	case err != nil:
 	case kind == "d":
@@ -71,7 +79,9 @@ func (c *catalog) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod
 			t, domain.checked = &domain, true
 		}
 	case kind == "e": // its binary form is its label
-		t.encode, t.checked = encodeText, true
+		t.encode, t.checked, t.enum = encodeText, true, true
+	case bound != 0:
+		t.bound, err = c.typeOf(ctx, conn, bound, -1)
 	case element != 0:
 		t.element, err = c.typeOf(ctx, conn, element, typmod)
 	case kind == "c":

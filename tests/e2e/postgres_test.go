@@ -95,11 +95,28 @@ func TestPostgresNoticesAlteredTables(t *testing.T) {
 	kafkaEqual(t, kafkaValues(b.Read(b.dead, 1)), `{"a":2.25,"b":2}`)
 }
 
+func TestPostgresNoticesATriggerOnAPartition(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, pgPlain+" partition by list (id); create table rest partition of t default; create table seen (v text)")
+	b.run()
+	b.sendRows("first", 1)
+	b.want("select v from t", "first")
+	b.db.Exec(t, `create function see() returns trigger language plpgsql as 'begin insert into seen values (tg_op); return new; end';
+		create trigger see before insert or update on rest for each row execute function see()`)
+	var events []*kgo.Record
+	for id := range 8 {
+		events = append(events, pgEvent("u", "t", fmt.Sprintf(`{"id":%d}`, id+1), `{"v":"second"}`))
+	}
+	b.send(events...)
+	b.want("select v, count(*) from seen group by v order by v", "INSERT|7", "UPDATE|1")
+}
+
 func TestPostgresSaysWhatATableLacks(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ setup, fields, says, mend string }{
 		"a key":       {"create table t (id int, v text)", "", "no primary key or unique index", "create unique index on t (id)"},
 		"existence":   {"", "create_tables: false", "does not exist, and create_tables is false", pgPlain},
+		"no rule":     {pgPlain + "; create rule r as on insert to t do also notify t", "", "has a rule on INSERT", "drop rule r on t"},
 		"a partition": {pgPlain + " partition by list (id)", "", "create the partition", "create table rest partition of t default"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,6 +128,22 @@ func TestPostgresSaysWhatATableLacks(t *testing.T) {
 			b.want("select * from t", "1|sent")
 		})
 	}
+}
+
+func TestPostgresUnderRowSecurity(t *testing.T) {
+	t.Parallel()
+	user := rig.Name("user")
+	b := pgNewBed(t, 1, pgPlain+"; create role "+user+" login; grant all on t to "+user+
+		"; alter table t enable row level security; create policy own on t using (id < 100)")
+	ids := make([]int, 100)
+	for i := range ids {
+		ids[i] = i + 1
+	}
+	b.sendRows("sent", ids...)
+	foz := kafkaRun(t, b.Kafka, kafkaInput(b.topic), strings.Replace(b.output("fence: false"), "postgres@", user+"@", 1))
+	foz.WaitReady(http.StatusServiceUnavailable, "offset 99", "row-level security")
+	b.db.Exec(t, "alter policy own on t using (true)")
+	b.want("select count(*) from t", "100")
 }
 
 // The grants are those that docs/replicas.md lists.

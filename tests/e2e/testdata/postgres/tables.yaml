@@ -155,3 +155,84 @@
   dead: 4
   query: select * from t
   rows: ['2|1']
+
+- name: a key whose type is outside the search path
+  setup: >
+    create schema ext; create extension citext schema ext; create extension ltree schema ext;
+    create table t (id ext.citext, path ext.ltree, v int, primary key (id, path))
+  events:
+    - [c, t, '{"id":"Ana","path":"a.b"}', '{"v":1}']
+    - [u, t, '{"id":"ANA","path":"a.b"}', '{"id":"ana","v":2}']
+    - [c, t, '{"id":"Rui","path":"a"}', '{"v":3}']
+    - [d, t, '{"id":"rui","path":"a"}', '']
+  query: select * from t
+  rows: ['ana|a.b|2']
+
+- name: a key that is a domain over an enum
+  setup: create type mood as enum ('ok', 'sad'); create domain feeling as mood; create table t (id feeling primary key, v int)
+  events:
+    - [c, t, '{"id":"ok"}', '{"v":1}']
+    - [c, t, '{"id":"sad"}', '{"v":1}']
+    - [u, t, '{"id":"ok"}', '{"v":2}']
+    - [d, t, '{"id":"sad"}', '']
+  query: select * from t
+  rows: ['ok|2']
+
+- name: a key that the server computes
+  setup: create table t (id int generated always as (n * 2) stored primary key, n int, v text)
+  events:
+    - [c, t, '{"id":2}', '{"id":2,"n":1,"v":"a"}']
+    - [c, t, '{"id":4}', '{"id":4,"n":2,"v":"a"}']
+    - [u, t, '{"id":2}', '{"id":2,"n":1,"v":"b"}']
+    - [d, t, '{"id":4}', '']
+  query: select * from t
+  rows: ['2|1|b']
+
+- name: a trigger that raises a code of its own
+  setup: >
+    create table t (id int primary key);
+    create function odd() returns trigger language plpgsql as
+      $$ begin if new.id % 2 = 0 then raise 'even' using errcode = 'U0001'; end if; return new; end $$;
+    create trigger odd before insert on t for each row execute function odd()
+  events:
+    - [c, t, '{"id":1}', '{"id":1}']
+    - [c, t, '{"id":2}', '{"id":2}']
+    - [c, t, '{"id":3}', '{"id":3}']
+  dead: 1
+  query: select * from t order by id
+  rows: ['1', '3']
+
+- name: a statement trigger sees each change once
+  setup: >
+    create table t (id int primary key, v int); create table seen (n serial, v int);
+    create function see() returns trigger language plpgsql as $$ begin insert into seen (v) select v from fresh; return null; end $$;
+    create trigger i after insert on t referencing new table as fresh for each statement execute function see();
+    create trigger u after update on t referencing new table as fresh for each statement execute function see()
+  events:
+    - [c, t, '{"id":1}', '{"v":1}']
+    - [u, t, '{"id":1}', '{"v":2}']
+    - [u, t, '{"id":1}', '{"v":3}']
+  query: select v from seen order by n
+  rows: ['1', '2', '3']
+
+- name: a rule on DELETE, and the replica role past one on INSERT
+  setup: >
+    create table t (id int primary key, gone bool);
+    create rule keep as on delete to t do instead update t set gone = true where id = old.id; alter table t enable always rule keep;
+    create rule never as on insert to t do instead nothing
+  output: 'session_replication_role: replica'
+  events:
+    - [c, t, '{"id":1}', '{"gone":false}']
+    - [d, t, '{"id":1}', '']
+  query: select * from t
+  rows: ['1|t']
+
+- name: a field with the name of a system column
+  setup: create table boxes (id int primary key, "XMIN" int)
+  events:
+    - [c, t, '{"id":1}', '{"id":1,"xmin":1}']
+    - [c, boxes, '{"id":1}', '{"id":1,"xmin":1}']
+    - [c, boxes, '{"id":2}', '{"id":2,"xmax":1}']
+  dead: 2
+  query: select * from boxes
+  rows: ['1|1']

@@ -77,3 +77,21 @@
   dead: 1
   query: select * from t
   rows: ['a|x�|{"k": "�\\u0000"}']
+
+- name: what is inside a literal is not rounded either
+  setup: >
+    create type priced as (label text, price numeric(4,2));
+    create table t (id int primary key, f real[], n numeric(4,2)[], c priced, cs priced[], d daterange, r tstzmultirange, m money, i interval(1))
+  events:
+    - [c, t, '{"id":1}', '{"f":"{1.23456789012}"}']
+    - [c, t, '{"id":2}', '{"n":"{1.005}"}']
+    - [c, t, '{"id":3}', '{"c":"(a,1.005)"}']
+    - [c, t, '{"id":4}', '{"cs":"{\"(a,1.005)\"}"}']
+    - [c, t, '{"id":5}', '{"d":"[2030-01-01 10:00,)"}']
+    - [c, t, '{"id":6}', '{"m":"$1.005"}']
+    - [c, t, '{"id":7}', '{"c":"(\"a,1)"}']
+    - [c, t, '{"id":8}', '{"f":"[0:1]={ 1.5 ,NULL}","n":"{{1.5},{2}}","c":"(\"a,\"\"b\",1.5)","cs":"{\"(,)\"}","d":"[2030-01-01,)",
+        "r":"{[\"2030-01-01 10:00:00.9999999+00\",infinity),empty}","m":"$1,000.50","i":"1.99"}']
+  dead: 7
+  query: select id, f, n, (c).*, cs, d, lower(r) at time zone 'UTC', m::numeric, i from t
+  rows: ['8|[0:1]={1.5,NULL}|{{1.50},{2.00}}|a,"b|1.50|{"(,)"}|[2030-01-01,)|2030-01-01 10:00:00.999999|1000.50|00:00:01.9']
