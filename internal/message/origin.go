@@ -90,6 +90,8 @@ type Delivery interface {
 	// acknowledges it. Meanwhile its source sends no more, and the others go on.
 	Hold() bool
 	Release()
+	// Admit lets the source send one more delivery though it is held, if there is room.
+	Admit()
 }
 
 type originKey struct{}

@@ -32,6 +32,8 @@ type Config struct {
 	NewAttempt func(tangled bool) failure.Attempt
 	// Waits reports whether a bad message may succeed after those of other sources.
 	Waits func(cause error) bool
+	// Deferred reports whether it may also succeed together with later ones of its own.
+	Deferred func(cause error) bool
 	// Patience is how long after its arrival such a message follows on_error.
 	// With none, nothing waits.
 	Patience time.Duration
@@ -63,6 +65,10 @@ type queue struct {
 	cause  error
 	take   int
 	slot   *stuck.Slot
+	// looked is how many of msgs were last tried together, in vain.
+	looked int
+	// shutAt is when its source was last kept from sending.
+	lookedAt, shutAt time.Duration
 }
 
 func (q *queue) owns(m *service.Message) bool {
@@ -87,6 +93,9 @@ func (l *Lot) Write(ctx context.Context, batch service.MessageBatch) error {
 			}
 			return q != nil
 		})
+		for _, q := range l.queues {
+			l.admit(q)
+		}
 	}
 	err := l.run(ctx, free, false)
 	if err != nil && len(free) < len(batch) {
@@ -126,7 +135,7 @@ func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.Mes
 			delete(l.parked, head)
 			return rest
 		}
-		q = &queue{feed: o.Feed, source: o.Position.Source, take: minTake, slot: stuck.NewSlot(l.res)}
+		q = &queue{feed: o.Feed, source: o.Position.Source, take: minTake, slot: stuck.NewSlot(l.res), shutAt: l.clock}
 		l.queues, l.movedAt = append(l.queues, q), l.clock
 		l.res.Logger().Debugf("The message at %s waits for other partitions: %v", message.Where(head), cause)
 	}
@@ -153,7 +162,11 @@ func (l *Lot) Retry(ctx context.Context) error {
 	}
 	l.triedAt = l.clock
 	for len(l.queues) > 0 && (time.Since(start) < turn || l.givenUp != nil) {
-		switch moved, err := l.round(ctx); {
+		moved, err := l.round(ctx, l.queues)
+		if !moved && err == nil {
+			moved, err = l.lookAhead(ctx)
+		}
+		switch {
 		case err != nil:
 			return err
 		case moved:
@@ -165,17 +178,17 @@ func (l *Lot) Retry(ctx context.Context) error {
 	return nil
 }
 
-// round tries the first messages of every queue.
-func (l *Lot) round(ctx context.Context) (moved bool, err error) {
-	taken, others := make([]service.MessageBatch, len(l.queues)), make([]service.MessageBatch, len(l.queues))
-	for i, q := range l.queues {
+// round tries the first messages of the queues.
+func (l *Lot) round(ctx context.Context, queues []*queue) (moved bool, err error) {
+	taken, others := make([]service.MessageBatch, len(queues)), make([]service.MessageBatch, len(queues))
+	for i, q := range queues {
 		n := min(q.take, len(q.msgs))
 		taken[i], others[i], q.msgs = q.msgs[:n], q.msgs, nil
 	}
 	if err := l.run(ctx, byTime(taken), true); err != nil {
 		return false, err
 	}
-	for i, q := range l.queues {
+	for i, q := range queues {
 		done := len(taken[i])
 		if len(q.msgs) > 0 { // postpone has put back those that failed
 			done = slices.Index(taken[i], q.msgs[0])
@@ -189,7 +202,7 @@ func (l *Lot) round(ctx context.Context) (moved bool, err error) {
 		clear(taken[i][:done])
 		if q.msgs, q.take = others[i][done:], max(2*done, minTake); done > 0 {
 			q.slot.Clear()
-			moved = true
+			q.looked, moved = 0, true
 		}
 	}
 	l.queues = slices.DeleteFunc(l.queues, func(q *queue) bool { return len(q.msgs) == 0 })
@@ -220,7 +233,7 @@ func byTime(queues []service.MessageBatch) (merged service.MessageBatch) {
 func (l *Lot) giveUp() bool {
 	var overdue []service.MessageBatch
 	for _, q := range l.queues {
-		if l.clock-l.parked[q.msgs[0]].since < l.conf.Patience {
+		if l.clock-l.parked[q.msgs[0]].since < l.conf.Patience || l.filling(q) {
 			continue
 		}
 		if overdue = append(overdue, q.msgs[:1]); l.conf.Policy.HoldsTheLine() {

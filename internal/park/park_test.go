@@ -64,7 +64,8 @@ func newWorld(t *rapid.T, events []event, onError string) *world {
 	w.check(err)
 	w.lot = New(res, Config{
 		Policy: policy, NewAttempt: func(bool) failure.Attempt { return w.attempt }, Patience: patience,
-		Waits: func(cause error) bool { return errors.Is(cause, errNoParent) },
+		Waits:    func(cause error) bool { return errors.Is(cause, errNoParent) },
+		Deferred: func(error) bool { return false },
 	})
 	return w
 }

@@ -63,6 +63,8 @@ func (w *Writer) NewAttempt(tangled bool) failure.Attempt {
 		case errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil:
 			limit = max(limit/2, 1)
 			err = fmt.Errorf("PostgreSQL did not finish a batch within the timeout of %v: %w", w.conf.Timeout, err)
+		case Deferred(err) && limit < len(msgs): // the rows that mend it may be further on
+			limit, err = len(msgs), nil
 		case err == nil, failure.IsBad(err):
 			limit = max(2*done, minLimit)
 		case w.conn.IsClosed():
@@ -125,7 +127,13 @@ func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int
 			return len(rows), cause
 		case w.conn.IsClosed(), failed <= 0 && !failure.IsBad(err):
 			return 0, err
-		case failed < 0 && len(rows) > 1: // a deferred constraint doesn't say which
+		case Deferred(err) && len(rows) > 1:
+			n, err := w.soundRows(ctx, b, rows)
+			if err != nil && !failure.IsBad(err) {
+				return 0, err
+			}
+			rows, cause = rows[:max(min(n, len(rows)-1), 1)], nil
+		case failed < 0 && len(rows) > 1:
 			rows, cause = rows[:len(rows)/2], nil
 		case failure.IsBad(err):
 			rows, cause = rows[:max(failed, 0)], err

@@ -51,7 +51,8 @@ func classify(err error) error {
 	case code == checkViolation && server.ConstraintName == "" && server.Routine == "ExecFindPartition":
 		return fmt.Errorf("%w: create the partition", err) // a missing destination
 	case strings.HasPrefix(code, "22"), strings.HasPrefix(code, "23"), // data, constraints
-		strings.HasPrefix(code, "54"), strings.HasPrefix(code, "P0"), // limits, a trigger's RAISE
+		strings.HasPrefix(code, "54"), strings.HasPrefix(code, "P0"), // limits, PL/pgSQL
+		server.Routine == "exec_stmt_raise" && !strings.HasPrefix(code, "40") && code != lockNotAvailable, // a trigger's own code
 		code == "44000", // a check option
 		(code == "42601" || code == "XX000") && strings.Contains(server.Where, "parameter $"): // some types' way to refuse text
 		return failure.Bad(err)
@@ -60,8 +61,8 @@ func classify(err error) error {
 }
 
 // Waits reports whether a row was refused for what other rows hold or lack: a
-// foreign key, a restricted delete, a unique index or an exclusion.
+// foreign key, a restricted delete, a unique index, an exclusion or any deferred check.
 func Waits(cause error) bool {
 	code := sqlState(cause)
-	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01"
+	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01" || Deferred(cause)
 }

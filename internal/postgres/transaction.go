@@ -11,6 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/change"
+	"github.com/foz-stream/foz/internal/failure"
 )
 
 const (
@@ -52,7 +53,10 @@ func (w *Writer) finish(ctx context.Context, b batch, xid int64, rows []row, err
 		if w.conn.IsClosed() {
 			w.lost = &lostCommit{server: w.server, xid: xid, msgs: slices.Clone(b.msgs), counts: counts}
 		}
-		return classify(err)
+		if err = classify(err); failure.IsBad(err) {
+			return deferredError{err}
+		}
+		return err
 	}
 	w.report(counts)
 	w.reportSkips(b, rows)

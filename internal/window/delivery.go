@@ -59,6 +59,7 @@ func (d *Delivery[K, R]) Hold() bool {
 	}
 	d.holds++
 	if d.lane.holds++; d.lane.holds == 1 {
+		d.lane.admitted = false
 		d.window.signal()
 	}
 	return true
@@ -73,6 +74,16 @@ func (d *Delivery[K, R]) Release() {
 		if d.answered && !d.settled {
 			d.settle()
 		}
+		d.window.signal()
+	}
+}
+
+// Admit lets the lane send once more in spite of its holds, up to twice the budget.
+func (d *Delivery[K, R]) Admit() {
+	d.window.mu.Lock()
+	defer d.window.mu.Unlock()
+	if !d.lane.admitted && d.window.cost < 2*d.window.limits.Budget {
+		d.lane.admitted = true
 		d.window.signal()
 	}
 }

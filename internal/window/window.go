@@ -48,6 +48,7 @@ type lane[K comparable, R any] struct {
 	flights  []*Delivery[K, R]
 	cost     int
 	holds    int  // while there are any, the lane waits for the others
+	admitted bool // one more delivery may go, holds or not
 	limit    int  // of a delivery; it halves at a nack, which may not say which record failed
 	rewound  bool // deliveries were cut; send again once all have settled
 	resting  bool // after a nack, until Wake
@@ -96,9 +97,11 @@ func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 }
 
 func (w *Window[K, R]) canSend(l *lane[K, R]) bool {
-	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining && l.holds == 0 &&
-		(len(l.flights) == 0 || !w.limits.OneAtATime)
+	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining && (l.holds == 0 || l.admitted) &&
+		(len(l.flights) == 0 || !w.limits.OneAtATime || l.holds > 0 && !slices.ContainsFunc(l.flights, unanswered))
 }
+
+func unanswered[K comparable, R any](d *Delivery[K, R]) bool { return !d.answered }
 
 // Next starts a delivery from the lane whose turn it is, and returns its
 // records. It returns nil when no lane can send.
@@ -126,7 +129,7 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	}
 	d := &Delivery[K, R]{window: w, lane: l, first: unsent[0].Offset, count: len(records)}
 	d.cut.Store(uncut)
-	l.sent += d.count
+	l.sent, l.admitted = l.sent+d.count, false
 	l.flights = append(l.flights, d)
 	return d, records
 }
@@ -191,7 +194,7 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 				w.signal() // the window may turn hungry
 			}
 			l.draining = true
-			idle = idle && !slices.ContainsFunc(l.flights, func(d *Delivery[K, R]) bool { return !d.answered })
+			idle = idle && !slices.ContainsFunc(l.flights, unanswered)
 		}
 	}
 	return idle

@@ -347,3 +347,27 @@ func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
 		t.Fatalf("once released: %d acknowledged", acked)
 	}
 }
+
+func TestAHeldLaneSendsWhatIsAdmittedWhileThereIsRoom(t *testing.T) {
+	w := New(Limits{BatchCount: 1, BatchCost: 100, Budget: 80, OneAtATime: true}, func(string, int) { t.Error("acknowledged while held") })
+	w.Add("a", []Entry[int]{{Offset: 0, Cost: 50}, {Offset: 1, Cost: 50}, {Offset: 2, Cost: 50}})
+	sends := func() bool {
+		next, _ := w.Next()
+		if next != nil {
+			next.Ack()
+		}
+		return next != nil
+	}
+	d, _ := w.Next()
+	d.Hold()
+	if d.Admit(); sends() {
+		t.Fatal("a delivery could overtake one that is unanswered")
+	}
+	if d.Ack(); !sends() || sends() {
+		t.Fatal("one delivery was admitted, and no more")
+	}
+	w.Add("a", []Entry[int]{{Offset: 3, Cost: 10}})
+	if d.Admit(); sends() {
+		t.Fatal("admitted past twice the budget")
+	}
+}

@@ -30,7 +30,9 @@ func start(res *service.Resources, policy *failure.Policy, writer *postgres.Writ
 	ctx, stop := context.WithCancel(context.Background())
 	o := &output{
 		log: res.Logger(), policy: policy, fence: fence, stop: stop, turn: make(chan struct{}, 1), writer: writer,
-		lot: park.New(res, park.Config{Policy: policy, NewAttempt: writer.NewAttempt, Waits: postgres.Waits, Patience: patience}),
+		lot: park.New(res, park.Config{
+			Policy: policy, NewAttempt: writer.NewAttempt, Waits: postgres.Waits, Deferred: postgres.Deferred, Patience: patience,
+		}),
 	}
 	go func() {
 		for o.inTurn(ctx, func() error { return o.tend(ctx) }) == nil {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,6 +86,41 @@ func TestPostgresOrphanFollowsOnErrorAfterItsWait(t *testing.T) {
 		b := orphan(t)
 		b.run("session_replication_role: replica")
 		b.want("select id from child order by id", "1", "2")
+	})
+}
+
+// Each parent follows its children in one partition, as in the source's transactions.
+func TestPostgresDeferredConstraintsSpanBatches(t *testing.T) {
+	t.Parallel()
+	deferred := strings.Replace(pgFamily, "references parent", "references parent deferrable initially deferred", 1)
+	family := func(parent, children int) (events []*kgo.Record) {
+		for i := range children {
+			events = append(events, pgEvent("c", "child", "", fmt.Sprintf(`{"id":%d,"parent":%d}`, parent*10_000+i, parent)))
+		}
+		return append(events, pgEvent("c", "parent", "", fmt.Sprintf(`{"id":%d}`, parent)))
+	}
+	for _, count := range []string{"7", "500", "10000"} {
+		t.Run("batches of "+count, func(t *testing.T) {
+			t.Parallel()
+			b := pgNewBed(t, 1, deferred)
+			orphan := family(9, 1)[:1]
+			b.send(slices.Concat(family(1, 100), family(2, 1200), orphan, family(3, 100), family(4, 3))...)
+			kafkaRun(t, b.Kafka, kafkaInput(b.topic, "max_batch_count: "+count),
+				b.output("on_error: dlq", "dlq: dead", "constraint_wait: 3s", "batching: {count: "+count+"}"))
+			b.want("select count(*) from child group by parent order by parent", "100", "1200", "100", "3")
+			kafkaEqual(t, kafkaValues(b.Read(b.dead, 1)), string(orphan[0].Value))
+		})
+	}
+	t.Run("the parent comes late, beside another partition's orphan", func(t *testing.T) {
+		t.Parallel()
+		b := pgNewBed(t, 1, deferred)
+		events := family(1, 100)
+		b.send(events[:100]...)
+		foz, other := pgTwoTopics(b, "constraint_wait: 1s")
+		b.Produce(other, family(9, 1)[0])
+		foz.WaitReady(http.StatusServiceUnavailable, b.topic, other, "child_parent_fkey")
+		b.send(events[100])
+		b.want("select count(*) from child", "100")
 	})
 }
 
