@@ -133,8 +133,6 @@ func (w *Writer) apply(ctx context.Context, msgs service.MessageBatch) (done int
 				return 0, err
 			}
 			rows, cause = rows[:max(min(n, len(rows)-1), 1)], nil
-		case failed < 0 && len(rows) > 1:
-			rows, cause = rows[:len(rows)/2], nil
 		case failure.IsBad(err):
 			rows, cause = rows[:max(failed, 0)], err
 		default: // it may do better in a transaction of its own

@@ -59,19 +59,27 @@ func (t *pgType) appendArrayLiteral(dst, text []byte, f form) ([]byte, error) {
 // appendItems copies text, with each item but the keyword written anew. The
 // server checks the delimiters.
 func (t *pgType) appendItems(dst, text []byte, item *regexp.Regexp, keyword string, f form) (_ []byte, err error) {
-	if bytes.ContainsAny(item.ReplaceAll(text, nil), `"\`) {
-		return nil, errNotLiteral
-	}
 	copied := 0
 	for _, at := range item.FindAllIndex(text, -1) {
-		if found := text[at[0]:at[1]]; !bytes.EqualFold(found, []byte(keyword)) {
-			if dst, err = t.appendQuoted(append(dst, text[copied:at[0]]...), unquoted(found), f); err != nil {
-				return nil, err
-			}
-			copied = at[1]
+		if dst, err = appendDelimiters(dst, text[copied:at[0]]); err != nil {
+			return nil, err
 		}
+		if found := text[at[0]:at[1]]; bytes.EqualFold(found, []byte(keyword)) {
+			dst = append(dst, found...)
+		} else if dst, err = t.appendQuoted(dst, unquoted(found), f); err != nil {
+			return nil, err
+		}
+		copied = at[1]
 	}
-	return append(dst, text[copied:]...), nil
+	return appendDelimiters(dst, text[copied:])
+}
+
+// appendDelimiters refuses a stray quote or escape, which would pair with one of ours.
+func appendDelimiters(dst, text []byte) ([]byte, error) {
+	if bytes.ContainsAny(text, `"\`) {
+		return nil, errNotLiteral
+	}
+	return append(dst, text...), nil
 }
 
 func (t *pgType) appendCompositeLiteral(dst, text []byte, f form) (_ []byte, err error) {
