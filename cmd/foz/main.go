@@ -12,8 +12,12 @@ import (
 
 	_ "github.com/foz-stream/foz/inputs/kafka"
 	"github.com/foz-stream/foz/internal/cli"
+	_ "github.com/foz-stream/foz/outputs/file"
+	_ "github.com/foz-stream/foz/outputs/gcs"
 	_ "github.com/foz-stream/foz/outputs/kafka"
 	_ "github.com/foz-stream/foz/outputs/postgres"
+	_ "github.com/foz-stream/foz/outputs/sftp"
+	_ "github.com/foz-stream/foz/outputs/smb"
 	_ "github.com/foz-stream/foz/processors/gofunction"
 )
 

@@ -74,11 +74,15 @@ func rejoins(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
 }
 
-func (in *input) take(topic kgo.FetchTopic) {
-	source := message.Source{Name: topic.Topic}
-	if topic.TopicID != [16]byte{} { // brokers before Kafka 3.1 send none
-		source.ID = hex.EncodeToString(topic.TopicID[:])
+func sourceOf(topic string, id [16]byte) message.Source {
+	if id == [16]byte{} { // brokers before Kafka 3.1 send none
+		return message.Source{Name: topic}
 	}
+	return message.Source{Name: topic, ID: hex.EncodeToString(id[:])}
+}
+
+func (in *input) take(topic kgo.FetchTopic) {
+	source := sourceOf(topic.Topic, topic.TopicID)
 	for _, p := range topic.Partitions {
 		if len(p.Records) == 0 {
 			continue

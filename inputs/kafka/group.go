@@ -188,6 +188,7 @@ func (in *input) leave() {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), commitWithin)
 		defer cancel()
+		in.keepProgress(ctx)
 		_ = in.client.LeaveGroupContext(ctx) // else the group waits for session_timeout
 	}
 	in.client.Abort()

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
 	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/kafka"
 	"github.com/foz-stream/foz/internal/message"
@@ -45,6 +46,10 @@ type input struct {
 	stopped chan struct{}
 
 	acked sync.Map // message.Source to the message.Position last marked for commit
+
+	progressMu sync.Mutex
+	left       bool                // the client is closed
+	last       map[fence.Key]int64 // what was committed by then, if anyone may ask
 
 	flowMu sync.Mutex // keeps pauses and resumes in the window's order
 
@@ -83,6 +88,7 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 	in.life, in.end = context.WithCancel(context.Background())
 	if s.group != "" {
 		in.opts = append(in.opts, in.groupOpts()...)
+		fence.ProgressOf(res).Offer(res, in.progress)
 	}
 	return in, kgo.ValidateOpts(in.opts...)
 }

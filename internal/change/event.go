@@ -103,6 +103,9 @@ func (h *header) of(m message.View) string {
 	return ""
 }
 
+// TypesHeader is the text of a message's types header.
+func TypesHeader(m message.View) string { return typesHeader.of(m) }
+
 func opOf(m message.View) (op Op, text string, known bool) {
 	if text = opHeader.of(m); text == "" {
 		text = operationHeader.of(m)

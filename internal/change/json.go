@@ -14,6 +14,9 @@ const (
 	maxNames   = 1 << 16
 )
 
+// ErrTooWide is the error of an object past MaxColumns.
+var ErrTooWide = fmt.Errorf("it has more than %d fields", MaxColumns)
+
 // Objects splits JSON objects and arrays into their members, strictly: text
 // that a lenient reader would mend, such as bad UTF-8, is an error.
 type Objects struct {
@@ -29,13 +32,6 @@ type Objects struct {
 func (o *Objects) Reset() {
 	clear(o.fields)
 	o.fields, o.text = o.fields[:0], o.text[:0]
-}
-
-// ParseString is Parse for a string.
-func (o *Objects) ParseString(text string) ([]Field, error) {
-	start := len(o.text)
-	o.text = append(o.text, text...)
-	return o.Parse(o.text[start:len(o.text):len(o.text)])
 }
 
 // Parse returns an object's fields, in order. It leaves repeated names to the
@@ -72,7 +68,7 @@ func (o *Objects) members(data []byte, want Kind) ([]Field, error) {
 			i = skipSpace(data, i+1)
 		}
 		if len(o.fields)-first == MaxColumns && want == Object {
-			return nil, fmt.Errorf("it has more than %d fields", MaxColumns)
+			return nil, ErrTooWide
 		}
 		o.fields = append(o.fields, Field{})
 		f := &o.fields[len(o.fields)-1]

@@ -59,7 +59,7 @@ func FuzzObjects(f *testing.F) {
 		var o Objects
 		for open, parse := range map[byte]func([]byte) ([]Field, error){'{': o.Parse, '[': o.Items} {
 			got, err := parse(buffer[:len(text)])
-			if _, err := o.ParseString(`{"later":"text\tmust not overwrite earlier text"}`); err != nil {
+			if _, err := o.Parse([]byte(`{"later":"text\tmust not overwrite earlier text"}`)); err != nil {
 				t.Fatalf("the next parse failed: %v", err)
 			}
 			if !bytes.Equal(buffer, before) {
@@ -86,7 +86,7 @@ func FuzzObjects(f *testing.F) {
 func TestObjectsRefuseWithAShortError(t *testing.T) {
 	var o Objects
 	wide := strings.Repeat(`"a":1,`, MaxColumns-1) + `"a":1}`
-	if fields, err := o.ParseString("{" + wide); err != nil || len(fields) != MaxColumns {
+	if fields, err := o.Parse([]byte("{" + wide)); err != nil || len(fields) != MaxColumns {
 		t.Errorf("%d fields, error %v", len(fields), err)
 	}
 	for name, text := range map[string]string{
@@ -95,7 +95,7 @@ func TestObjectsRefuseWithAShortError(t *testing.T) {
 		"lone surrogate": `{"a":"\ud800"}`,
 		"long name":      `{"` + strings.Repeat("a", 1000) + `":x}`,
 	} {
-		if _, err := o.ParseString(text); err == nil || len(err.Error()) > 200 {
+		if _, err := o.Parse([]byte(text)); err == nil || len(err.Error()) > 200 {
 			t.Errorf("%s: %.300v", name, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package change
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,11 +20,8 @@ type Parser struct {
 	IgnoreOddKeys bool
 
 	objects Objects
-	types   map[string]*Types
+	types   TypesCache
 }
-
-// maxTypes bounds the cache of types headers.
-const maxTypes = 1024
 
 // Reset takes back the memory of all events parsed so far.
 func (p *Parser) Reset() { p.objects.Reset() }
@@ -62,7 +58,7 @@ func (p *Parser) Parse(msg *service.Message) (e Event, err error) {
 	if e.Row, err = p.objects.Parse(value); err != nil {
 		return e, fmt.Errorf("the value is not a JSON object: %w", err)
 	}
-	e.Types, err = p.typesOf(typesHeader.of(m))
+	e.Types, err = p.types.Parse(TypesHeader(m))
 	return e, err
 }
 
@@ -104,29 +100,4 @@ func name(field string, expr *service.InterpolatedString, m *service.Message) (s
 		return "", fmt.Errorf("the output's %s: %w", field, err)
 	}
 	return text, nil
-}
-
-func (p *Parser) typesOf(header string) (*Types, error) {
-	if header == "" {
-		return nil, nil
-	}
-	if types, ok := p.types[header]; ok {
-		return types, nil
-	}
-	fields, err := p.objects.ParseString(header)
-	if err != nil {
-		return nil, fmt.Errorf("header types is not a JSON object: %w", err)
-	}
-	types := &Types{}
-	for _, f := range fields {
-		if f.Value.Kind != String {
-			return nil, fmt.Errorf("header types has %v for column %.70q, where a type's name belongs", f.Value.Kind, f.Name)
-		}
-		types.Columns = append(types.Columns, Column{Name: f.Name, Type: ParseType(string(bytes.TrimSpace(f.Value.Text)))})
-	}
-	if p.types == nil || len(p.types) >= maxTypes {
-		p.types = map[string]*Types{}
-	}
-	p.types[header] = types
-	return types, nil
 }

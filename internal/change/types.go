@@ -1,6 +1,7 @@
 package change
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -65,6 +66,38 @@ func (t *Types) Of(name string) (found Type, ok bool) {
 		}
 	}
 	return found, ok
+}
+
+// TypesCache reads types headers. It is not safe for concurrent use.
+type TypesCache struct{ parsed map[string]*Types }
+
+// maxTypes bounds a TypesCache.
+const maxTypes = 1024
+
+// Parse gives nil for no header.
+func (c *TypesCache) Parse(header string) (*Types, error) {
+	if header == "" {
+		return nil, nil
+	}
+	if types, ok := c.parsed[header]; ok {
+		return types, nil
+	}
+	fields, err := new(Objects).Parse([]byte(header))
+	if err != nil {
+		return nil, fmt.Errorf("header types is not a JSON object: %w", err)
+	}
+	types := &Types{}
+	for _, f := range fields {
+		if f.Value.Kind != String {
+			return nil, fmt.Errorf("header types has %v for column %.70q, where a type's name belongs", f.Value.Kind, f.Name)
+		}
+		types.Columns = append(types.Columns, Column{Name: f.Name, Type: ParseType(strings.TrimSpace(string(f.Value.Text)))})
+	}
+	if c.parsed == nil || len(c.parsed) >= maxTypes {
+		c.parsed = map[string]*Types{}
+	}
+	c.parsed[header] = types
+	return types, nil
 }
 
 var families = func() map[string]Family {

@@ -63,6 +63,9 @@ func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) 
 	return &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: res.Metrics().NewCounter("foz_dead_letters")}, nil
 }
 
+// Named reports whether dlq names an output.
+func (d *DeadLetters) Named() bool { return d.label != "" }
+
 type expectedKey struct{ stream string }
 
 // Expect says, from a constructor, that there may be dead letters.

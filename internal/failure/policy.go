@@ -43,6 +43,14 @@ func Badf(format string, args ...any) error { return Bad(fmt.Errorf(format, args
 // IsBad reports whether err was marked by [Bad].
 func IsBad(err error) bool { return errors.As(err, new(badError)) }
 
+type unwantedError struct{ error }
+
+func (e unwantedError) Unwrap() error { return e.error }
+
+// Unwanted marks a bad message that is dead-lettered under on_error: retry too.
+// It is for one that the component would drop, if [DeadLetters.Named] were false.
+func Unwanted(err error) error { return Bad(unwantedError{err}) }
+
 // Attempt tries messages once, in order. It returns those that are not done, in
 // order, and why the first of them is not. With a nil error they are simply
 // offered again. An error with none returned means that none is done.
@@ -168,7 +176,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 			return nil
 		}
 	}
-	if IsBad(cause) && r.Mode != Retry {
+	if IsBad(cause) && r.Mode != Retry || errors.As(cause, new(unwantedError)) {
 		if r.badTries++; r.badTries <= r.MaxRetries {
 			return r.loop.Pause(ctx)
 		}

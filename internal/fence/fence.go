@@ -1,4 +1,4 @@
-// Package fence decides which messages a table output has applied before, from
+// Package fence decides which messages an output has written before, from
 // marks that the output stores with its data. It knows no database.
 //
 // A mark must never cover a message that was not applied. Where the stream is
@@ -53,6 +53,9 @@ func markAfter(o *message.Origin) Mark {
 func (a Mark) comparePlace(b Mark) int {
 	return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Row, b.Row), cmp.Compare(a.Count, b.Count))
 }
+
+// Before reports whether a reader that starts at the offset gets nothing that a covers.
+func (a Mark) Before(offset int64) bool { return a.comparePlace(Mark{Offset: offset}) <= 0 }
 
 // Marks has the mark of each key that has one.
 type Marks map[Key]Mark

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +45,48 @@ func get[T any](r *Reader, name string, field func(...string) (T, error)) (value
 
 // String reads a string.
 func (r *Reader) String(name string) string { return get(r, name, r.conf.FieldString) }
+
+// Required reads a string that is not empty.
+func (r *Reader) Required(name string) string {
+	text := r.String(name)
+	if text == "" {
+		r.Check(fmt.Errorf("%s is empty: is its environment variable set?", name))
+	}
+	return text
+}
+
+// TextOrFile reads a secret that is given as text, or as the name of a file.
+func (r *Reader) TextOrFile(textName, fileName string) string {
+	text, file := r.String(textName), r.String(fileName)
+	if file == "" {
+		return text
+	}
+	if text != "" {
+		r.Check(fmt.Errorf("set %s or %s, not both", textName, fileName))
+	}
+	content, err := os.ReadFile(file)
+	switch {
+	case err != nil && strings.ContainsAny(file, "{\n") || strings.HasPrefix(file, "-----"): // the error would show it
+		r.Check(fmt.Errorf("%s must be a file's name; its text goes in %s", fileName, textName))
+	case err != nil:
+		r.Check(fmt.Errorf("%s: %w", fileName, err))
+	case len(content) == 0:
+		r.Check(fmt.Errorf("%s: %s is empty", fileName, file))
+	}
+	return string(content)
+}
+
+// Address reads a host, with a port or without.
+func (r *Reader) Address(name, defaultPort string) string {
+	text := strings.TrimSpace(r.Required(name))
+	if strings.ContainsAny(text, `/\@`) { // not shown, as it may hold a password
+		r.Check(fmt.Errorf("%s must be host or host:port, with no scheme, user or path", name))
+	}
+	if _, _, err := net.SplitHostPort(text); err == nil {
+		return text
+	}
+	return net.JoinHostPort(strings.Trim(text, "[]"), defaultPort)
+}
 
 // Strings reads a list of strings.
 func (r *Reader) Strings(name string) []string { return get(r, name, r.conf.FieldStringList) }

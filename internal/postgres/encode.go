@@ -2,14 +2,12 @@ package postgres
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,27 +46,23 @@ var encoders = map[uint32]encoder{
 	pgtype.JSONOID:        encodeJSON,
 	pgtype.JSONBOID:       encodeJSONB,
 	pgtype.DateOID:        encodeDate,
-	pgtype.TimeOID:        encodeTime(false),
-	pgtype.TimetzOID:      encodeTime(true),
-	pgtype.TimestampOID:   encodeTimestamp(false),
-	pgtype.TimestamptzOID: encodeTimestamp(true),
+	pgtype.TimeOID:        encodeTime(change.TimeOfDay),
+	pgtype.TimetzOID:      encodeTime(change.TimeOfDayTZ),
+	pgtype.TimestampOID:   encodeTimestamp(change.Timestamp),
+	pgtype.TimestamptzOID: encodeTimestamp(change.TimestampTZ),
 }
 
 // typmodBase is what PostgreSQL adds to the length of a string or a numeric.
 const typmodBase = 4
 
 func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
-	var bit byte
-	word := v.Text
-	if v.Kind == change.String {
-		word = bytes.ToLower(word)
+	yes, err := v.Bool()
+	if err != nil {
+		return nil, err
 	}
-	switch string(word) {
-	case "true", "t", "1", "yes", "y", "on":
+	var bit byte
+	if yes {
 		bit = 1
-	case "false", "f", "0", "no", "n", "off":
-	default:
-		return nil, errors.New("is not true or false")
 	}
 	if f.text {
 		bit += '0'
@@ -91,28 +85,9 @@ func encodeInt(bits int) encoder {
 	}
 }
 
-// special reads the numbers that JSON has no spelling for.
-func special(v change.Value) (f float64, ok bool) {
-	if n := len(v.Text); v.Kind != change.String || n == 0 || n > len("-infinity") || v.Text[n-1] <= '9' {
-		return 0, false
-	}
-	switch strings.ToLower(string(v.Text)) {
-	case "nan":
-		return math.NaN(), true
-	case "infinity", "+infinity", "inf", "+inf":
-		return math.Inf(1), true
-	case "-infinity", "-inf":
-		return math.Inf(-1), true
-	}
-	return 0, false
-}
-
 func encodeFloat(bits int) encoder {
 	return func(dst []byte, v change.Value, _ int32, f form) (_ []byte, err error) {
-		n, ok := special(v)
-		if !ok {
-			n, err = change.ParseFloat(v.Text, bits)
-		}
+		n, err := v.Float(bits)
 		switch {
 		case f.text:
 			return append(dst, v.Text...), err
@@ -133,7 +108,7 @@ func encodeNumeric(dst []byte, v change.Value, typmod int32, f form) ([]byte, er
 	var buf [48]byte
 	var d change.Decimal
 	sign := 0
-	if n, ok := special(v); !ok {
+	if n, ok := v.Special(); !ok {
 		whole, fraction := numericMaxWhole, numericMaxFraction
 		if mod := typmod - typmodBase; mod >= 0 {
 			fraction = int((mod&0x7ff)^0x400) - 0x400 // eleven bits, signed
@@ -207,13 +182,8 @@ func encodeChar(dst []byte, v change.Value, typmod int32, f form) ([]byte, error
 
 func encodeBytes(dst []byte, v change.Value, _ int32, f form) (out []byte, err error) {
 	start := len(dst)
-	if digits, isHex := bytes.CutPrefix(v.Text, []byte(`\x`)); isHex {
-		out, err = hex.AppendDecode(dst, digits)
-	} else {
-		out, err = base64.StdEncoding.AppendDecode(dst, v.Text)
-	}
-	if err != nil || v.Kind != change.String {
-		return nil, errors.New("is not base64")
+	if out, err = v.AppendBytes(dst); err != nil {
+		return nil, err
 	}
 	if f.text {
 		return append(out[:start], `\x`+hex.EncodeToString(out[start:])...), nil

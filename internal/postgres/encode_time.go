@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -17,8 +16,6 @@ const (
 	microsPerDay                        = 24 * 60 * 60 * 1_000_000
 )
 
-var errZoneDropped = errors.New("has a UTC offset, which the column would drop")
-
 // micros is the time of day, cut to the column's precision; the server would round.
 func micros(m change.Moment, typmod int32) int64 {
 	unit := int64(1)
@@ -29,7 +26,7 @@ func micros(m change.Moment, typmod int32) int64 {
 }
 
 func infinity(v change.Value) (sign int) {
-	if f, _ := special(v); math.IsInf(f, 0) {
+	if f, _ := v.Special(); math.IsInf(f, 0) {
 		return int(math.Copysign(1, f))
 	}
 	return 0
@@ -39,15 +36,11 @@ func encodeDate(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 	if sign := infinity(v); sign != 0 {
 		return appendInfinity(dst, sign, 4, f), nil
 	}
-	m, err := change.ParseMoment(v.Text)
+	m, err := v.Moment(change.Date)
 	days := m.Days - epochDays
 	switch {
-	case err != nil || !m.HasDate:
-		return nil, change.ErrNotISO
-	case m.Nanos != 0:
-		return nil, errors.New("has a time of day, which the column would drop")
-	case m.Zone != 0:
-		return nil, errZoneDropped
+	case err != nil:
+		return nil, err
 	case days < firstDay || days > lastDay:
 		return nil, change.ErrRange
 	case f.text:
@@ -57,18 +50,16 @@ func encodeDate(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 }
 
 // encodeTimestamp takes a time with no offset as UTC, whatever the server's zone.
-func encodeTimestamp(zoned bool) encoder {
+func encodeTimestamp(family change.Family) encoder {
 	return func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
 		if sign := infinity(v); sign != 0 {
 			return appendInfinity(dst, sign, 8, f), nil
 		}
-		m, err := change.ParseMoment(v.Text)
+		m, err := v.Moment(family)
 		days, clock := m.Days-epochDays, micros(m, typmod)-int64(m.Zone)*1e6
 		switch {
-		case err != nil || !m.HasDate:
-			return nil, change.ErrNotISO
-		case !zoned && m.Zone != 0:
-			return nil, errZoneDropped
+		case err != nil:
+			return nil, err
 		case days < firstDay-1 || days > lastTimestampDay+1 ||
 			days*microsPerDay+clock < firstDay*microsPerDay || days*microsPerDay+clock >= (lastTimestampDay+1)*microsPerDay:
 			return nil, change.ErrRange
@@ -79,17 +70,13 @@ func encodeTimestamp(zoned bool) encoder {
 	}
 }
 
-func encodeTime(zoned bool) encoder {
+func encodeTime(family change.Family) encoder {
 	return func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
-		m, err := change.ParseMoment(v.Text)
+		m, err := v.Moment(family)
 		clock := micros(m, typmod)
 		switch {
 		case err != nil:
 			return nil, err
-		case m.HasDate:
-			return nil, errors.New("has a date, which the column would drop")
-		case !zoned && m.Zone != 0:
-			return nil, errZoneDropped
 		case f.text:
 			sign, zone := '+', int64(m.Zone)
 			if zone < 0 {
@@ -97,7 +84,7 @@ func encodeTime(zoned bool) encoder {
 			}
 			return fmt.Appendf(dst, "%s.%06d%c%s", clockText(clock/1e6), clock%1e6, sign, clockText(zone)), nil
 		}
-		if dst = binary.BigEndian.AppendUint64(dst, uint64(clock)); zoned {
+		if dst = binary.BigEndian.AppendUint64(dst, uint64(clock)); family == change.TimeOfDayTZ {
 			dst = binary.BigEndian.AppendUint32(dst, uint32(-m.Zone))
 		}
 		return dst, nil

@@ -73,7 +73,7 @@ func init() {
 func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, batching service.BatchPolicy, maxInFlight int, err error) {
 	f := fields.Read(conf)
 	settings := postgres.Config{
-		DSN:          f.String("dsn"),
+		DSN:          f.Required("dsn"), // the driver would take an empty one for a local server
 		Route:        change.Route{Schema: f.Interpolated("schema"), Table: f.Interpolated("table")},
 		KeyColumns:   f.List("key_columns"),
 		CreateTables: f.Bool("create_tables"),
@@ -81,9 +81,6 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		ReplaceNUL:   f.Option("nul_bytes", "error", "replace") == "replace",
 		ReplicaRole:  f.Option("session_replication_role", "origin", "replica") == "replica",
 		Timeout:      f.Duration("timeout"),
-	}
-	if settings.DSN == "" { // the driver would take it for a local server
-		f.Check(errors.New("dsn is empty: is its environment variable set?"))
 	}
 	if f.Option("deletes", "hard", "soft") == "soft" {
 		if settings.DeletedColumn = f.String("soft_delete_column"); settings.DeletedColumn == "" {

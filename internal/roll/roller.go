@@ -1,0 +1,202 @@
+// Package roll writes messages to files that close on a timer, at any [store.Store].
+//
+// Each batch is appended to a log under _foz/<writer>/, with the positions of
+// its messages, before it is acknowledged. A closed log is published in steps
+// that anyone can take up again from what they find in that folder (publish.go).
+// A lease (lease.go) says who does. Clocks only decide when a lease may be taken:
+// nothing is lost if they are wrong, as a writer checks its lease after each append.
+package roll
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/fence"
+	"github.com/foz-stream/foz/internal/parquet"
+	"github.com/foz-stream/foz/internal/retry"
+	"github.com/foz-stream/foz/internal/store"
+)
+
+// tick is how late a file may close.
+const tick = 20 * time.Millisecond
+
+// Config is a roller's settings.
+type Config struct {
+	Writer string
+	Lease  time.Duration
+	Names  *Names
+	Format Format
+	Limits Limits
+	// Tracker is nil when messages have no positions of their own.
+	Tracker *fence.Tracker
+	// SetAside makes what Parquet would drop a dead letter.
+	SetAside bool
+}
+
+// Format is how a log becomes a file. Its JSON is stored.
+type Format struct {
+	Gzip    bool             `json:"gzip,omitempty"`
+	Parquet *parquet.Options `json:"parquet,omitempty"`
+}
+
+// Limits say when a file closes. A time of zero is no limit.
+type Limits struct {
+	Every, Idle time.Duration
+	Bytes       int64
+}
+
+func (l Limits) due(f *file, now time.Time) bool {
+	return f.full || f.size >= l.Bytes || l.Every > 0 && now.Sub(f.opened) >= l.Every || l.Idle > 0 && now.Sub(f.written) >= l.Idle
+}
+
+// site is what all of a roller's parts share.
+type site struct {
+	store     store.Store
+	res       *service.Resources
+	log       *service.Logger
+	progress  *fence.Progress
+	published *service.MetricCounter
+	// token tells this roller's leases from all others.
+	token string
+	lease time.Duration
+}
+
+// Roller is safe for concurrent use.
+type Roller struct {
+	*site
+	config  Config
+	dropped *service.MetricCounter
+
+	life    context.Context
+	end     context.CancelFunc
+	ticking sync.Once
+	ticker  sync.WaitGroup
+
+	// turn is a lock on what follows, for which one can stop waiting.
+	turn chan struct{}
+	term *term // nil without the lease
+	// marks cover what is staged or published.
+	marks  fence.Marks
+	lastID time.Time
+	// landed has the messages of an append that failed, and yet was made.
+	landed service.MessageBatch
+	data   []byte
+}
+
+// New returns a roller that owns st. It does nothing until Connect.
+func New(res *service.Resources, st store.Store, c Config) *Roller {
+	r := &Roller{
+		site: &site{
+			store: st, res: res, log: res.Logger(), progress: fence.ProgressOf(res),
+			published: res.Metrics().NewCounter("foz_files_published"), token: random(), lease: c.Lease,
+		},
+		config: c, dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
+		turn: make(chan struct{}, 1), marks: fence.Marks{},
+	}
+	r.progress.Want()
+	r.life, r.end = context.WithCancel(context.Background())
+	return r
+}
+
+func (r *Roller) inTurn(ctx context.Context, work func() error) error {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Connect tries once to take the lease, and starts on what an earlier run left.
+func (r *Roller) Connect(ctx context.Context) error {
+	return r.inTurn(ctx, func() error { return r.tend(ctx) })
+}
+
+// tend leaves the roller with a lease, and with an open file only if that takes more.
+func (r *Roller) tend(ctx context.Context) error {
+	if r.term != nil && r.term.lost() {
+		r.term.stop()
+		r.term = nil
+	}
+	if r.term == nil {
+		term, marks, err := r.startTerm(ctx, r.config.Writer)
+		if err != nil {
+			return err
+		}
+		r.term = term
+		merge(r.marks, marks)
+		r.ticking.Do(func() { r.ticker.Go(r.keepTime) })
+	}
+	if f := r.term.open; f != nil && (f.failed != nil || r.config.Limits.due(f, time.Now())) {
+		return r.closeFile(ctx)
+	}
+	return nil
+}
+
+// closeFile hands the open file over to be published.
+func (r *Roller) closeFile(ctx context.Context) error {
+	f := r.term.open
+	if f.failed != nil { // only the store knows what became of the append
+		before := f.size
+		if err := r.term.readLog(ctx, f); err != nil {
+			return fmt.Errorf("closing a file after a failed write: %w", err)
+		}
+		if merge(r.marks, f.marks); f.size > before {
+			r.landed = f.failed
+		}
+		f.failed = nil
+	}
+	r.term.open = nil
+	r.term.closed <- f
+	return nil
+}
+
+func (r *Roller) keepTime() {
+	for pause(r.life, tick) == nil {
+		if r.Connect(r.life) != nil && r.life.Err() == nil {
+			_ = retry.Do(r.life, r.res, "", r.Connect) // it fails only at the end
+		}
+	}
+}
+
+// Close publishes all that is staged, and waits out faults for that. What it
+// leaves when ctx ends is safe. No other call may be under way.
+func (r *Roller) Close(ctx context.Context) error {
+	defer r.store.Close()
+	r.end()
+	r.ticker.Wait()
+	return r.inTurn(context.WithoutCancel(ctx), func() error {
+		t := r.term
+		if t == nil {
+			return nil
+		}
+		defer t.stop()
+		if t.open != nil {
+			err := retry.Do(ctx, r.res, "", func(ctx context.Context) error {
+				if err := r.closeFile(ctx); !t.lost() {
+					return err
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		r.term = nil
+		return t.finish(ctx)
+	})
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,186 @@
+package roll
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/change"
+	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/fence"
+	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/parquet"
+	"github.com/foz-stream/foz/internal/store"
+)
+
+// Write is a [failure.Attempt]. It makes one append.
+func (r *Roller) Write(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
+	rest = msgs
+	err = r.inTurn(ctx, func() error {
+		if err := r.tend(ctx); err != nil {
+			return err
+		}
+		rest = r.withoutLanded(msgs)
+		done, err := r.write(ctx, rest)
+		rest = rest[done:]
+		return err
+	})
+	return rest, err
+}
+
+func (r *Roller) withoutLanded(msgs service.MessageBatch) service.MessageBatch {
+	if r.landed == nil {
+		return msgs
+	}
+	landed := map[*service.Message]bool{}
+	for _, m := range r.landed {
+		landed[m] = true
+	}
+	r.landed = nil
+	return slices.DeleteFunc(slices.Clone(msgs), func(m *service.Message) bool { return landed[m] })
+}
+
+func (r *Roller) write(ctx context.Context, msgs service.MessageBatch) (done int, err error) {
+	f := r.term.open
+	if f == nil {
+		if err := r.term.awaitRoom(ctx); err != nil {
+			return 0, err
+		}
+		if f, err = r.newFile(); err != nil {
+			return 0, err
+		}
+	}
+	marks, note := r.noteOf(msgs)
+	for len(note) > store.MaxNote && len(msgs) > 1 {
+		msgs = msgs[:len(msgs)/2]
+		marks, note = r.noteOf(msgs)
+	}
+	b := r.encode(f, msgs)
+	if b.taken < len(msgs) {
+		marks, note = r.noteOf(msgs[:b.taken])
+	}
+	if len(b.data) > 0 {
+		r.term.open = f
+		if err := r.term.append(ctx, f, b.data, note); err != nil {
+			f.failed, f.schema = slices.Clone(msgs[:b.taken]), nil // the schema has seen rows that the log may lack
+			return 0, err
+		}
+		f.written = time.Now()
+		merge(f.marks, marks)
+		merge(r.marks, marks)
+	}
+	r.report(b)
+	return b.taken, b.refusal
+}
+
+func (r *Roller) noteOf(msgs service.MessageBatch) (marks fence.Marks, note []byte) {
+	if r.config.Tracker != nil {
+		marks = r.config.Tracker.After(msgs).Beyond(r.marks)
+	}
+	return marks, mustJSON(storedOf(marks))
+}
+
+// batch is the messages that go into one append.
+type batch struct {
+	data  []byte
+	taken int
+	// refusal is why the next message is bad.
+	refusal error
+
+	replayed, empty, notObject drops
+}
+
+type drops struct {
+	count int64
+	first *service.Message
+	cause error
+}
+
+func (d *drops) add(m *service.Message, cause error) {
+	if d.count++; d.first == nil {
+		d.first, d.cause = m, cause
+	}
+}
+
+func (d drops) from() string {
+	if where := message.Where(d.first); where != "" {
+		return " from " + where + " on"
+	}
+	return ""
+}
+
+// encode takes messages until one is bad, or belongs in the next file.
+func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
+	b.data = r.data[:0]
+	defer func() { r.data = b.data }()
+	check := fence.Check{Marks: r.marks}
+	for ; b.taken < len(msgs); b.taken++ {
+		m := msgs[b.taken]
+		if len(r.marks) > 0 && check.Covers(m) {
+			b.replayed.add(m, nil)
+			continue
+		}
+		value, _ := m.AsBytes() // never fails
+		value = oneLine(value)
+		staged := f.size + int64(len(b.data))
+		if f.full = staged > 0 && staged+int64(len(value)) >= r.config.Limits.Bytes; f.full {
+			break
+		}
+		if f.schema == nil {
+			b.data = append(append(b.data, value...), '\n')
+			continue
+		}
+		if len(value) == 0 {
+			b.empty.add(m, nil)
+			continue
+		}
+		var err error
+		switch b.data, err = f.schema.Stage(b.data, value, change.TypesHeader(message.ViewOf(m))); {
+		case err == nil:
+			continue
+		case errors.Is(err, parquet.ErrFull):
+			f.full = true
+		case !errors.Is(err, parquet.ErrNotObject):
+			b.refusal = failure.Bad(err)
+		case r.config.SetAside:
+			b.refusal = failure.Unwanted(err)
+		default:
+			b.notObject.add(m, err)
+			continue
+		}
+		break
+	}
+	return b
+}
+
+// oneLine compacts JSON that spans lines, and leaves all else as it is.
+func oneLine(value []byte) []byte {
+	if bytes.IndexByte(value, '\n') < 0 && bytes.IndexByte(value, '\r') < 0 {
+		return value
+	}
+	var compact bytes.Buffer
+	if json.Compact(&compact, bytes.TrimPrefix(value, []byte("\uFEFF"))) != nil {
+		return value
+	}
+	return compact.Bytes()
+}
+
+func (r *Roller) report(b batch) {
+	if d := b.replayed; d.count > 0 {
+		r.dropped.Incr(d.count, "already_applied")
+		r.log.Infof("Skipped %d message(s)%s that were written before", d.count, d.from())
+	}
+	if d := b.empty; d.count > 0 {
+		r.dropped.Incr(d.count, "empty")
+		r.log.Warnf("Dropped %d message(s)%s, as Parquet has no row for an empty value", d.count, d.from())
+	}
+	if d := b.notObject; d.count > 0 {
+		r.dropped.Incr(d.count, "not_object")
+		r.log.Warnf("Dropped %d message(s)%s, which dlq would have kept: %v", d.count, d.from(), d.cause)
+	}
+}

@@ -1,0 +1,190 @@
+// Package files makes a [store.Store] of a file system: a local one, SFTP or SMB.
+package files
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/foz-stream/foz/internal/store"
+)
+
+var errFileInTheWay = store.Refused{Err: errors.New("a file has that name")}
+
+// Config says where a file system is.
+type Config struct {
+	// Address names the server in errors.
+	Address string
+	Root    string
+	Dial    func(context.Context) (Conn, error)
+	// Timeout bounds each request.
+	Timeout time.Duration
+}
+
+// Store keeps one session, and makes another when that fails.
+type Store struct {
+	Config
+	dialling chan struct{}
+	mu       sync.Mutex
+	session  *session
+}
+
+// New returns a store that connects on first use.
+func New(c Config) *Store { return &Store{Config: c, dialling: make(chan struct{}, 1)} }
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, folder string) (entries []store.Entry, err error) {
+	err = s.with(ctx, func(u *use) (err error) {
+		entries, err = u.list(folder)
+		return err
+	})
+	return entries, err
+}
+
+func (u *use) list(folder string) (entries []store.Entry, err error) {
+	err = u.call("listing", folder, func(full string) error {
+		infos, err := u.session.ReadDir(full)
+		for _, info := range infos {
+			entries = append(entries, store.Entry{Name: info.Name(), Folder: info.IsDir(), Modified: info.ModTime()})
+		}
+		return err
+	})
+	return entries, unlessMissing(err)
+}
+
+// Stat implements [store.Store].
+func (s *Store) Stat(ctx context.Context, name string) error {
+	return s.with(ctx, func(u *use) error {
+		_, err := u.size(name)
+		return err
+	})
+}
+
+func (u *use) size(name string) (size int64, err error) {
+	err = u.call("looking for", name, func(full string) error {
+		info, err := u.session.Stat(full)
+		if err == nil {
+			size = info.Size()
+		}
+		return err
+	})
+	return size, err
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, name string) (data []byte, err error) {
+	err = s.with(ctx, func(u *use) error {
+		h, err := u.openWhole(name)
+		if err != nil {
+			return err
+		}
+		data, err = io.ReadAll(h)
+		return cmp.Or(err, h.Close())
+	})
+	return data, err
+}
+
+// Write implements [store.Store].
+func (s *Store) Write(ctx context.Context, name string, content func(io.Writer) error) error {
+	return s.with(ctx, func(u *use) error {
+		return u.change(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(h *handle) error {
+			w := bufio.NewWriterSize(h, piece)
+			if err := content(w); err != nil {
+				return err
+			}
+			return w.Flush()
+		})
+	})
+}
+
+// Touch writes, so that the time is the server's own.
+func (s *Store) Touch(ctx context.Context, name string) error {
+	return s.with(ctx, func(u *use) error {
+		return u.change(name, os.O_WRONLY, func(h *handle) error { return store.Bytes([]byte{'\n'})(h) })
+	})
+}
+
+// Remove implements [store.Store].
+func (s *Store) Remove(ctx context.Context, name string) error {
+	return s.with(ctx, func(u *use) error { return u.remove(name) })
+}
+
+func (u *use) remove(name string) error {
+	return unlessMissing(u.call("removing", name, u.session.Remove))
+}
+
+// Move looks before it renames, as many servers would replace the file. So that
+// two writers can't both find a name free, each first leaves a claim to it, and
+// gives way if it then sees another's.
+func (s *Store) Move(ctx context.Context, from, to string) error {
+	return s.with(ctx, func(u *use) error {
+		if strings.HasPrefix(to, store.Work+"/") {
+			return u.rename(from, to)
+		}
+		hash := sha256.Sum256([]byte(strings.ToLower(to))) // SMB ignores case
+		target, source := fmt.Sprintf("%x.", hash[:8]), "."+path.Base(from)+".claim"
+		ours := target + source[1:]
+		if err := u.change(path.Join(store.Work, ours), os.O_WRONLY|os.O_CREATE, func(*handle) error { return nil }); err != nil {
+			return err
+		}
+		entries, err := u.list(store.Work)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if e.Name != ours && strings.HasPrefix(e.Name, target) && strings.HasSuffix(e.Name, ".claim") {
+				err = fmt.Errorf("another writer is publishing %s: %w", to, fs.ErrExist)
+			}
+		}
+		if err == nil {
+			err = u.rename(from, to)
+		}
+		if err != nil && !store.IsRefused(err) && !errors.Is(err, fs.ErrExist) {
+			return err // the rename may yet happen
+		}
+		for _, e := range entries {
+			if strings.HasSuffix(e.Name, source) { // a crash may have left one for another name
+				if err := u.remove(path.Join(store.Work, e.Name)); err != nil {
+					return err
+				}
+			}
+		}
+		return err
+	})
+}
+
+func (u *use) rename(from, to string) error {
+	if _, err := u.size(from); err != nil {
+		return err
+	}
+	if _, err := u.size(to); err == nil {
+		return fmt.Errorf("%s: %w", to, fs.ErrExist)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := u.makeFolder(path.Dir(to)); err != nil {
+		return err
+	}
+	err := u.call("renaming a file to", to, func(full string) error { return u.session.Rename(path.Join(u.Root, from), full) })
+	if err != nil {
+		return err
+	}
+	return u.syncFolderOf(to)
+}

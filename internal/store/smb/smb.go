@@ -1,0 +1,122 @@
+// Package smb is the store of a folder on an SMB share.
+package smb
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/cloudsoda/go-smb2"
+
+	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/store/files"
+)
+
+// Config says where to connect, and as whom.
+type Config struct {
+	Address, Share, Folder            string
+	Domain, User, Password            string
+	RequireSigning, RequireEncryption bool
+	Timeout                           time.Duration
+}
+
+// New returns a store that connects on first use.
+func New(c Config) store.Store {
+	return files.New(files.Config{Address: "//" + c.Address + "/" + c.Share, Root: c.Folder, Timeout: c.Timeout, Dial: c.dial})
+}
+
+func (c Config) dial(ctx context.Context) (_ files.Conn, err error) {
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", c.Address)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = tcp.Close()
+		}
+	}()
+	dialer := smb2.Dialer{
+		Negotiator: smb2.Negotiator{RequireMessageSigning: c.RequireSigning},
+		Initiator:  &smb2.NTLMInitiator{Domain: c.Domain, User: c.User, Password: c.Password},
+	}
+	link := &link{Conn: tcp}
+	session, err := dialer.DialConn(ctx, link, c.Address)
+	if err != nil {
+		return nil, fmt.Errorf("signing in as %q of domain %q: %w", c.User, c.Domain, err)
+	}
+	share, err := session.WithContext(ctx).Mount(c.Share)
+	if err == nil {
+		_, err = share.WithContext(ctx).Stat("")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening share %q: %w", c.Share, err)
+	}
+	if c.RequireEncryption && !link.encrypted.Load() {
+		return nil, errors.New("require_encryption is set, but the share does not ask for encryption: turn that on at the server")
+	}
+	life, end := context.WithCancel(context.Background())
+	return &conn{share: share.WithContext(life), tcp: tcp, end: end}, nil
+}
+
+// link sees whether requests are encrypted. The library leaves that to the server, and doesn't tell.
+type link struct {
+	net.Conn
+	encrypted atomic.Bool
+}
+
+func (l *link) Write(data []byte) (int, error) {
+	if bytes.Contains(data[:min(len(data), 8)], []byte("\xfdSMB")) { // after a length of 4 bytes, or none
+		l.encrypted.Store(true)
+	}
+	return l.Conn.Write(data)
+}
+
+type conn struct {
+	share *smb2.Share
+	tcp   net.Conn
+	end   context.CancelFunc
+}
+
+// inShare spells the share's top as the library wants it.
+func inShare(name string) string {
+	if name == "." {
+		return ""
+	}
+	return name
+}
+
+func (c *conn) OpenFile(name string, flag int) (files.File, error) {
+	return c.share.OpenFile(name, flag, 0o666)
+}
+func (c *conn) Stat(name string) (fs.FileInfo, error)      { return c.share.Stat(inShare(name)) }
+func (c *conn) ReadDir(name string) ([]fs.FileInfo, error) { return c.share.ReadDir(inShare(name)) }
+func (c *conn) Mkdir(name string) error                    { return c.share.Mkdir(inShare(name), 0o777) }
+func (c *conn) Rename(from, to string) error               { return c.share.Rename(from, to) }
+func (c *conn) Remove(name string) error                   { return c.share.Remove(name) }
+
+// SyncFolder has no call in the library.
+func (c *conn) SyncFolder(string) error { return nil }
+
+func (c *conn) Close() {
+	c.end()
+	_ = c.tcp.Close()
+}
+
+// statusDeletePending is the answer about a file that another client is removing.
+const statusDeletePending = 0xC0000056
+
+func (c *conn) Explain(err error) error {
+	var response *smb2.ResponseError
+	switch answered := errors.As(err, &response); {
+	case answered && response.Code == statusDeletePending:
+		return store.Refused{Err: fs.ErrNotExist}
+	case answered, errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrExist), errors.Is(err, fs.ErrPermission):
+		return store.Refused{Err: err}
+	}
+	return err
+}

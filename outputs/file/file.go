@@ -1,0 +1,32 @@
+// Package file registers the file_roll output, which writes rolling files to a local folder.
+package file
+
+import (
+	"path/filepath"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/rollout"
+	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/store/local"
+)
+
+func init() {
+	rollout.Kind{
+		Name:    "file_roll",
+		Summary: "Writes rolling NDJSON or Parquet files to a local folder.",
+		Fields: []*service.ConfigField{
+			service.NewStringField("directory").Description("The folder, which is made if it is missing."),
+		},
+		Every: "300s", Idle: "0s", Period: 10 * time.Millisecond,
+		Open: open,
+	}.Register()
+}
+
+func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, string) {
+	directory, err := filepath.Abs(f.Required("directory"))
+	f.Check(err)
+	return local.New(filepath.Join(directory, folder)), directory
+}

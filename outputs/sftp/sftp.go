@@ -1,0 +1,57 @@
+// Package sftp registers the sftp_roll output, which writes rolling files to an SFTP server.
+package sftp
+
+import (
+	"errors"
+	"path"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/rollout"
+	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/store/sftp"
+)
+
+func init() {
+	rollout.Kind{
+		Name:    "sftp_roll",
+		Summary: "Writes rolling NDJSON or Parquet files to an SFTP server.",
+		Fields: []*service.ConfigField{
+			service.NewStringField("address").Description("The server, as `host` or `host:port`.").Example("files.example.com:22"),
+			service.NewStringField("user").Description("The user's name."),
+			service.NewStringField("password").Description("The user's password.").Default("").Secret(),
+			service.NewStringField("private_key").Description("The text of the user's key file.").Default("").Secret(),
+			service.NewStringField("private_key_file").Description("The user's key file.").Default(""),
+			service.NewStringField("private_key_pass").Description("The passphrase of an encrypted key.").Default("").Secret(),
+			service.NewStringField("host_key").Description("The server's public key, or its `SHA256:` fingerprint.").Default(""),
+			service.NewStringField("known_hosts_file").Description("Where to find the server's key without `host_key`. If unset, `~/.ssh/known_hosts`.").Default(""),
+			service.NewBoolField("skip_host_key_verify").Description("Trust whoever answers at `address`, with the password and the data.").Default(false).Advanced(),
+			service.NewStringField("directory").Description("The folder, which is made if it is missing. A relative one starts where the user signs in.").Default("."),
+			rollout.TimeoutField(),
+		},
+		Every: "1h", Idle: "60s", Period: 25 * time.Millisecond,
+		Open: open,
+	}.Register()
+}
+
+func open(f *fields.Reader, folder string, log *service.Logger) (store.Store, string) {
+	c := sftp.Config{
+		Address: f.Address("address", "22"), Folder: path.Join(f.Required("directory"), folder), Timeout: f.Duration("timeout"), Warn: log.Warn,
+		Account: sftp.Account{
+			User: f.Required("user"), Password: f.String("password"),
+			PrivateKey: f.TextOrFile("private_key", "private_key_file"), Passphrase: f.String("private_key_pass"),
+		},
+		Host: sftp.Host{Key: f.String("host_key"), KnownHosts: f.String("known_hosts_file"), Insecure: f.Bool("skip_host_key_verify")},
+	}
+	if c.Key != "" && c.KnownHosts != "" || c.Insecure && c.Key+c.KnownHosts != "" {
+		f.Check(errors.New("set only one of host_key, known_hosts_file and skip_host_key_verify"))
+	}
+	if c.Insecure {
+		log.Warn("The server's host key is not verified")
+	}
+	st, err := sftp.New(c)
+	f.Check(err)
+	return st, c.User + "@" + c.Address + "/" + c.Folder
+}

@@ -1,0 +1,68 @@
+// Package smb registers the smb_roll output, which writes rolling files to an SMB share.
+package smb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/rollout"
+	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/store/smb"
+)
+
+func init() {
+	rollout.Kind{
+		Name:    "smb_roll",
+		Summary: "Writes rolling NDJSON or Parquet files to an SMB share.",
+		Fields: []*service.ConfigField{
+			service.NewStringField("address").Description("The server, as `host` or `host:port`.").Example("files.example.com:445"),
+			service.NewStringField("share").Description("The share's name."),
+			service.NewStringField("directory").Description("The folder in the share, which is made if it is missing.").Default(""),
+			service.NewStringField("domain").Description("The user's domain.").Default(""),
+			service.NewStringField("user").Description("The user's name, or `DOMAIN\\name`."),
+			service.NewStringField("password").Description("The user's password, for NTLMv2.").Secret(),
+			service.NewBoolField("require_signing").Description("Refuse a session that is not signed.").Default(true).Advanced(),
+			service.NewBoolField("require_encryption").Description("Refuse a share that does not ask for encryption. One that asks always gets it.").Default(false),
+			rollout.TimeoutField(),
+		},
+		Every: "1h", Idle: "60s", Period: 25 * time.Millisecond,
+		CheckName: checkName,
+		Open:      open,
+	}.Register()
+}
+
+func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, string) {
+	c := smb.Config{
+		Address: f.Address("address", "445"), Share: f.Required("share"),
+		Folder: path.Join(".", strings.ReplaceAll(f.String("directory"), `\`, "/"), folder),
+		Domain: f.String("domain"), User: f.Required("user"), Password: f.String("password"),
+		RequireSigning: f.Bool("require_signing"), RequireEncryption: f.Bool("require_encryption"), Timeout: f.Duration("timeout"),
+	}
+	if domain, user, ok := strings.Cut(c.User, `\`); ok {
+		c.Domain, c.User = cmp.Or(c.Domain, domain), user
+	}
+	if strings.ContainsAny(c.Share, `/\`) {
+		f.Check(fmt.Errorf("share is %q; give its name alone, with the server in address and folders in directory", c.Share))
+	}
+	if err := checkName(c.Folder); c.Folder != "." && err != nil {
+		f.Check(fmt.Errorf("directory is %q, which %w", f.String("directory"), err))
+	}
+	return smb.New(c), strings.ToLower(path.Join(c.Address, c.Share, c.Folder))
+}
+
+func checkName(name string) error {
+	if i := strings.IndexAny(name, `:*?"<>|`); i >= 0 {
+		return fmt.Errorf("has a %c, and SMB refuses that", name[i])
+	}
+	if strings.Contains(name+"/", "./") || strings.Contains(name+"/", " /") {
+		return errors.New("has a part that ends in a dot or a space, and SMB refuses that")
+	}
+	return nil
+}
