@@ -64,12 +64,16 @@ func Infer(o Options, staged io.Reader) (*Schema, error) {
 		return nil, err
 	}
 	header := ""
-	return s, eachLine(staged, func(line []byte) error {
+	err = eachLine(staged, func(line []byte) error {
 		if len(line) > 0 && line[0] == typesMark {
 			return json.Unmarshal(line[1:], &header)
 		}
 		return s.add(line, header)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Stage appends the staged form of a row, which is one line, with its types

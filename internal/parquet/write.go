@@ -164,7 +164,7 @@ func damaged(cause error) error {
 
 func eachLine(r io.Reader, each func(line []byte) error) error {
 	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 1<<20), math.MaxInt)
+	lines.Buffer(make([]byte, 64<<10), math.MaxInt)
 	// After a failed read, the scanner would still give the torn line.
 	for lines.Scan() && lines.Err() == nil {
 		if err := each(lines.Bytes()); err != nil {

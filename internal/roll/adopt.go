@@ -3,7 +3,10 @@ package roll
 import (
 	"context"
 	"errors"
+	"path"
 	"time"
+
+	"github.com/foz-stream/foz/internal/store"
 )
 
 // maxRest is the most leases for which a folder that can't be emptied is left alone.
@@ -19,7 +22,11 @@ type visit struct {
 func (t *term) adoptAll() {
 	var visits map[string]visit
 	for {
-		orphans, err := t.orphans(t.held)
+		entries, now, err := t.survey(t.held, t.writer)
+		orphans := orphansAmong(entries, now)
+		if err == nil && len(orphans) == 0 {
+			err = t.removeClaims(entries, now)
+		}
 		if err != nil {
 			t.log.Debugf("Could not look for other writers' work: %v", err)
 		}
@@ -45,9 +52,20 @@ func (t *term) adoptAll() {
 	}
 }
 
-// orphans are the writers that have a folder or a lease, but no lease that is renewed.
-func (t *term) orphans(ctx context.Context) (map[string]bool, error) {
-	entries, now, err := t.survey(ctx, t.writer)
+// removeClaims is for those that a writer made after it had lost its lease.
+func (t *term) removeClaims(entries []store.Entry, now time.Time) error {
+	for _, e := range entries {
+		if !e.Folder && path.Ext(e.Name) == store.ClaimExt && now.Sub(e.Modified) > t.lease {
+			if err := t.store.Remove(t.held, path.Join(store.Work, e.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// orphansAmong finds the writers that have a folder or a lease, but no lease that is renewed.
+func orphansAmong(entries []store.Entry, now time.Time) map[string]bool {
 	orphans, leases := map[string]bool{}, leasesAmong(entries)
 	for _, e := range entries {
 		if e.Folder && writerID.MatchString(e.Name) {
@@ -62,7 +80,7 @@ func (t *term) orphans(ctx context.Context) (map[string]bool, error) {
 			delete(orphans, l.writer)
 		}
 	}
-	return orphans, err
+	return orphans
 }
 
 func (s *site) adopt(ctx context.Context, writer string) error {

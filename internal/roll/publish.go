@@ -6,10 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-
-	"github.com/klauspost/compress/gzip"
-
-	"github.com/foz-stream/foz/internal/parquet"
 )
 
 // publish can be called again after any error, and taken up by recover after a
@@ -73,47 +69,6 @@ func (h *hold) makeReady(ctx context.Context, f *file) (err error) {
 		f.draft, f.schema = "", nil
 	}
 	return err
-}
-
-func (h *hold) convert(ctx context.Context, f *file, w io.Writer) error {
-	reading := func(use func(io.Reader) error) error {
-		log, err := h.store.Open(ctx, h.path(f.id, extLog), f.size)
-		if err != nil {
-			return err
-		}
-		defer log.Close()
-		return use(log)
-	}
-	copyTo := func(w io.Writer) error {
-		return reading(func(log io.Reader) error {
-			// Hiding ReadFrom keeps the buffer, which spares a remote store round trips.
-			_, err := io.CopyBuffer(struct{ io.Writer }{w}, log, make([]byte, 1<<20))
-			return err
-		})
-	}
-	switch {
-	case f.Gzip:
-		zipper := gzip.NewWriter(w)
-		if err := copyTo(zipper); err != nil {
-			return err
-		}
-		return zipper.Close()
-	case f.Parquet == nil:
-		return copyTo(w)
-	case f.schema == nil:
-		var schema *parquet.Schema
-		if err := reading(func(log io.Reader) (err error) {
-			schema, err = parquet.Infer(*f.Parquet, log)
-			return err
-		}); err != nil {
-			return err
-		}
-		f.schema = schema
-	}
-	if missing := f.schema.Unsorted(); len(missing) > 0 {
-		h.log.Warnf("No row of %s has the sort columns %q", f.Name, missing)
-	}
-	return reading(func(log io.Reader) error { return f.schema.Write(ctx, w, log) })
 }
 
 // giveName also runs with no ready file, to finish a move that was cut short.

@@ -13,6 +13,8 @@ import (
 const (
 	// Work is the folder of all that is not published.
 	Work = "_foz"
+	// ClaimExt ends the names that a Move may put in Work while it is under way.
+	ClaimExt = ".claim"
 	// MaxNote is the size of the longest note.
 	MaxNote = 7000
 )
@@ -26,6 +28,7 @@ type Store interface {
 	// Read gives a small file.
 	Read(ctx context.Context, name string) ([]byte, error)
 	// Write makes or replaces a file, and its folders. A crash may leave a part of it.
+	// Each write of content may be a request.
 	Write(ctx context.Context, name string, content func(io.Writer) error) error
 	// Touch renews the time of a file that holds nothing. It never creates one.
 	Touch(ctx context.Context, name string) error

@@ -64,15 +64,14 @@ func (s *Store) Notes(ctx context.Context, log string, each func([]byte) error) 
 		if err != nil {
 			return unlessMissing(err)
 		}
-		size, err = readNotes(h, have, each)
+		size, err = readNotes(bufio.NewReaderSize(h, int(min(h.size, piece))), have, each)
 		return cmp.Or(err, h.Close())
 	})
 	return size, err
 }
 
 // readNotes stops at a line that is torn, or whose data a server with no fsync has lost.
-func readNotes(notes io.Reader, have int64, each func([]byte) error) (size int64, err error) {
-	lines := bufio.NewReaderSize(notes, piece)
+func readNotes(lines *bufio.Reader, have int64, each func([]byte) error) (size int64, err error) {
 	for n := 1; ; n++ {
 		line, err := lines.ReadSlice('\n')
 		if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {

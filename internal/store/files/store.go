@@ -2,7 +2,6 @@
 package files
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -104,13 +103,7 @@ func (s *Store) Read(ctx context.Context, name string) (data []byte, err error) 
 // Write implements [store.Store].
 func (s *Store) Write(ctx context.Context, name string, content func(io.Writer) error) error {
 	return s.with(ctx, func(u *use) error {
-		return u.change(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(h *handle) error {
-			w := bufio.NewWriterSize(h, piece)
-			if err := content(w); err != nil {
-				return err
-			}
-			return w.Flush()
-		})
+		return u.change(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(h *handle) error { return content(h) })
 	})
 }
 
@@ -139,7 +132,7 @@ func (s *Store) Move(ctx context.Context, from, to string) error {
 			return u.rename(from, to)
 		}
 		hash := sha256.Sum256([]byte(strings.ToLower(to))) // SMB ignores case
-		target, source := fmt.Sprintf("%x.", hash[:8]), "."+path.Base(from)+".claim"
+		target, source := fmt.Sprintf("%x.", hash[:8]), "."+path.Base(from)+store.ClaimExt
 		ours := target + source[1:]
 		if err := u.change(path.Join(store.Work, ours), os.O_WRONLY|os.O_CREATE, func(*handle) error { return nil }); err != nil {
 			return err
@@ -149,7 +142,7 @@ func (s *Store) Move(ctx context.Context, from, to string) error {
 			return err
 		}
 		for _, e := range entries {
-			if e.Name != ours && strings.HasPrefix(e.Name, target) && strings.HasSuffix(e.Name, ".claim") {
+			if e.Name != ours && strings.HasPrefix(e.Name, target) && strings.HasSuffix(e.Name, store.ClaimExt) {
 				err = fmt.Errorf("another writer is publishing %s: %w", to, fs.ErrExist)
 			}
 		}
