@@ -35,8 +35,9 @@ const (
 
 // manifest is all that another writer needs to publish a log.
 type manifest struct {
-	Version int    `json:"version"`
-	Name    string `json:"name"`
+	Version int `json:"version"`
+	// Name is empty in memory when there is nothing to publish.
+	Name string `json:"name"`
 	Format
 }
 

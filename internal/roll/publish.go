@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 func (h *hold) publish(ctx context.Context, f *file) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("publishing %s: %w", f.Name, err)
+			err = fmt.Errorf("publishing %s: %w", cmp.Or(f.Name, "what a failed write left"), err)
 		}
 	}()
 	if err := h.verify(ctx); err != nil {

@@ -149,7 +149,9 @@ func (r *Roller) closeFile(ctx context.Context) error {
 		if merge(r.marks, f.marks); f.size > before {
 			r.landed = f.failed
 		}
-		f.failed = nil
+		if f.failed = nil; f.size == 0 {
+			f.Name = ""
+		}
 	}
 	r.term.open = nil
 	r.term.closed <- f

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-var binary = sync.OnceValues(func() (string, error) {
+var built = sync.OnceValues(func() (string, error) {
 	dir, err := os.MkdirTemp("", "foz-binary-")
 	if err != nil {
 		return "", err
@@ -32,7 +32,7 @@ var binary = sync.OnceValues(func() (string, error) {
 // Binary builds foz, once, and returns its path.
 func Binary(t T) string {
 	t.Helper()
-	path, err := binary()
+	path, err := built()
 	Check(t, err)
 	return path
 }

@@ -1,5 +1,5 @@
 // Package rig starts what tests and benchmarks run against: the foz binary,
-// Kafka and PostgreSQL. All of it listens on loopback and ends with the test.
+// Kafka, PostgreSQL and the destinations of files. All of it listens on loopback and ends with the test.
 package rig
 
 import (

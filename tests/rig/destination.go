@@ -1,0 +1,172 @@
+package rig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/store/local"
+)
+
+// Destination is a place for rolling files, which a test sees without Foz's clients.
+type Destination struct {
+	// Output is the output's name, and Fields its own fields, as in a YAML flow map.
+	Output, Fields string
+	// Open makes a client, as the output would.
+	Open func(timeout time.Duration) store.Store
+	// Files gives everything there, by name.
+	Files func() map[string]string
+	// Put makes a file.
+	Put func(name, content string)
+
+	// Proxy is in front of the server. It and the rest are nil for a local folder.
+	Proxy *Proxy
+	// Deny takes away the right to write, and Fill the room for it.
+	Deny, Fill func(on bool)
+}
+
+// Destinations start one of each kind.
+var Destinations = map[string]func(testing.TB) *Destination{
+	"file": NewFolder,
+	"gcs":  func(t testing.TB) *Destination { return NewGCS(t).Destination },
+	"sftp": func(t testing.TB) *Destination { return NewSSHD(t).Destination },
+	"smb":  func(t testing.TB) *Destination { return NewSamba(t).Destination },
+}
+
+// EachDestination runs a test against each kind, in parallel.
+func EachDestination(t *testing.T, test func(*testing.T, *Destination)) {
+	t.Parallel()
+	for name, start := range Destinations {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, start(t))
+		})
+	}
+}
+
+// YAML is the output, with more fields.
+func (d *Destination) YAML(fields ...string) string {
+	return fmt.Sprintf("{%s: {%s}}", d.Output, strings.Join(append([]string{d.Fields}, fields...), ", "))
+}
+
+// Published gives the files outside _foz, and the names of those in it.
+func (d *Destination) Published() (published map[string]string, work []string) {
+	published = d.Files()
+	for name := range published {
+		if strings.Contains("/"+name, "/"+store.Work+"/") {
+			work = append(work, name)
+			delete(published, name)
+		}
+	}
+	return published, work
+}
+
+// NewFolder is a local folder that does not exist yet.
+func NewFolder(t testing.TB) *Destination {
+	dir := filepath.Join(t.TempDir(), "lake")
+	d := onDisk(t, dir)
+	d.Output, d.Fields = "file_roll", fmt.Sprintf("directory: %q", dir)
+	d.Open = func(time.Duration) store.Store { return local.New(dir) }
+	return d
+}
+
+func onDisk(t testing.TB, dir string) *Destination {
+	return &Destination{
+		Files: func() map[string]string {
+			found := map[string]string{}
+			Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+				var content []byte
+				if err == nil && !entry.IsDir() {
+					if content, err = os.ReadFile(path); err == nil {
+						found[strings.TrimPrefix(path, dir+"/")] = string(content)
+					}
+				}
+				if errors.Is(err, fs.ErrNotExist) { // it is being written to
+					return nil
+				}
+				return err
+			}))
+			return found
+		},
+		Put: func(name, content string) { WriteFile(t, dir, name, content) },
+	}
+}
+
+// daemon is a server that forks for each connection.
+type daemon struct {
+	t       testing.TB
+	address string
+	args    []string
+	cmd     *exec.Cmd
+	log     syncBuffer
+}
+
+func sbin(program string) string {
+	path, _ := exec.LookPath(program)
+	return cmp.Or(path, "/usr/sbin/"+program)
+}
+
+// start ends an earlier run. A limit on the size of files, in blocks, stands in
+// for a full disk, which only root could make.
+func (d *daemon) start(fileBlocks string) {
+	d.t.Helper()
+	if d.cmd == nil {
+		d.t.Cleanup(func() {
+			if d.stop(); d.t.Failed() {
+				d.t.Logf("%s:\n%s", d.args[0], d.log.String())
+			}
+		})
+	}
+	d.stop()
+	d.cmd = exec.Command("sh", append([]string{"-c", `trap '' XFSZ; ulimit -f "$0"; exec "$@"`, fileBlocks}, d.args...)...)
+	d.cmd.Stdout, d.cmd.Stderr, d.cmd.WaitDelay = &d.log, &d.log, time.Millisecond
+	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_, err := d.cmd.StdinPipe() // smbd ends when its input does
+	Check(d.t, cmp.Or(err, d.cmd.Start()))
+	Eventually(d.t, func() error {
+		conn, err := net.Dial("tcp", d.address)
+		if err != nil {
+			return fmt.Errorf("%w\n%s", err, d.log.String())
+		}
+		return conn.Close()
+	})
+}
+
+func (d *daemon) stop() {
+	if d.cmd != nil && d.cmd.Process != nil {
+		_ = syscall.Kill(-d.cmd.Process.Pid, syscall.SIGKILL)
+		_ = d.cmd.Wait()
+	}
+}
+
+// FullAt is the size past which no file grows under Fill. It leaves a server room for its own.
+const FullAt = 2 << 20
+
+func blocks(full bool) string {
+	if full {
+		return strconv.Itoa(FullAt / 512)
+	}
+	return "unlimited"
+}
+
+func command(t testing.TB, stdin, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(name, args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", name, err, out)
+	}
+	return string(out)
+}
