@@ -17,8 +17,9 @@ demo: build
 	scripts/demo
 
 test: build
-	scripts/install postgresql pgbouncer kcat
-	go test -race $$(go list ./... | grep -v /tests/)
+	scripts/install postgresql pgbouncer kcat samba openssh-server
+	scripts/readers -c pass
+	go test -race $$(go list -f '{{if .TestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /tests/)
 	bin/foz lint ./config/...
 	bin/foz test ./config/...
 	go test -timeout 15m -parallel 4 ./tests/...

@@ -50,6 +50,9 @@ func (c Config) dial(ctx context.Context) (_ files.Conn, err error) {
 		return nil, fmt.Errorf("signing in as %q of domain %q: %w", c.User, c.Domain, err)
 	}
 	share, err := session.WithContext(ctx).Mount(c.Share)
+	if c.RequireSigning && !link.signed.Load() && !link.encrypted.Load() {
+		return nil, fmt.Errorf("the server took %q for a guest, whose session has no signing: check user and domain", c.User)
+	}
 	if err == nil {
 		_, err = share.WithContext(ctx).Stat("")
 	}
@@ -63,15 +66,18 @@ func (c Config) dial(ctx context.Context) (_ files.Conn, err error) {
 	return &conn{share: share.WithContext(life), tcp: tcp, end: end}, nil
 }
 
-// link sees whether requests are encrypted. The library leaves that to the server, and doesn't tell.
+// link sees how requests are protected. The library leaves encryption to the
+// server, and goes on unsigned, though told not to, when it is made a guest.
 type link struct {
 	net.Conn
-	encrypted atomic.Bool
+	signed, encrypted atomic.Bool
 }
 
 func (l *link) Write(data []byte) (int, error) {
-	if bytes.Contains(data[:min(len(data), 8)], []byte("\xfdSMB")) { // after a length of 4 bytes, or none
-		l.encrypted.Store(true)
+	const flagsAt, signedFlag = 16, 8
+	if at := bytes.Index(data[:min(len(data), 8)], []byte("SMB")) - 1; at >= 0 && at+flagsAt < len(data) { // a length may come first
+		l.encrypted.Store(data[at] == 0xFD)
+		l.signed.Store(data[at] == 0xFE && data[at+flagsAt]&signedFlag != 0)
 	}
 	return l.Conn.Write(data)
 }

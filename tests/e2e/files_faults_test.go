@@ -1,0 +1,180 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+// filesBed is a topic of numbered rows, on its way to a destination.
+type filesBed struct {
+	*rig.Kafka
+	t     *testing.T
+	d     *rig.Destination
+	topic string
+	sent  []string
+	// member is more fields for the input.
+	member string
+}
+
+func filesNewBed(t *testing.T, d *rig.Destination) *filesBed {
+	k := rig.NewKafka(t)
+	return &filesBed{Kafka: k, t: t, d: d, topic: k.Topic(3)}
+}
+
+func (b *filesBed) send(n, padding int) {
+	for range n {
+		b.sent = append(b.sent, fmt.Sprintf(`{"key":%d,"n":%d,"pad":"%s"}`, len(b.sent)%7, len(b.sent), strings.Repeat("x", padding)))
+	}
+	for some := range slices.Chunk(b.sent[len(b.sent)-n:], 25) {
+		records := kafkaTexts(some...)
+		for _, r := range records {
+			r.Key = r.Value[:len(`{"key":0`)]
+		}
+		b.Produce(b.topic, records...)
+	}
+}
+
+// start commits rarely, so that only the stored positions keep a restart from repeating.
+func (b *filesBed) start(fields ...string) *rig.Process {
+	return kafkaRun(b.t, b.Kafka, fmt.Sprintf("input: {kafka_franz: {topics: [%s], consumer_group: %[1]s, commit_period: 3s, session_timeout: 1500ms, %s}}", b.topic, b.member),
+		filesOutput(b.d, append(fields, filesQuick, "batching: {count: 20, period: 20ms}")...))
+}
+
+func (b *filesBed) finish(p *rig.Process) []string {
+	b.t.Helper()
+	b.WaitCommitted(b.topic, b.topic)
+	p.WaitReady(http.StatusOK)
+	fnSucceeds(b.t, p.Stop())
+	return filesWhenClean(b.t, b.d)
+}
+
+func (b *filesBed) wantOnceInKeyOrder(got []string) {
+	b.t.Helper()
+	byKey := func(a, b string) int { return strings.Compare(a[:len(`{"key":0`)], b[:len(`{"key":0`)]) }
+	got, want := slices.SortedStableFunc(slices.Values(got), byKey), slices.SortedStableFunc(slices.Values(b.sent), byKey)
+	for i := range max(len(got), len(want)) {
+		if i >= min(len(got), len(want)) || got[i] != want[i] {
+			b.t.Fatalf("%d rows of %d, and they differ from %.60q", len(got), len(want), got[min(i, len(got)):min(i+3, len(got))])
+		}
+	}
+}
+
+// kill ends a busy process between a request and its answer, or on a local disk at any time.
+func (b *filesBed) kill(p *rig.Process, random *rand.Rand) {
+	p.WaitLog("Published")
+	if b.d.Proxy == nil {
+		time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
+	} else {
+		killed := make(chan struct{})
+		b.d.Proxy.Instead(1+random.IntN(60), func() {
+			p.Kill()
+			close(killed)
+		})
+		<-killed
+	}
+	p.Kill()
+}
+
+// Package roll's tests crash a model at every step; this does it to the real thing.
+func TestFilesSurviveKill(t *testing.T) {
+	for _, format := range []string{"ndjson", "parquet"} {
+		t.Run(format, func(t *testing.T) {
+			rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+				b, random := filesNewBed(t, d), rand.New(rand.NewPCG(uint64(len(format)), uint64(d.Output[1])))
+				b.member = "instance_id: one" // so that the group doesn't wait for the dead
+				settings := "max_bytes: 2kB, roll_idle: 300ms, format: " + format
+				for range 4 {
+					b.send(400, 1)
+					b.kill(b.start(settings), random)
+				}
+				files := b.finish(b.start(settings))
+				if format == "ndjson" {
+					b.wantOnceInKeyOrder(filesValues(files))
+					return
+				}
+				var rows []string
+				for _, file := range parquetJudge(t, files...) {
+					for _, row := range file.Rows {
+						rows = append(rows, fmt.Sprintf(`{"key":%s,"n":%s,"pad":"%s"}`, *row[0], *row[1], *row[2]))
+					}
+				}
+				b.wantOnceInKeyOrder(rows)
+			})
+		})
+	}
+}
+
+func TestFilesOutlastFaults(t *testing.T) {
+	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+		if d.Proxy == nil {
+			return
+		}
+		b := filesNewBed(t, d)
+		p := b.start("timeout: 2s")
+		b.send(50, 1)
+		b.WaitCommitted(b.topic, b.topic)
+		d.Proxy.Instead(3, func() {})
+		b.send(50, 1)
+		for _, fault := range []struct {
+			set     func(bool)
+			padding int
+		}{{d.Proxy.Freeze, 1}, {d.Deny, 1}, {d.Fill, 2 * rig.FullAt / 50}} {
+			p.WaitReady(http.StatusOK)
+			fault.set(true)
+			b.send(50, fault.padding)
+			if fault.padding == 1 {
+				p.WaitReady(http.StatusServiceUnavailable, `"cause"`)
+			} else { // the next file has room again
+				p.WaitLog("Stuck", map[string]string{"gcs_roll": "Too Many", "sftp_roll": "full disk", "smb_roll": "disk was full"}[d.Output])
+			}
+			fault.set(false)
+		}
+		b.wantOnceInKeyOrder(filesValues(b.finish(p)))
+	})
+}
+
+func TestFilesOfAWriterThatNeverReturns(t *testing.T) {
+	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+		b := filesNewBed(t, d)
+		b.send(100, 1)
+		gone := b.start("writer_id: gone, compression: none")
+		b.WaitCommitted(b.topic, b.topic)
+		gone.Kill()
+		heir := b.start("writer_id: heir, format: parquet")
+		filesWait(t, d, b.sent...)
+		b.wantOnceInKeyOrder(filesValues(b.finish(heir)))
+	})
+}
+
+// One replica freezes past its lease and its group's patience, and then goes on.
+func TestFilesThroughARebalance(t *testing.T) {
+	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+		b := filesNewBed(t, d)
+		frozen := b.start("writer_id: a")
+		b.send(100, 1)
+		b.WaitCommitted(b.topic, b.topic)
+		other := b.start("writer_id: b")
+		b.send(100, 1)
+		other.WaitLog("Reading topic")
+		b.WaitCommitted(b.topic, b.topic)
+		frozen.Signal(syscall.SIGSTOP)
+		b.send(100, 1)
+		filesWait(t, d, b.sent[:100]...)
+		frozen.Signal(syscall.SIGCONT)
+		frozen.WaitLog("Lost the lease")
+		b.send(100, 1)
+		b.WaitCommitted(b.topic, b.topic)
+		frozen.WaitReady(http.StatusOK)
+		fnSucceeds(t, frozen.Stop())
+		b.finish(other)
+		filesWait(t, d, b.sent...)
+	})
+}

@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+// filesSignIn wants a file published, or else a log with the texts and no secret.
+func filesSignIn(t *testing.T, name, output, fields string, texts ...string) {
+	t.Run(name, func(t *testing.T) {
+		p := rig.Run(t, filesLines([]string{"a"}, nil)+fmt.Sprintf("output: {%s: {%s, writer_id: %s}}", output, fields, rig.Name("w")), "HOME="+t.TempDir())
+		if len(texts) == 0 {
+			fnSucceeds(t, p.Wait())
+			texts = []string{"Published"}
+		}
+		p.WaitLog(texts...)
+		if _, ready := p.Get("/ready"); strings.Contains(p.Log()+ready, "s3nha") || strings.Contains(p.Log(), "PRIVATE KEY") {
+			t.Fatal("the log has a secret")
+		}
+	})
+}
+
+func TestFilesSignInToOpenSSH(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSSHD(t)
+	public := func(name string) ssh.PublicKey {
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(s.Key(t, name+".pub")))
+		rig.Check(t, err)
+		return key
+	}
+	known := func(name string) string {
+		line := knownhosts.Line([]string{knownhosts.HashHostname(knownhosts.Normalize(s.Proxy.Address))}, public(name))
+		return fmt.Sprintf("known_hosts_file: %q", rig.WriteFile(t, t.TempDir(), "known_hosts", line+"\r\n"))
+	}
+	raw, err := ssh.ParseRawPrivateKey([]byte(s.Key(t, "user")))
+	rig.Check(t, err)
+	locked, err := ssh.MarshalPrivateKeyWithPassphrase(raw, "", []byte("s3nha"))
+	rig.Check(t, err)
+
+	key, host := fmt.Sprintf("private_key_file: %q, ", filepath.Join(s.Dir, "user")), fmt.Sprintf("host_key: %q, ", s.Key(t, "rsa.pub"))
+	for name, c := range map[string][]string{
+		"a fingerprint":                {key + "host_key: " + ssh.FingerprintSHA256(public("ed25519"))},
+		"known hosts with one kind":    {key + known("rsa")},
+		"known hosts with the other":   {key + known("ed25519")},
+		"no check, by choice":          {key + "skip_host_key_verify: true"},
+		"a key saved on Windows":       {host + "private_key: " + filesJSON("\uFEFF"+strings.ReplaceAll(s.Key(t, "user"), "\n", "\r\n"))},
+		"an encrypted key":             {host + "private_key_pass: s3nha, private_key: " + filesJSON(string(pem.EncodeToMemory(locked)))},
+		"no passphrase":                {host + "private_key: " + filesJSON(string(pem.EncodeToMemory(locked))), "private_key_pass"},
+		"a key in place of its file":   {host + "private_key_file: " + filesJSON(s.Key(t, "user")), "its text goes in private_key"},
+		"a key that the server lacks":  {host + "password: s3nha, private_key: " + filesJSON(s.Key(t, "rsa")), "Stuck", "unable to authenticate"},
+		"no way to verify":             {key + "timeout: 30s", "set host_key or known_hosts_file"},
+		"another host key":             {key + "host_key: " + filesJSON(s.Key(t, "user.pub")), "Stuck", ssh.FingerprintSHA256(public("ed25519"))},
+		"another host key in the file": {key + known("user"), "Stuck", "key mismatch"},
+	} {
+		filesSignIn(t, name, "sftp_roll", fmt.Sprintf("address: %q, user: %q, directory: %q, %s", s.Proxy.Address, s.User, t.TempDir(), c[0]), c[1:]...)
+	}
+}
+
+// filesPlainSFTP stands in for servers that take a password, as OpenSSH would
+// need a user of the system for that. It has no fsync, and its rename replaces.
+func filesPlainSFTP(t *testing.T, dialogue bool) (fields string) {
+	hostKey, err := ssh.ParsePrivateKey([]byte(rig.NewSSHD(t).Key(t, "ed25519")))
+	rig.Check(t, err)
+	check := func(password string) (*ssh.Permissions, error) {
+		if password != "s3nha" {
+			return nil, errors.New("wrong password")
+		}
+		return nil, nil
+	}
+	config := &ssh.ServerConfig{PasswordCallback: func(_ ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) { return check(string(password)) }}
+	if dialogue {
+		config = &ssh.ServerConfig{KeyboardInteractiveCallback: func(_ ssh.ConnMetadata, ask ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+			answers, _ := ask("", "", []string{"Password: "}, []bool{false})
+			return check(strings.Join(answers, ""))
+		}}
+	}
+	config.AddHostKey(hostKey)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	home := t.TempDir()
+	serve := func(conn net.Conn) {
+		_, channels, requests, err := ssh.NewServerConn(conn, config)
+		if err != nil {
+			return
+		}
+		go ssh.DiscardRequests(requests)
+		for offer := range channels {
+			channel, requests, _ := offer.Accept()
+			_ = (<-requests).Reply(true, nil)
+			server, _ := sftp.NewServer(channel, sftp.WithServerWorkingDirectory(home))
+			_ = server.Serve()
+		}
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go serve(conn)
+		}
+	}()
+	return fmt.Sprintf("address: %q, user: ana, host_key: %s, ", listener.Addr(), ssh.FingerprintSHA256(hostKey.PublicKey()))
+}
+
+func TestFilesSignInByPassword(t *testing.T) {
+	t.Parallel()
+	plain := filesPlainSFTP(t, false)
+	filesSignIn(t, "password", "sftp_roll", plain+"password: s3nha")
+	filesSignIn(t, "no fsync", "sftp_roll", plain+"password: s3nha", "level=warning", "no fsync")
+	filesSignIn(t, "wrong", "sftp_roll", plain+"password: s3nha2", "Stuck", `signing in as "ana"`)
+	filesSignIn(t, "dialogue", "sftp_roll", filesPlainSFTP(t, true)+"password: s3nha, directory: a/b")
+}
+
+func TestFilesSignInToSamba(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSamba(t)
+	account := fmt.Sprintf("user: %q, password: %q, ", `ERP\`+s.User, s.Password)
+	for name, c := range map[string][]string{
+		"the top of the share":   {account + "share: plain"},
+		"a Windows path":         {account + `share: PLAIN, directory: '\a\b'`},
+		"encryption is missing":  {account + "share: plain, require_encryption: true", "Stuck", "does not ask for encryption"},
+		"a share that is absent": {account + "share: absent", "Stuck", `opening share "absent"`},
+		"a wrong password":       {"share: plain, password: s3nha, user: " + s.User, "Stuck", "logon is invalid"},
+	} {
+		filesSignIn(t, name, "smb_roll", fmt.Sprintf("address: %q, %s", s.Proxy.Address, c[0]), c[1:]...)
+	}
+	for share, wantSeen := range map[string]bool{"share: plain": true, "share: sealed, require_encryption: true": false} {
+		var seen atomic.Bool
+		s.Proxy.Watch(func(sent []byte) { seen.CompareAndSwap(false, bytes.Contains(sent, []byte("confidential"))) })
+		p := rig.Run(t, filesLines([]string{"confidential"}, nil)+fmt.Sprintf("output: {smb_roll: {address: %q, %s}}", s.Proxy.Address, account+share))
+		if fnSucceeds(t, p.Wait()); seen.Load() != wantSeen {
+			t.Errorf("with %s, the value is on the wire: %v", share, seen.Load())
+		}
+	}
+}
+
+func TestFilesRefuseAGuestSession(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSamba(t, "map to guest = bad user", "guest ok = yes", "server signing = auto")
+	filesSignIn(t, "guest", "smb_roll", fmt.Sprintf("address: %q, share: plain, user: stranger, password: s3nha", s.Proxy.Address), "Stuck", "signing")
+}
+
+// None of these gets as far as signing in to Google's client.
+func TestFilesOnGCSNameWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	g := rig.NewGCS(t)
+	filesSignIn(t, "no bucket", "gcs_roll", strings.Replace(g.Fields, "bucket: lake", "bucket: absent", 1), "Stuck", "gs://absent/", "does not exist")
+	filesSignIn(t, "no JSON", "gcs_roll", g.Fields+`, credentials_json: '{"private_key": s3nha}'`, "not a JSON object")
+	filesSignIn(t, "no file", "gcs_roll", g.Fields+", credentials_file: absent.json", "credentials_file", "no such file")
+	g.Refuse(http.StatusUnauthorized)
+	filesSignIn(t, "expired", "gcs_roll", g.Fields, "Stuck", "401")
+}
