@@ -19,6 +19,8 @@ import (
 const (
 	// recordOverhead is about what Benthos and Foz add to a record in memory.
 	recordOverhead = 1 << 10
+	// maxPoll leaves the rest of a fetch with the client, which meanwhile fetches no more.
+	maxPoll = 10_000
 	// quietFor is how long a failed fetch must not recur to count as mended.
 	quietFor = 15 * time.Second
 )
@@ -37,7 +39,7 @@ func (in *input) fetch() {
 		in.applyFlow()
 
 		ctx, cancel := context.WithTimeout(in.life, time.Second)
-		fetches := in.client.PollFetches(ctx)
+		fetches := in.client.PollRecords(ctx, maxPoll)
 		cancel()
 		fetches.EachTopic(in.take)
 		in.client.AllowRebalance()

@@ -34,6 +34,9 @@ func (o *Objects) Reset() {
 	o.fields, o.text = o.fields[:0], o.text[:0]
 }
 
+// ResetFields takes back only the lists of fields. Their values stay as they are.
+func (o *Objects) ResetFields() { o.fields = o.fields[:0] }
+
 // Parse returns an object's fields, in order. It leaves repeated names to the
 // caller, who must look for names that differ only by case anyway.
 func (o *Objects) Parse(data []byte) ([]Field, error) { return o.members(data, Object) }

@@ -2,15 +2,15 @@ package parquet
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 
 	pq "github.com/parquet-go/parquet-go"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/foz-stream/foz/internal/change"
 )
 
 // limits bound the memory that writing takes.
@@ -46,115 +46,94 @@ func (l *layout) write(ctx context.Context, w io.Writer, staged io.Reader, limit
 		all = l.sorted(ctx, all, limit.run)
 	}
 
-	// One goroutine converts while the other compresses.
-	const chunks = 4
-	empty, full := make(chan *chunk, chunks), make(chan *chunk, chunks)
-	for range chunks {
-		empty <- &chunk{layout: l, values: make([][]pq.Value, len(l.columns))}
-	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		defer close(full)
-		c := <-empty
-		err := all(func(row []byte) error {
-			if err := c.add(row); err != nil || c.size() < limit.chunk {
-				return err
-			}
-			full <- c
-			select {
-			case c = <-empty:
-				c.reset()
-				return ctx.Err()
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
-		if err == nil {
-			full <- c
+	out := &output{layout: l, to: w, free: make(chan *chunk, min(2*runtime.GOMAXPROCS(0)+2, 12))}
+	for range cap(out.free) {
+		out.free <- &chunk{layout: l, values: make([][]pq.Value, len(l.columns))}
+	}
+	c, grouped := <-out.free, 0
+	var last turns
+	start := func() {
+		c, before, after := c, last, make(turns, len(l.columns))
+		grouped, last = grouped+len(c.lines), after
+		if c.endsGroup = grouped >= limit.group; c.endsGroup {
+			grouped = 0
 		}
-		return err
-	})
-	var writer *pq.GenericWriter[any]
-	group.Go(func() error {
-		grouped := 0
-		for c := range full {
-			if writer == nil {
-				writer = pq.NewGenericWriter[any](w, l.options(c)...)
-			}
-			for i, column := range writer.ColumnWriters() {
-				if _, err := column.WriteRowValues(c.values[i]); err != nil {
-					return err
-				}
-			}
-			if grouped += len(c.lines); grouped >= limit.group {
-				if err := writer.Flush(); err != nil {
-					return err
-				}
-				grouped = 0
-			}
-			empty <- c
+		group.Go(func() error { return out.add(ctx, c, before, after) })
+	}
+	err := all(func(row []byte) error {
+		if c.take(row); c.size() < limit.chunk {
+			return nil
 		}
-		return nil
+		start()
+		select {
+		case c = <-out.free:
+			return ctx.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	})
-	if err := group.Wait(); err != nil {
+	if err == nil {
+		start()
+	}
+	if err = cmp.Or(group.Wait(), err); err != nil {
 		return err
 	}
-	return writer.Close()
+	return out.writer.Close()
 }
 
-// chunk is some rows, as the values of each column.
-type chunk struct {
+// output takes several chunks at once. Each is converted and compressed by one
+// goroutine, whose cache has it, and follows the one before from column to column.
+type output struct {
 	*layout
-	values [][]pq.Value
-	count  int
-	// The values point into these.
-	lines, buf []byte
-	objects    change.Objects
-	places     places
+	to     io.Writer
+	writer *pq.GenericWriter[any]
+	free   chan *chunk
 }
 
-// size also counts cells, as a short row of a wide file takes many.
-func (c *chunk) size() int { return max(len(c.lines), 4*c.count*len(c.values)) }
+// turns gets a value for each column that a chunk is done with.
+type turns chan struct{}
 
-func (c *chunk) reset() {
-	c.objects.Reset()
-	c.lines, c.buf, c.count = c.lines[:0], c.buf[:0], 0
-	for i := range c.values {
-		c.values[i] = c.values[i][:0]
+func (t turns) wait(ctx context.Context) error {
+	if t == nil { // the first chunk follows none
+		return nil
+	}
+	select {
+	case <-t:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
-func (c *chunk) add(row []byte) error {
-	start := len(c.lines)
-	c.lines = append(c.lines, row...)
-	fields, err := c.objects.Parse(c.lines[start:])
-	if err != nil {
-		return damaged(err)
+func (o *output) add(ctx context.Context, c *chunk, before, after turns) error {
+	if err := c.convert(); err != nil {
+		return err
 	}
-	given := 0
-	for i := range fields {
-		f := &fields[i]
-		column := c.places.find(i, f.Name, c.byName)
-		if f.Value.Kind == change.Null {
-			continue
-		}
-		if column == nil || len(c.values[column.index]) > c.count {
-			return damaged(fmt.Errorf("field %.70q was not there before", f.Name))
-		}
-		v, err := c.kinds[column.index].encode(f.Value, &c.buf)
-		if err != nil {
-			return damaged(fmt.Errorf("field %.70q %w", f.Name, err))
-		}
-		c.values[column.index] = append(c.values[column.index], v.Level(0, 1, column.index))
-		given++
+	if before == nil {
+		o.writer = pq.NewGenericWriter[any](o.to, o.options(c)...)
 	}
-	if c.count++; given < len(c.values) {
-		for i, values := range c.values {
-			if len(values) < c.count {
-				c.values[i] = append(values, pq.NullValue().Level(0, 0, i))
-			}
+	for i, values := range c.values {
+		if err := before.wait(ctx); err != nil {
+			return err
+		}
+		if _, err := o.writer.ColumnWriters()[i].WriteRowValues(values); err != nil {
+			return err
+		}
+		if !c.endsGroup {
+			after <- struct{}{}
 		}
 	}
+	if c.endsGroup {
+		if err := o.writer.Flush(); err != nil {
+			return err
+		}
+		for range c.values {
+			after <- struct{}{}
+		}
+	}
+	c.reset()
+	o.free <- c
 	return nil
 }
 

@@ -51,7 +51,7 @@ func (k Kind) Register() {
 func (k Kind) lintMethod() string { return "foz_lint_" + k.Name }
 
 func (k Kind) batching() service.BatchPolicy {
-	return service.BatchPolicy{Count: 20_000, ByteSize: 8 << 20, Period: k.Period.String()}
+	return service.BatchPolicy{Count: 10_000, ByteSize: 8 << 20, Period: k.Period.String()}
 }
 
 func (k Kind) spec() *service.ConfigSpec {
