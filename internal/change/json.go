@@ -30,7 +30,9 @@ type Objects struct {
 
 // Reset takes back the memory of all that was parsed.
 func (o *Objects) Reset() {
-	clear(o.fields)
+	if len(o.fields) > len(o.usual) { // for one row it costs more than it frees
+		clear(o.fields)
+	}
 	o.fields, o.text = o.fields[:0], o.text[:0]
 }
 

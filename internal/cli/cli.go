@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -24,6 +25,9 @@ var errReported = errors.New("")
 // Main runs the command and returns its exit status.
 func Main(ctx context.Context, args []string, version, date string) int {
 	engine.DefaultToOneThread()
+	if os.Getenv("GOGC") == "" { // the live heap is small and bounded, so Go's 100 collects very often
+		debug.SetGCPercent(125)
+	}
 	a := app{version: version, date: date}
 	var r run
 	err := a.benthos(ctx, args,

@@ -1,33 +1,39 @@
 package parquet
 
 import (
+	"math"
+
 	"github.com/foz-stream/foz/internal/change"
 )
 
-// column is what is known of one column of a file.
+// column is one column of a file.
 type column struct {
 	name  string
 	index int
+	facts
+
 	// row is the last row that had the column.
 	row int64
-
-	// pin is the type that columns or a types header gave it.
-	pin            kind
-	pinned, config bool
-	// mixed is set once no pin can hold for all its values.
-	mixed bool
-
 	// header is what the last types header said of it.
 	header struct {
 		of   *change.Types
 		kind kind
 		has  bool
 	}
+}
 
-	kinds   uint8 // a bit for each change.Kind
-	longest int
-	hasNaN  bool
-	numbers numbers
+// facts are what the rows so far say of a column.
+type facts struct {
+	// pin is the type that columns or a types header gave it.
+	pin            kind
+	pinned, config bool
+	// mixed is set once no pin can hold for all its values.
+	mixed bool
+
+	kinds uint8 // a bit for each change.Kind
+	// unbounded is set by a value that should be no minimum or maximum.
+	unbounded bool
+	numbers   numbers
 }
 
 // pinOf gives the type that a row's own value must fit, if there is one.
@@ -62,12 +68,12 @@ func (c *column) observe(v change.Value, types *change.Types, buf *[]byte) {
 		return
 	}
 	c.kinds |= 1 << v.Kind
-	c.longest = max(c.longest, len(v.Text))
+	c.unbounded = c.unbounded || len(v.Text) > maxBound
 	if v.Kind == change.Number && !c.config {
 		c.numbers.observe(v.Text)
 	} else if c.pin.family == change.Float32 || c.pin.family == change.Float64 {
 		f, _ := v.Special()
-		c.hasNaN = c.hasNaN || f != f
+		c.unbounded = c.unbounded || math.IsNaN(f)
 	}
 }
 

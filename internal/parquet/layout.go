@@ -37,7 +37,7 @@ func (s *Schema) layout() *layout {
 		absent := s.byName[p.Name] == nil && (i < len(s.declared.Columns) || match(l.columns, p.Name, nameOf) < 0)
 		if absent && len(l.columns) < MaxColumns {
 			pin, _ := kindOf(p.Type)
-			l.columns = append(l.columns, &column{name: p.Name, index: len(l.columns), pin: pin, pinned: true})
+			l.columns = append(l.columns, &column{name: p.Name, index: len(l.columns), facts: facts{pin: pin, pinned: true}})
 		}
 	}
 	if len(l.columns) == 0 {
@@ -80,7 +80,7 @@ func (l *layout) options(sample *chunk) []pq.WriterOption {
 		}
 		root.Group[c.name] = pq.Optional(node)
 		root.fields = append(root.fields, pq.Group{c.name: root.Group[c.name]}.Fields()...)
-		if c.longest > maxBound || c.hasNaN {
+		if c.unbounded {
 			options = append(options, pq.SkipPageBounds(c.name))
 		}
 	}

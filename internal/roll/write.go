@@ -119,28 +119,28 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	b.data = r.data[:0]
 	defer func() { r.data = b.data }()
 	check := fence.Check{Marks: r.marks}
+	asItIs := f.schema == nil || f.schema.Knows(len(msgs), func(i int) ([]byte, string) { return valueOf(msgs[i]), typesOf(msgs[i]) })
 	for ; b.taken < len(msgs); b.taken++ {
 		m := msgs[b.taken]
 		if len(r.marks) > 0 && check.Covers(m) {
 			b.replayed.add(m, nil)
 			continue
 		}
-		value, _ := m.AsBytes() // never fails
-		value = oneLine(value)
+		value := valueOf(m)
 		staged := f.size + int64(len(b.data))
 		if f.full = staged > 0 && staged+int64(len(value)) >= r.config.Limits.Bytes; f.full {
 			break
 		}
-		if f.schema == nil {
-			b.data = append(append(b.data, value...), '\n')
-			continue
-		}
-		if len(value) == 0 {
+		if len(value) == 0 && f.schema != nil {
 			b.empty.add(m, nil)
 			continue
 		}
+		if asItIs {
+			b.data = append(append(b.data, value...), '\n')
+			continue
+		}
 		var err error
-		switch b.data, err = f.schema.Stage(b.data, value, change.TypesHeader(message.ViewOf(m))); {
+		switch b.data, err = f.schema.Stage(b.data, value, typesOf(m)); {
 		case err == nil:
 			continue
 		case errors.Is(err, parquet.ErrFull):
@@ -158,8 +158,11 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	return b
 }
 
-// oneLine compacts JSON that spans lines, and leaves all else as it is.
-func oneLine(value []byte) []byte {
+func typesOf(m *service.Message) string { return change.TypesHeader(message.ViewOf(m)) }
+
+// valueOf compacts JSON that spans lines, and leaves all else as it is.
+func valueOf(m *service.Message) []byte {
+	value, _ := m.AsBytes() // never fails
 	if bytes.IndexByte(value, '\n') < 0 && bytes.IndexByte(value, '\r') < 0 {
 		return value
 	}

@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	fileRows  = 3_000_000
 	toParquet = "format: parquet"
 	sorted    = "format: parquet, sort_columns: [customer, placed_at]"
 )
@@ -116,8 +117,8 @@ func (l *lake) plainParquet(lines [][]byte) (perSecond float64) {
 }
 
 func BenchmarkFilesParquet(b *testing.B) {
-	l := newLake(b, events)
-	lines, _ := linesOf(b, events)
+	l := newLake(b, fileRows)
+	lines, _ := linesOf(b, l.rows)
 	var base, ours, oursSorted, ratios, ratiosSorted []float64
 	var baseMB, oursMB float64
 	for i := range rounds {
@@ -135,7 +136,7 @@ func BenchmarkFilesParquet(b *testing.B) {
 }
 
 func BenchmarkFilesNDJSON(b *testing.B) {
-	l := newLake(b, 3*events) // so that the start counts for little
+	l := newLake(b, fileRows)
 	_, want := linesOf(b, l.rows)
 	var base, ours, ratios []float64
 	for i := range rounds {
