@@ -1,4 +1,5 @@
-# Sends five change events through a Go function and prints the result.
+# Sends five change events through a Go function, prints the result, and writes
+# it as Hive-partitioned Parquet under foz-lake/.
 #
 #   go run ./cmd/foz run config/quickstart.yaml
 http:
@@ -29,9 +30,22 @@ pipeline:
         file: functions/add_source/process.go
 
 output:
-  stdout: {}
-  processors:
-    - mapping: root = "%s %-24s %s".format(@op, @kafka_key, content().string()).trim()
+  broker:
+    outputs:
+      - stdout: {}
+        processors:
+          - mapping: root = "%s %-24s %s".format(@op, @kafka_key, content().string()).trim()
+      - file_roll:
+          directory: ${LAKE:foz-lake}
+          prefix: orders/
+          name_template: 'day={{ now | date "2006-01-02" }}/part_{{ now | date "20060102T150405Z" }}.parquet'
+          format: parquet
+          columns: { total: "decimal(18,2)" }
+          sort_columns: [ id ]
+        processors:
+          - mapping: | # a delete has no value, so its row is its key
+              root = if content() == "" { @kafka_key.parse_json(use_number: true) } else { this }
+              root.op = @op
 
 tests:
   - name: adds the source table and keeps a big integer

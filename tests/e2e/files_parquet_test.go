@@ -170,3 +170,16 @@ func TestParquetBadMessages(t *testing.T) {
 		kafkaEqual(t, []string{filesJSON(rows)}, `[["1"],["2"]]`)
 	})
 }
+
+func TestQuickstartWritesALake(t *testing.T) {
+	t.Parallel()
+	d := rig.NewFolder(t)
+	p := rig.RunFile(t, filepath.Join(rig.Root(), "config", "quickstart.yaml"), "LAKE="+strings.Trim(strings.TrimPrefix(d.Fields, "directory: "), `"`))
+	fnSucceeds(t, p.Wait())
+	got := parquetJudge(t, filesOnly(t, d))[0]
+	for name := range d.Files() {
+		if !strings.HasPrefix(name, "orders/day=") || len(got.Rows) != 5 || filesJSON(got.Rows[4]) != `["Ana","9007199254740993","c","dbo.orders","5.00"]` {
+			t.Fatalf("%s has %s", name, filesJSON(got.Rows))
+		}
+	}
+}
