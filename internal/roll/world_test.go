@@ -91,8 +91,8 @@ func (p process) insist(work func(context.Context) error) (alive bool) {
 }
 
 func (p process) send(msgs service.MessageBatch) (acknowledged bool) {
-	for alive := true; len(msgs) > 0; {
-		if alive = p.insist(func(ctx context.Context) (err error) {
+	for len(msgs) > 0 {
+		if alive := p.insist(func(ctx context.Context) (err error) {
 			msgs, err = p.Write(ctx, msgs)
 			return err
 		}); !alive {

@@ -92,7 +92,7 @@ func (k Kind) lint(config map[string]any) (any, error) {
 	f := fields.Read(conf)
 	_, err = k.read(f).naming.Names()
 	if err = cmp.Or(f.Err(), err); err != nil {
-		return []any{err.Error()}, nil
+		return []any{err.Error()}, nil //nolint:nilerr // a finding is the result
 	}
 	return []any{}, nil
 }

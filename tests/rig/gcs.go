@@ -63,10 +63,10 @@ func NewGCS(t testing.TB) *GCS {
 	g.Files = func() map[string]string {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		all, _, err := g.fake.ListObjectsWithOptions(bucket, fakestorage.ListOptions{})
+		all, err := g.fake.ListObjectsWithOptionsPaginated(bucket, fakestorage.ListOptions{})
 		Check(t, err)
 		found := map[string]string{}
-		for _, attrs := range all {
+		for _, attrs := range all.Objects {
 			o, err := g.fake.GetObject(bucket, attrs.Name)
 			Check(t, err)
 			found[o.Name] = string(o.Content)

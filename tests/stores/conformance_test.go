@@ -312,7 +312,7 @@ func TestFaultsAreNamedAndPass(t *testing.T) {
 					err := fault.store.Write(b.Context(), ready, large)
 					if err == nil {
 						b.Fatalf("it wrote in spite of %q", fault.words)
-					} else if !strings.Contains(err.Error(), fault.words[b.Destination.Output]) {
+					} else if !strings.Contains(err.Error(), fault.words[b.Output]) {
 						return err
 					}
 					return nil
