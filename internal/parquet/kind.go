@@ -29,8 +29,10 @@ func kindOf(t change.Type) (k kind, ok bool) {
 		return text, false
 	}
 	switch t.Family {
-	case change.Other, change.TimeOfDayTZ, change.TimestampOrBinary:
+	case change.Other, change.TimeOfDayTZ:
 		return text, false
+	case change.TimestampOrBinary: // with no value to say otherwise
+		k.family = change.Timestamp
 	case change.Char, change.UUID, change.JSON:
 		return text, true
 	case change.Numeric:

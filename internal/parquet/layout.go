@@ -31,20 +31,21 @@ type layout struct {
 
 func nameOf(c *column) string { return c.name }
 
+func declaredName(c change.Column) string { return c.Name }
+
 func (s *Schema) layout() *layout {
 	l := &layout{columns: slices.Clone(s.columns), byName: s.byName, snappy: s.options.Snappy}
 	for i, p := range s.promised {
 		absent := s.byName[p.Name] == nil && (i < len(s.declared.Columns) || match(l.columns, p.Name, nameOf) < 0)
 		if absent && len(l.columns) < MaxColumns {
-			pin, _ := kindOf(p.Type)
-			l.columns = append(l.columns, &column{name: p.Name, index: len(l.columns), facts: facts{pin: pin, pinned: true}})
+			l.columns = append(l.columns, &column{name: p.Name, index: len(l.columns)})
 		}
 	}
 	if len(l.columns) == 0 {
 		l.columns = append(l.columns, &column{name: noColumns})
 	}
 	for _, c := range l.columns {
-		l.kinds = append(l.kinds, c.kind())
+		l.kinds = append(l.kinds, s.kindOf(c))
 	}
 	for _, name := range s.options.Sort {
 		if i := match(l.columns, name, nameOf); i >= 0 && !slices.Contains(l.sortBy, l.columns[i]) {
@@ -52,6 +53,17 @@ func (s *Schema) layout() *layout {
 		}
 	}
 	return l
+}
+
+// kindOf goes by what was promised where no value has spoken.
+func (s *Schema) kindOf(c *column) kind {
+	if c.kinds == 0 && !c.pinned {
+		if i := match(s.promised, c.name, declaredName); i >= 0 {
+			k, _ := kindOf(s.promised[i].Type)
+			return k
+		}
+	}
+	return c.kind()
 }
 
 // Unsorted lists the sort columns that the file lacks.
@@ -81,7 +93,7 @@ func (l *layout) options(sample *chunk) []pq.WriterOption {
 		root.Group[c.name] = pq.Optional(node)
 		root.fields = append(root.fields, pq.Group{c.name: root.Group[c.name]}.Fields()...)
 		if c.unbounded {
-			options = append(options, pq.SkipPageBounds(c.name))
+			options = append(options, pq.SkipPageBounds(c.name), pq.SkipPageStatistics(c.name))
 		}
 	}
 	var sorting []pq.SortingColumn

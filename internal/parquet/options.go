@@ -51,9 +51,6 @@ func (o Options) declared() (*change.Types, error) {
 			text = alias
 		}
 		t := change.ParseType(text)
-		if t.Family == change.TimestampOrBinary {
-			t.Family = change.Timestamp
-		}
 		if _, ok := kindOf(t); !ok && t.Family == change.Numeric {
 			return nil, fmt.Errorf("columns: %q has type %q; a decimal needs a precision of 1 to %d and a scale within it, as in decimal(18,2)", name, text, maxPrecision)
 		} else if !ok {

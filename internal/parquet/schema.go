@@ -171,7 +171,7 @@ func (s *Schema) width() int {
 // name gives a new field name its column: a declared one, ignoring case, or its own.
 func (s *Schema) name(field string) {
 	c := &column{name: field, index: len(s.columns)}
-	if i := match(s.declared.Columns, field, func(d change.Column) string { return d.Name }); i >= 0 {
+	if i := match(s.declared.Columns, field, declaredName); i >= 0 {
 		c.name, c.pinned, c.config = s.declared.Columns[i].Name, true, true
 		c.pin, _ = kindOf(s.declared.Columns[i].Type)
 	}

@@ -86,6 +86,29 @@ func TestARowThatOnlyThisFileHasNoRoomFor(t *testing.T) {
 	}
 }
 
+func TestAHeaderPinsAColumnWithNoValue(t *testing.T) {
+	for _, row := range []string{`{"t":"2031-01-02T03:04:05"}`, `{"t":null}`, `{"T":null}`, `{}`} {
+		s := newSchema(t, Options{})
+		if _, err := s.Stage(nil, []byte(row), `{"t":"timestamp"}`); err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(s.layout().kinds); got != "[timestamp]" {
+			t.Errorf("%s gives %s", row, got)
+		}
+	}
+}
+
+// A page's header would hold it whole as minimum and maximum, and pyarrow refuses a large one.
+func TestALargeValueIsStoredOnce(t *testing.T) {
+	row := []byte(`{"a":"` + strings.Repeat("x", 1<<20) + `"}`)
+	s := newSchema(t, Options{})
+	staged, err := s.Stage(nil, row, "")
+	var file bytes.Buffer
+	if err = errors.Join(err, s.Write(t.Context(), &file, bytes.NewReader(staged))); err != nil || file.Len() > 10<<10 {
+		t.Fatalf("the file has %d bytes: %v", file.Len(), err)
+	}
+}
+
 func TestBadOptions(t *testing.T) {
 	for declared, want := range map[string]string{
 		"decimal": "needs a precision", "decimal(39,0)": "needs a precision", "decimal(2,3)": "needs a precision", "int[]": "must be one of", "": "must be one of",
