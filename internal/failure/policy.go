@@ -47,7 +47,7 @@ type unwantedError struct{ error }
 
 func (e unwantedError) Unwrap() error { return e.error }
 
-// Unwanted marks a bad message that is dead-lettered under on_error: retry too.
+// Unwanted marks a bad message that is dead-lettered whatever on_error says.
 // It is for one that the component would drop, if [DeadLetters.Named] were false.
 func Unwanted(err error) error { return Bad(unwantedError{err}) }
 
@@ -166,7 +166,8 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	if message.OriginOf(head).Withdrawn() {
 		return nil // its next copy decides what becomes of it
 	}
-	if r.Mode == Reject {
+	unwanted := errors.As(cause, new(unwantedError))
+	if r.Mode == Reject && !unwanted {
 		return cause
 	}
 	if IsBad(cause) && r.work.Postpone != nil {
@@ -176,7 +177,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 			return nil
 		}
 	}
-	if IsBad(cause) && r.Mode != Retry || errors.As(cause, new(unwantedError)) {
+	if IsBad(cause) && r.Mode != Retry || unwanted {
 		if r.badTries++; r.badTries <= r.MaxRetries {
 			return r.loop.Pause(ctx)
 		}
@@ -187,7 +188,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		}
 	}
 
-	if host.Current().Testing { // it never cancels, so nothing may be waited for
+	if r.Mode == Reject || host.Current().Testing { // foz test never cancels, so nothing may be waited for
 		return cause
 	}
 

@@ -239,8 +239,14 @@ func (c *client) Remove(name string) error {
 	})
 }
 
-func (*client) SyncFolder(string) error { return nil }
-func (*client) Close()                  {}
+func (*client) SyncFolder(name string) error {
+	if name == ".." { // as when /home can't be listed
+		return fs.ErrPermission
+	}
+	return nil
+}
+
+func (*client) Close() {}
 
 func (*client) Explain(err error) error {
 	if errors.Is(err, errCut) {

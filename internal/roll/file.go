@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -103,7 +104,8 @@ func (h *hold) append(ctx context.Context, f *file, data, note []byte) (err erro
 	return err
 }
 
-// readLog learns a file's size and marks from the store.
+// readLog learns a file's size and marks from the store, unless that has less
+// than we know was written: then publishing finds the data, or is stuck.
 func (h *hold) readLog(ctx context.Context, f *file) error {
 	log, marks := h.path(f.id, extLog), fence.Marks{}
 	size, err := h.store.Notes(ctx, log, func(note []byte) error {
@@ -112,14 +114,19 @@ func (h *hold) readLog(ctx context.Context, f *file) error {
 		merge(marks, stored.marks())
 		return err
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, store.ErrShort) {
 		return fmt.Errorf("reading %s: %w", log, err)
 	}
 	// Or a lost lease, or a missing mount, would pass for an empty log.
 	if err := h.verify(ctx); err != nil {
 		return err
 	}
-	f.size, f.marks = size, marks
+	if size < f.size {
+		return nil
+	}
+	if f.size, f.marks = size, marks; err != nil {
+		h.log.Errorf("Acknowledged messages are missing from %s, which gets only those before them: %v", f.Name, err)
+	}
 	return nil
 }
 

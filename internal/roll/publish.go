@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+
+	"github.com/foz-stream/foz/internal/store"
 )
 
 // publish can be called again after any error, and taken up by recover after a
@@ -14,6 +16,9 @@ import (
 // only once the log is gone, so it is never made twice.
 func (h *hold) publish(ctx context.Context, f *file) (err error) {
 	defer func() {
+		if errors.Is(err, store.ErrShort) {
+			err = fmt.Errorf("%w; put it back, or restart Foz to publish what is left", err)
+		}
 		if err != nil {
 			err = fmt.Errorf("publishing %s: %w", cmp.Or(f.Name, "what a failed write left"), err)
 		}

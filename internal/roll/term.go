@@ -9,6 +9,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/fence"
 	"github.com/foz-stream/foz/internal/retry"
+	"github.com/foz-stream/foz/internal/store"
 )
 
 const (
@@ -125,6 +126,6 @@ func (t *term) finish(ctx context.Context) error {
 func (t *term) stop() {
 	t.drop()
 	if t.workers.Wait(); t.lost() {
-		t.log.Warnf("Lost the lease of writer %s; whoever took it publishes what was staged", t.writer)
+		t.log.Warnf("Lost the lease of writer %s. If another writer took it, that one publishes what was staged; if %s was deleted, that is lost", t.writer, store.Work)
 	}
 }

@@ -6,6 +6,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
@@ -42,6 +43,7 @@ type Store interface {
 	// or neither. At 0 it makes the log. After an error, the log takes no more.
 	Append(ctx context.Context, log string, at int64, data, note []byte) error
 	// Notes goes through the notes of a log, and gives its size: 0 if it is missing.
+	// With ErrShort it has given all that comes before the gap.
 	Notes(ctx context.Context, log string, each func(note []byte) error) (size int64, err error)
 	// Open reads the start of a log.
 	Open(ctx context.Context, log string, size int64) (io.ReadCloser, error)
@@ -60,6 +62,14 @@ type Entry struct {
 	Folder bool
 	// Modified is by the store's clock.
 	Modified time.Time
+}
+
+// ErrShort is the error of a log that has lost a part.
+var ErrShort = errors.New("another program changed it, or the server lost what it had not synced")
+
+// Short is the error of a log that has less than it should.
+func Short(where string, have, want int64) error {
+	return Refused{fmt.Errorf("%s has %d bytes, where %d were written: %w", where, have, want, ErrShort)}
 }
 
 // Refused is an error with which the store answered, so the call is over there too.

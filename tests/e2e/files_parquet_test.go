@@ -155,6 +155,10 @@ func TestParquetBadMessages(t *testing.T) {
 		p.WaitReady(503, "offset 3")
 		kafkaEqual(t, kafkaValues(k.Read(dead, 1)), lines[2])
 	})
+	t.Run("so it does under on_error reject", func(t *testing.T) {
+		_, _, k, dead := run(t, "dlq: dead, on_error: reject")
+		kafkaEqual(t, kafkaValues(k.Read(dead, 1))[:1], lines[2])
+	})
 	t.Run("on_error dlq takes refusals too", func(t *testing.T) {
 		p, d, k, dead := run(t, "dlq: dead, on_error: dlq")
 		letters := k.Read(dead, 3)

@@ -289,6 +289,43 @@ func TestAnAppendIsWholeOrAbsent(t *testing.T) {
 	})
 }
 
+func TestALogThatLostAPartSaysSo(t *testing.T) {
+	each(t, func(b bed) {
+		ctx := b.Context()
+		for i, data := range []string{"one\n", "two\n", "three\n"} {
+			b.must(b.Append(ctx, log, int64(4*i), []byte(data), []byte{'1' + byte(i)}))
+		}
+		if b.Output == "gcs_roll" {
+			b.must(b.Remove(ctx, log+"/0000000000000004"))
+		} else {
+			b.must(b.write(log+"/data", "one\ntw"))
+			b.fails(b.Append(ctx, log, 14, []byte("four\n"), nil), store.ErrShort)
+		}
+		size, err := b.Notes(ctx, log, func([]byte) error { return nil })
+		b.fails(err, store.ErrShort)
+		b.fails(b.Join(ctx, log, 14, ready), store.ErrShort)
+		b.must(errors.Join(b.Join(ctx, log, size, ready), b.RemoveLog(ctx, log)))
+		b.has(map[string]string{ready: "one\n"})
+	})
+}
+
+func TestARefusedAppendTakesNoRoom(t *testing.T) {
+	each(t, func(b bed) {
+		if b.Proxy == nil {
+			return
+		}
+		b.Fill(true)
+		if b.Append(b.Context(), log, 0, []byte(noise(2*rig.FullAt)), nil) == nil {
+			b.Fatal("it wrote to a full disk")
+		}
+		for name, content := range b.Files() {
+			if content != "" {
+				b.Fatalf("%s has %d bytes", name, len(content))
+			}
+		}
+	})
+}
+
 func TestFaultsAreNamedAndPass(t *testing.T) {
 	each(t, func(b bed) {
 		if b.Proxy == nil {

@@ -84,6 +84,10 @@ func (h *handle) Read(data []byte) (n int, err error) {
 	return n, err
 }
 
+func (h *handle) cut(size int64) error {
+	return h.call("cutting", h.name, func(string) error { return h.file.Truncate(size) })
+}
+
 func (h *handle) sync() error {
 	h.unsynced = 0
 	return h.call("syncing", h.name, func(string) error { return h.file.Sync() })
@@ -118,9 +122,10 @@ func (u *use) syncFolderOf(name string) error {
 
 // makeFolder makes the folders above it too, the root among them.
 func (u *use) makeFolder(name string) error {
+	made := false
 	mkdir := func(full string) error {
 		err := u.session.Mkdir(full)
-		if err == nil {
+		if made = err == nil; made {
 			return nil
 		}
 		if info, statErr := u.session.Stat(full); statErr == nil && info.IsDir() {
@@ -136,7 +141,8 @@ func (u *use) makeFolder(name string) error {
 			err = u.call("making folder", name, mkdir)
 		}
 	}
-	if err != nil {
+	// What is above the root may be closed to us. Below it, a crash may have left the sync undone.
+	if above := name == "." || path.Base(name) == ".."; err != nil || above && !made {
 		return err
 	}
 	return u.syncFolderOf(name)

@@ -38,6 +38,9 @@ func (s *Store) Append(ctx context.Context, log string, at int64, data, note []b
 			if noted, err = u.size(notesOf(log)); err != nil {
 				return err
 			}
+			if _, err := u.dataSize(log, at); err != nil { // or the gap would be filled with zeros
+				return err
+			}
 		}
 		if err := u.writeAt(dataOf(log), flag, at, data); err != nil {
 			return err
@@ -49,50 +52,67 @@ func (s *Store) Append(ctx context.Context, log string, at int64, data, note []b
 func (u *use) writeAt(name string, flag int, at int64, data []byte) error {
 	return u.change(name, flag, func(h *handle) error {
 		h.at = at
-		return store.Bytes(data)(h)
+		err := store.Bytes(data)(h)
+		if store.IsRefused(err) {
+			_ = h.cut(at) // on a full disk, publishing needs that room
+		}
+		return err
 	})
+}
+
+// dataSize fails if a log has less data than that.
+func (u *use) dataSize(log string, least int64) (int64, error) {
+	have, err := u.size(dataOf(log))
+	if err == nil && have < least {
+		err = u.short(dataOf(log), have, least)
+	}
+	return have, err
 }
 
 // Notes implements [store.Store].
 func (s *Store) Notes(ctx context.Context, log string, each func([]byte) error) (size int64, err error) {
 	err = s.with(ctx, func(u *use) error {
-		have, err := u.size(dataOf(log))
-		if err != nil {
-			return unlessMissing(err)
-		}
 		h, err := u.openWhole(notesOf(log))
 		if err != nil {
 			return unlessMissing(err)
 		}
-		size, err = readNotes(bufio.NewReaderSize(h, int(min(h.size, piece))), have, each)
-		return cmp.Or(err, h.Close())
+		var written int64
+		have, err := u.size(dataOf(log))
+		if err = unlessMissing(err); err == nil {
+			size, written, err = readNotes(bufio.NewReaderSize(h, int(min(h.size, piece))), have, each)
+		}
+		if err = cmp.Or(err, h.Close()); err == nil && written > size {
+			err = s.short(dataOf(log), have, written)
+		}
+		return err
 	})
 	return size, err
 }
 
-// readNotes stops at a line that is torn, or whose data a server with no fsync has lost.
-func readNotes(lines *bufio.Reader, have int64, each func([]byte) error) (size int64, err error) {
+// readNotes stops at a line that is torn. It gives the size that was written, and
+// how much of that is in whole appends that the data still has.
+func readNotes(lines *bufio.Reader, have int64, each func([]byte) error) (size, written int64, err error) {
 	for n := 1; ; n++ {
 		line, err := lines.ReadSlice('\n')
 		if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
-			return size, nil
+			return size, written, nil
 		} else if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		sum, entry, _ := bytes.Cut(line[:len(line)-1], []byte{' '})
 		number, note, _ := bytes.Cut(entry, []byte{' '})
 		end, _ := strconv.ParseInt(string(number), 10, 64)
-		if !bytes.Equal(sum, checksum(entry)) || end <= size {
+		if !bytes.Equal(sum, checksum(entry)) || end <= written {
 			if rest, _ := lines.ReadSlice('\n'); bytes.HasSuffix(rest, []byte{'\n'}) {
-				return 0, fmt.Errorf("line %d of its notes is damaged, and is not the last", n)
+				return 0, 0, fmt.Errorf("line %d of its notes is damaged, and is not the last", n)
 			}
-			return size, nil
+			return size, written, nil
 		}
-		if end > have {
-			return size, nil
+		if written = end; end > have {
+			continue
 		}
 		if err := each(note); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		size = end
 	}
@@ -121,19 +141,15 @@ func (r reader) Close() error {
 }
 
 func (s *Store) short(name string, have, want int64) error {
-	return fmt.Errorf("%s has %d bytes, where %d were written", s.show(path.Join(s.Root, name)), have, want)
+	return store.Short(s.show(path.Join(s.Root, name)), have, want)
 }
 
 // Join implements [store.Store].
 func (s *Store) Join(ctx context.Context, log string, size int64, to string) error {
 	return s.with(ctx, func(u *use) error {
-		have, err := u.size(dataOf(log))
-		if err == nil && have < size {
-			err = s.short(dataOf(log), have, size)
-		} else if err == nil && have > size {
-			err = u.change(dataOf(log), os.O_RDWR, func(h *handle) error {
-				return u.call("cutting", h.name, func(string) error { return h.file.Truncate(size) })
-			})
+		have, err := u.dataSize(log, size)
+		if err == nil && have > size {
+			err = u.change(dataOf(log), os.O_RDWR, func(h *handle) error { return h.cut(size) })
 		}
 		if err != nil {
 			return err

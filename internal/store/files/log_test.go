@@ -14,7 +14,7 @@ func line(end int, note string) string {
 }
 
 func read(text string, have int64) (size int64, notes []string, err error) {
-	size, err = readNotes(bufio.NewReader(strings.NewReader(text)), have, func(note []byte) error {
+	size, _, err = readNotes(bufio.NewReader(strings.NewReader(text)), have, func(note []byte) error {
 		notes = append(notes, string(note))
 		return nil
 	})

@@ -3,11 +3,13 @@ package gcs
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"path"
 	"slices"
+	"strconv"
 
 	"cloud.google.com/go/storage"
 	"golang.org/x/sync/errgroup"
@@ -38,13 +40,19 @@ func (s *Store) Append(ctx context.Context, log string, at int64, data, note []b
 // parts goes through those that follow each other from the start.
 func (s *Store) parts(ctx context.Context, log string, each func(name string, o *storage.ObjectAttrs, end int64) error) (size int64, err error) {
 	err = s.list(ctx, log, func(name string, o *storage.ObjectAttrs) error {
-		if name != partAt(size) {
+		if at, err := strconv.ParseInt(name, 10, 64); err == nil && at > size {
+			return s.short(log, size, at+o.Size)
+		} else if name != partAt(size) {
 			return nil
 		}
 		size += o.Size
 		return each(path.Join(log, name), o, size)
 	})
 	return size, err
+}
+
+func (s *Store) short(log string, have, want int64) error {
+	return store.Short("gs://"+s.Bucket+"/"+s.full(log), have, want)
 }
 
 // Notes implements [store.Store].
@@ -61,8 +69,10 @@ func (s *Store) gather(ctx context.Context, log string, size int64, most int) (p
 		}
 		return nil
 	})
-	if err == nil && have != size {
-		err = fmt.Errorf("gs://%s/%s has %d bytes, where %d were written", s.Bucket, s.full(log), have, size)
+	if err == nil || errors.Is(err, store.ErrShort) {
+		if err = nil; have != size {
+			err = s.short(log, have, size)
+		}
 	}
 	for err == nil && len(parts) > most {
 		var joined []string
