@@ -30,9 +30,7 @@ func (in *input) watch() {
 		} else {
 			loop.Reset()
 		}
-		select {
-		case <-time.After(wait):
-		case <-in.life.Done():
+		if retry.Sleep(in.life, wait) != nil {
 			return
 		}
 	}

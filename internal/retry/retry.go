@@ -45,9 +45,12 @@ func (l *Loop) Next() time.Duration {
 }
 
 // Pause counts a failure that is not yet worth a record, and waits.
-func (l *Loop) Pause(ctx context.Context) error {
+func (l *Loop) Pause(ctx context.Context) error { return Sleep(ctx, l.Next()) }
+
+// Sleep waits that long, unless ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(l.Next()):
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/foz-stream/foz/internal/retry"
 	"github.com/foz-stream/foz/internal/store"
 )
 
@@ -131,7 +132,7 @@ func (s *site) takeOwn(ctx context.Context, writer string) (*hold, error) {
 		}
 		last = rival
 		wait := min(rival.length/renewals/2, time.Second)
-		if err := pause(ctx, wait+rand.N(wait+1)); err != nil {
+		if err := retry.Sleep(ctx, wait+rand.N(wait+1)); err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +141,7 @@ func (s *site) takeOwn(ctx context.Context, writer string) (*hold, error) {
 func (h *hold) renew() {
 	defer close(h.renewing)
 	failing := false
-	for pause(h.held, h.lease/renewals) == nil {
+	for retry.Sleep(h.held, h.lease/renewals) == nil {
 		// Cancelling a request would cost the others their session.
 		err := h.judge(h.store.Touch(context.WithoutCancel(h.held), h.name))
 		if err != nil && !failing && h.held.Err() == nil {

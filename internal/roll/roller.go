@@ -19,6 +19,7 @@ import (
 	"github.com/foz-stream/foz/internal/parquet"
 	"github.com/foz-stream/foz/internal/retry"
 	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/turn"
 )
 
 // tick is how late a file may close.
@@ -76,8 +77,8 @@ type Roller struct {
 	ticking sync.Once
 	ticker  sync.WaitGroup
 
-	// turn is a lock on what follows, for which one can stop waiting.
-	turn chan struct{}
+	// turn guards what follows.
+	turn turn.Lock
 	term *term // nil without the lease
 	// marks cover what is staged or published.
 	marks  fence.Marks
@@ -95,26 +96,16 @@ func New(res *service.Resources, st store.Store, c Config) *Roller {
 			published: res.Metrics().NewCounter("foz_files_published"), token: random(), lease: c.Lease,
 		},
 		config: c, dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-		turn: make(chan struct{}, 1), marks: fence.Marks{},
+		turn: turn.New(), marks: fence.Marks{},
 	}
 	r.progress.Want()
 	r.life, r.end = context.WithCancel(context.Background())
 	return r
 }
 
-func (r *Roller) inTurn(ctx context.Context, work func() error) error {
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // Connect tries once to take the lease, and starts on what an earlier run left.
 func (r *Roller) Connect(ctx context.Context) error {
-	return r.inTurn(ctx, func() error { return r.tend(ctx) })
+	return r.turn.Do(ctx, func() error { return r.tend(ctx) })
 }
 
 // tend leaves the roller with a lease, and with an open file only if that takes more.
@@ -159,7 +150,7 @@ func (r *Roller) closeFile(ctx context.Context) error {
 }
 
 func (r *Roller) keepTime() {
-	for pause(r.life, tick) == nil {
+	for retry.Sleep(r.life, tick) == nil {
 		if r.Connect(r.life) != nil && r.life.Err() == nil {
 			_ = retry.Do(r.life, r.res, "", r.Connect) // it fails only at the end
 		}
@@ -172,7 +163,7 @@ func (r *Roller) Close(ctx context.Context) error {
 	defer r.store.Close()
 	r.end()
 	r.ticker.Wait()
-	return r.inTurn(context.WithoutCancel(ctx), func() error {
+	return r.turn.Do(context.WithoutCancel(ctx), func() error {
 		t := r.term
 		if t == nil {
 			return nil
@@ -192,13 +183,4 @@ func (r *Roller) Close(ctx context.Context) error {
 		r.term = nil
 		return t.finish(ctx)
 	})
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

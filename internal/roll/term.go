@@ -59,7 +59,7 @@ func (t *term) awaitRoom(ctx context.Context) error {
 		if cause := t.trouble.Load(); cause != nil {
 			return fmt.Errorf("%d closed files are waiting: %w", maxWaiting, *cause)
 		}
-		if err := pause(ctx, tick); err != nil {
+		if err := retry.Sleep(ctx, tick); err != nil {
 			return err
 		}
 	}

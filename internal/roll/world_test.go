@@ -17,6 +17,7 @@ import (
 	"github.com/foz-stream/foz/internal/fence"
 	"github.com/foz-stream/foz/internal/message"
 	"github.com/foz-stream/foz/internal/parquet"
+	"github.com/foz-stream/foz/internal/retry"
 	"github.com/foz-stream/foz/internal/store/files"
 )
 
@@ -107,7 +108,7 @@ func (p process) stop() (clean bool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
-		for !p.isDead() && pause(ctx, 100*time.Millisecond) == nil { //nolint:revive // it only waits
+		for !p.isDead() && retry.Sleep(ctx, 100*time.Millisecond) == nil { //nolint:revive // it only waits
 		}
 		cancel()
 	}()

@@ -21,7 +21,7 @@ import (
 // Write is a [failure.Attempt]. It makes one append.
 func (r *Roller) Write(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
 	rest = msgs
-	err = r.inTurn(ctx, func() error {
+	err = r.turn.Do(ctx, func() error {
 		if err := r.tend(ctx); err != nil {
 			return err
 		}

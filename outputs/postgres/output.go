@@ -9,6 +9,7 @@ import (
 	"github.com/foz-stream/foz/internal/failure"
 	"github.com/foz-stream/foz/internal/park"
 	"github.com/foz-stream/foz/internal/postgres"
+	"github.com/foz-stream/foz/internal/turn"
 )
 
 // tick is how often we look after what no batch brings along.
@@ -20,8 +21,8 @@ type output struct {
 	fence  *postgres.Fence // may be nil
 	stop   context.CancelFunc
 
-	// turn is a lock on what follows, for which one can stop waiting.
-	turn   chan struct{}
+	// turn guards what follows.
+	turn   turn.Lock
 	writer *postgres.Writer
 	lot    *park.Lot
 }
@@ -29,30 +30,17 @@ type output struct {
 func start(res *service.Resources, policy *failure.Policy, writer *postgres.Writer, fence *postgres.Fence, patience time.Duration) *output {
 	ctx, stop := context.WithCancel(context.Background())
 	o := &output{
-		log: res.Logger(), policy: policy, fence: fence, stop: stop, turn: make(chan struct{}, 1), writer: writer,
+		log: res.Logger(), policy: policy, fence: fence, stop: stop, turn: turn.New(), writer: writer,
 		lot: park.New(res, park.Config{
 			Policy: policy, NewAttempt: writer.NewAttempt, Waits: postgres.Waits, Deferred: postgres.Deferred, Patience: patience,
 		}),
 	}
 	go func() {
-		for o.inTurn(ctx, func() error { return o.tend(ctx) }) == nil {
+		for o.turn.Do(ctx, func() error { return o.tend(ctx) }) == nil {
 			time.Sleep(tick)
 		}
 	}()
 	return o
-}
-
-func (o *output) inTurn(ctx context.Context, work func() error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case o.turn <- struct{}{}:
-		defer func() { <-o.turn }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 func (o *output) tend(ctx context.Context) error {
@@ -70,11 +58,11 @@ func (o *output) tend(ctx context.Context) error {
 }
 
 func (o *output) Connect(ctx context.Context) error {
-	return o.inTurn(ctx, func() error { return o.policy.Connect(ctx, o.writer.Connect) })
+	return o.turn.Do(ctx, func() error { return o.policy.Connect(ctx, o.writer.Connect) })
 }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	return o.inTurn(ctx, func() error {
+	return o.turn.Do(ctx, func() error {
 		if o.fence != nil {
 			batch = o.fence.Tracker.Number(batch)
 		}
@@ -84,7 +72,7 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 
 func (o *output) Close(ctx context.Context) error {
 	o.stop()
-	return o.inTurn(ctx, func() error {
+	return o.turn.Do(ctx, func() error {
 		o.lot.Close()
 		o.writer.Close(ctx)
 		return nil
