@@ -88,8 +88,30 @@ func (n Node) Line() int {
 	return n.node.Line
 }
 
-// IsBlock reports whether a scalar is written after "|", line for line.
-func (n Node) IsBlock() bool { return n.node != nil && n.node.Style&yaml.LiteralStyle != 0 }
+// Column is where the node starts on its line, counted from 1.
+func (n Node) Column() int {
+	if n.node == nil {
+		return 0
+	}
+	return n.node.Column
+}
+
+// BlockIndent is how far a scalar is indented in its file, if it is written
+// after "|", line for line.
+func (n Node) BlockIndent(path string) (indent int, isBlock bool) {
+	if n.node == nil || n.node.Style&yaml.LiteralStyle == 0 {
+		return 0, false
+	}
+	text, _ := os.ReadFile(path) // it has been read once
+	written := strings.Split(string(text), "\n")
+	spaces := func(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+	for i, line := range strings.Split(n.Text(), "\n") {
+		if strings.TrimSpace(line) != "" && n.Line()+i < len(written) {
+			return spaces(written[n.Line()+i]) - spaces(line), true
+		}
+	}
+	return 0, true
+}
 
 // Get follows a path of mapping keys.
 func (n Node) Get(path ...string) Node {

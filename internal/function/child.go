@@ -3,6 +3,7 @@ package function
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,16 @@ type child struct {
 	cause  string // why it ended; set before exited closes
 }
 
-func spawn(exe string, log func(LogLine)) (*child, error) {
+// Command is how to start a function's process.
+type Command struct {
+	Path string
+	// Name is its first argument, and Input its standard input.
+	Name, Input string
+	// Place is [Program.Place].
+	Place func(string) string
+}
+
+func spawn(command Command, log func(LogLine)) (*child, error) {
 	childReads, requests, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -43,10 +53,11 @@ func spawn(exe string, log func(LogLine)) (*child, error) {
 	defer childWrites.Close()
 
 	ctx, kill := context.WithCancel(context.Background())
-	stdout := &printed{log: log, level: wire.Info, stream: "stdout"}
-	stderr := &printed{log: log, level: wire.Warn, stream: "stderr"}
-	cmd := exec.CommandContext(ctx, exe)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	stdout := &printed{log: log, place: command.Place, level: wire.Info, stream: "stdout"}
+	stderr := &printed{log: log, place: command.Place, level: wire.Warn, stream: "stderr"}
+	cmd := exec.CommandContext(ctx, command.Path)
+	cmd.Args[0] = cmp.Or(command.Name, command.Path)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(command.Input), stdout, stderr
 	cmd.WaitDelay = exitWithin // a subprocess of the user's may keep the streams open
 	isolate(cmd, childReads, childWrites)
 	if err := cmd.Start(); err != nil {
@@ -109,6 +120,7 @@ func (c *child) stop(grace time.Duration) string {
 // printed turns what the function prints into log lines.
 type printed struct {
 	log     func(LogLine)
+	place   func(string) string
 	level   wire.Level
 	stream  string
 	partial []byte
@@ -126,7 +138,7 @@ func (p *printed) Write(data []byte) (int, error) {
 }
 
 func (p *printed) flush() {
-	line := strings.TrimRight(string(p.partial), "\r\n")
+	line := p.place(strings.TrimRight(string(p.partial), "\r\n"))
 	p.partial = p.partial[:0]
 	if line == "" {
 		return

@@ -8,18 +8,14 @@ import (
 
 // Building Foz then fetches all that a function needs, so the quickstart works offline.
 func TestFunctionsUseOurOwnModuleVersions(t *testing.T) {
-	for theirs, ours := range map[string]string{"module/requires": "../../go.mod", "module/sums": "../../go.sum"} {
-		pinned, err := embedded.ReadFile(theirs)
-		if err != nil {
-			t.Fatal(err)
-		}
+	for pinned, ours := range map[string]string{Requires: "../../go.mod", Sums: "../../go.sum"} {
 		have, err := os.ReadFile(ours)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for line := range strings.Lines(string(pinned)) {
+		for line := range strings.Lines(pinned) {
 			if line = strings.TrimSpace(line); strings.Contains(line, " v") && !strings.Contains(string(have), line) {
-				t.Errorf("%s has %q, and %s doesn't", theirs, line, ours)
+				t.Errorf("functions get %q, and %s doesn't have it", line, ours)
 			}
 		}
 	}

@@ -58,6 +58,7 @@ var ErrGone = errors.New("the function's process ended between calls")
 // Process is a running function. Calls must not overlap.
 type Process struct {
 	host  Host
+	place func(string) string
 	child *child
 	enc   wire.Encoder
 	calls chan *call
@@ -74,13 +75,13 @@ type call struct {
 	finished chan struct{}
 }
 
-// Start runs an executable made by Build, and returns once initVars has.
-func Start(ctx context.Context, exe string, host Host) (*Process, error) {
-	c, err := spawn(exe, host.Log)
+// Start starts a function's process, and returns once initVars has.
+func Start(ctx context.Context, command Command, host Host) (*Process, error) {
+	c, err := spawn(command, host.Log)
 	if err != nil {
 		return nil, fmt.Errorf("starting the function: %w", err)
 	}
-	p := &Process{host: host, child: c, calls: make(chan *call), gone: make(chan struct{})}
+	p := &Process{host: host, place: command.Place, child: c, calls: make(chan *call), gone: make(chan struct{})}
 	if err := p.initVars(ctx); err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func (p *Process) initVars(ctx context.Context) error {
 			}
 			if cause := frame.Decode().Text(); cause != "" {
 				p.child.stop(exitWithin)
-				return fmt.Errorf("initVars: %s", cause)
+				return fmt.Errorf("initVars: %s", p.place(cause))
 			}
 			return nil
 		}
@@ -251,7 +252,7 @@ func (p *Process) takeOutcomes(c *call, count int, d *wire.Decoder) error {
 			return &CallError{Cause: "the function wrote to file descriptor 4, which is Foz's"}
 		}
 		if !ok {
-			return &CallError{Cause: cause}
+			return &CallError{Cause: p.place(cause)}
 		}
 		c.Results(c.done, results)
 		c.done++

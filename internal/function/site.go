@@ -1,27 +1,42 @@
 package function
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"go/ast"
+	"go/build"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/foz-stream/foz/internal/configfile"
 )
 
-// maxSource is the largest function file.
+// maxSource is the largest file of a function.
 const maxSource = 4 << 20
+
+// The values of the engine field.
+const (
+	Compiled    = "compiled"
+	Interpreted = "interpreted"
+)
 
 // Site is a go_function in a config file.
 type Site struct {
 	// Config is the file's path, or "" if it is not known.
 	Config string
 	Label  string
-	// File and Code are the processor's fields.
-	File, Code string
+	// File, Code and Engine are the processor's fields.
+	File, Code, Engine string
 	// Settings is the processor's node in the file.
 	Settings configfile.Node
+	// Platform is where the function will run, if not here.
+	Platform Platform
 }
 
 // Sites lists the functions at or below a node of a config file.
@@ -34,6 +49,7 @@ func Sites(path string, node configfile.Node) []Site {
 			Label:    processor.Get("label").Text(),
 			File:     settings.Get("file").Text(),
 			Code:     settings.Get("code").Text(),
+			Engine:   cmp.Or(strings.ToLower(settings.Get("engine").Text()), Compiled),
 			Settings: settings,
 		})
 	}
@@ -42,34 +58,102 @@ func Sites(path string, node configfile.Node) []Site {
 
 // Load reads and parses the site's function.
 func (s Site) Load() (*Program, error) {
+	s.Platform = cmp.Or(s.Platform, here)
+	p := &Program{site: s}
+	read := p.readFolder
 	if s.File == "" {
-		src := Source{Code: s.Code, File: "code", Line: 1}
-		if code := s.Settings.Get("code"); code.IsBlock() {
-			config, err := filepath.Abs(s.Config)
-			if err != nil {
-				return nil, err
-			}
-			src.File, src.Line, src.Indented = config, code.Line()+1, true
-		}
-		return Parse(src)
+		read = p.readInline
 	}
+	if err := read(); err != nil {
+		return nil, err
+	}
+	if err := p.parse(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
 
-	path := s.File
+func (p *Program) readInline() error {
+	from := origin{path: "code"}
+	if node := p.site.Settings.Get("code"); node.Exists() {
+		config, err := filepath.Abs(p.site.Config)
+		if err != nil {
+			return err
+		}
+		from = origin{path: config, within: fmt.Sprintf("%d:%d", node.Line(), node.Column())}
+		if indent, ok := node.BlockIndent(config); ok {
+			from = origin{path: config, lines: node.Line(), indent: indent}
+		}
+	}
+	p.files = []source{{code: p.site.Code, origin: from}}
+	return nil
+}
+
+func (p *Program) readFolder() error {
+	path := p.site.File
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(s.Config), path)
+		path = filepath.Join(filepath.Dir(p.site.Config), path)
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no function file %s (file is relative to the config)", path)
-	} else if err == nil && info.Size() > maxSource {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB for a function file", path, maxSource>>20)
+	own, err := readSource(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no function file %s (file is relative to the config)", path)
+	} else if err != nil {
+		return err
 	}
-	code, err := os.ReadFile(path)
+	p.dir, p.files = filepath.Dir(path), []source{own}
+
+	entries, err := os.ReadDir(p.dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return Parse(Source{Code: string(code), File: path, Line: 1})
+	target := build.Default
+	target.GOOS, target.GOARCH, target.CgoEnabled, target.BuildTags = p.site.Platform.OS, p.site.Platform.Arch, true, []string{buildTag}
+	for _, entry := range entries {
+		if name := entry.Name(); name == filepath.Base(path) || !isGoSource(entry) {
+			continue
+		} else if match, _ := target.MatchFile(p.dir, name); !match { // nor does one that can't be opened
+			continue
+		}
+		sibling, err := readSource(filepath.Join(p.dir, entry.Name()))
+		if err != nil {
+			return err
+		}
+		if belongs(sibling.code) {
+			p.files = append(p.files, sibling)
+		}
+	}
+	p.module, err = readModule(p.dir)
+	return err
+}
+
+func isGoSource(entry fs.DirEntry) bool {
+	return !entry.IsDir() && strings.HasSuffix(entry.Name(), ".go") && !strings.HasSuffix(entry.Name(), "_test.go")
+}
+
+func readSource(path string) (source, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxSource {
+		return source{}, fmt.Errorf("%s is over the limit of %d MiB for a function's file", path, maxSource>>20)
+	}
+	code, err := readText(path)
+	return source{code: code, origin: origin{path: path}}, err
+}
+
+func readText(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	return strings.TrimPrefix(string(text), "\uFEFF"), err
+}
+
+// belongs tells a function's helper from another function, another program, or
+// an editor's stand-in for what Foz supplies.
+func belongs(code string) bool {
+	file, _ := parser.ParseFile(token.NewFileSet(), "", code, parser.SkipObjectResolution) // it is reported later, if the file belongs
+	return file.Name.Name == "main" && !slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool {
+		return slices.ContainsFunc(declared(decl), func(name *ast.Ident) bool {
+			return name.Name == "process" || slices.Contains(supplied, name.Name)
+		})
+	})
 }

@@ -1,8 +1,8 @@
-// Package function builds a user's Go function with the Go toolchain and runs
-// it as a child process. It knows nothing of Benthos.
+// Package function checks a user's Go function, builds it with the Go toolchain
+// and runs it as a child process. It knows nothing of Benthos.
 //
-// [Parse] checks a [Source], [Program.Build] compiles it or finds it in the
-// cache, and [Start] runs the result.
+// [Site.Load] reads a [Program]. [Program.Check] checks its types with no
+// toolchain, [Program.Build] finds or makes its executable, and [Start] runs that.
 package function
 
 import (
@@ -12,85 +12,115 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"slices"
 	"strings"
+
+	"golang.org/x/mod/modfile"
+
+	"github.com/foz-stream/foz/internal/function/wire"
 )
 
-const signature = "func process(value, key string, headers map[string]string, log *zap.Logger) ([]ProcessResult, error)"
+const (
+	processSignature  = "func process(value, key string, headers map[string]string, log *zap.Logger) ([]ProcessResult, error)"
+	initVarsSignature = "func initVars(ctx context.Context, log *zap.Logger) error"
+)
 
-// Source is a function's text, and where its author sees it.
-type Source struct {
-	Code string
-	// File and Line are where Code starts: its own file, or a config.
-	File string
-	Line int
-	// Indented is set when the lines of Code are indented there.
-	Indented bool
-}
+// supplied lists what the glue declares.
+var supplied = []string{"main", "sendDlq", "ProcessResult"}
 
-// Program is a function whose outline is right. Only the compiler checks its types.
+// Program is a function whose syntax and outline are right.
 type Program struct {
 	// SendsDLQ is where the function first mentions sendDlq, or "".
 	SendsDLQ string
 
-	code       string // with a line directive, so that errors point at the user's file
+	site   Site
+	dir    string        // "" for inline code
+	files  []source      // the function's own, then its siblings
+	module *modfile.File // nil without a go.mod
+
 	takesTopic bool
 	process    token.Position
 	initVars   token.Position
 }
 
-// Parse checks a function's syntax and what it declares.
-func Parse(src Source) (*Program, error) {
-	code := strings.TrimPrefix(src.Code, "\uFEFF")
-	if strings.TrimSpace(code) == "" {
-		return nil, fmt.Errorf("%s: the function is empty; declare package main and %s", src.File, signature)
+// source is a file of the function, and where its author sees it.
+type source struct {
+	code   string
+	origin origin
+}
+
+// Sources gives the function's files and the glue that makes them a program, in
+// order. [Program.Place] translates the positions that they claim.
+func (p *Program) Sources(childImport string) []string {
+	var texts []string
+	for i := range p.files {
+		texts = append(texts, p.text(i))
 	}
-	if src.Indented {
-		// Indenting would change raw strings, so errors have the line alone.
-		code = fmt.Sprintf("//line %s:%d\n%s", src.File, src.Line, code)
-	} else {
-		code = fmt.Sprintf("//line %s:%d:1\n%s", src.File, src.Line, code)
+	return append(texts, p.glue(childImport))
+}
+
+func (p *Program) text(i int) string {
+	return fmt.Sprintf("//line %s%d.go:1:1\n%s", wire.SourceDir, i, p.files[i].code)
+}
+
+// parse checks the syntax of the files and what they declare.
+func (p *Program) parse() error {
+	if strings.TrimSpace(p.files[0].code) == "" {
+		return Problems{fmt.Sprintf("%s: the function is empty; declare package main and %s", p.files[0].origin.at(1, 1), processSignature)}
 	}
 	fset := token.NewFileSet()
-	file, err := parser.ParseFile(fset, "", code, parser.SkipObjectResolution)
-	if list := (scanner.ErrorList{}); errors.As(err, &list) {
-		return nil, list[0] // the rest mostly follow from it
-	} else if err != nil {
-		return nil, err
+	var start token.Position
+	for i := range p.files {
+		file, err := parser.ParseFile(fset, "", p.text(i), parser.SkipObjectResolution)
+		if list := (scanner.ErrorList{}); errors.As(err, &list) {
+			return p.Report(Problem{list[0].Pos, list[0].Msg}) // the rest mostly follow from it
+		} else if err != nil {
+			return err
+		}
+		if err := p.Report(p.outline(fset, file)...); err != nil {
+			return err
+		}
+		if i == 0 {
+			start = fset.Position(file.Pos())
+		}
 	}
+	if !p.process.IsValid() {
+		return p.Report(Problem{start, "the function has no process; declare " + processSignature})
+	}
+	return nil
+}
+
+func (p *Program) outline(fset *token.FileSet, file *ast.File) (problems []Problem) {
 	at := func(n ast.Node) token.Position { return fset.Position(n.Pos()) }
 	if file.Name.Name != "main" {
-		return nil, fmt.Errorf("%v: a function is in package main, not package %s", at(file.Name), file.Name.Name)
+		return []Problem{{at(file.Name), "a function is in package main, not package " + file.Name.Name}}
 	}
-
-	p := &Program{code: code}
 	for _, decl := range file.Decls {
 		for _, name := range declared(decl) {
-			switch name.Name {
-			case "main", "sendDlq", "ProcessResult":
-				return nil, fmt.Errorf("%v: Foz supplies %s; remove this declaration", at(name), name.Name)
-			case "initVars":
+			switch {
+			case slices.Contains(supplied, name.Name):
+				problems = append(problems, Problem{at(name), "Foz supplies " + name.Name + "; remove this declaration"})
+			case name.Name == "initVars":
 				p.initVars = at(name)
-			case "process":
+			case name.Name == "process":
 				p.process = at(name)
 				fn, ok := decl.(*ast.FuncDecl)
 				if !ok || fn.Type.Results.NumFields() != 2 || fn.Type.Params.NumFields() < 4 || fn.Type.Params.NumFields() > 5 {
-					return nil, fmt.Errorf("%v: process must be declared as %s", p.process, signature)
+					return append(problems, Problem{p.process, "process must be declared as " + processSignature})
 				}
 				p.takesTopic = fn.Type.Params.NumFields() == 5
 			}
 		}
 	}
-	if !p.process.IsValid() {
-		return nil, fmt.Errorf("%v: the function has no process; declare %s", at(file), signature)
-	}
 	for node := range ast.Preorder(file) {
-		if id, ok := node.(*ast.Ident); ok && id.Name == "sendDlq" {
-			p.SendsDLQ = at(id).String()
-			break
+		if id, ok := node.(*ast.Ident); ok && id.Name == "sendDlq" && p.SendsDLQ == "" {
+			p.SendsDLQ = p.Place(at(id).String())
 		}
 	}
-	return p, nil
+	return problems
 }
+
+func importPath(spec *ast.ImportSpec) string { return strings.Trim(spec.Path.Value, "\"`") }
 
 // declared lists the package-level names that a declaration adds.
 func declared(decl ast.Decl) (names []*ast.Ident) {
@@ -113,24 +143,26 @@ func declared(decl ast.Decl) (names []*ast.Ident) {
 }
 
 // glue is the file that makes the user's a program. A wrong signature fails to
-// compile on a line that claims to be the user's declaration.
-func (p *Program) glue() string {
+// compile at a name that claims to be the user's declaration. All else must claim
+// one file, as the interpreter finds imports by that.
+func (p *Program) glue(childImport string) string {
 	topicType, topicArg := "", ""
 	if p.takesTopic {
 		topicType, topicArg = "string, ", "topic, "
 	}
-	initVars := "var fozInitVars func(fozcontext.Context, *fozzap.Logger) error"
+	initVars := ""
 	if p.initVars.IsValid() {
-		initVars = fmt.Sprintf("%s = /*line %v*/initVars", initVars, p.initVars)
+		initVars = fmt.Sprintf(" = /*line %v*/initVars", p.initVars)
 	}
-	return fmt.Sprintf(`package main
+	return fmt.Sprintf(`//line foz.go:1
+package main
 
 import (
 	fozcontext "context"
 
 	fozzap "go.uber.org/zap"
 
-	fozchild "%s/child"
+	fozchild %q
 )
 
 type ProcessResult struct {
@@ -143,13 +175,13 @@ func sendDlq(value, key string, headers map[string]string) error {
 }
 
 func main() {
+	var fozProcess func(%sstring, string, map[string]string, *fozzap.Logger) ([]ProcessResult, error) = /*line %v*/process
+//line foz.go:1
+	var fozInitVars func(fozcontext.Context, *fozzap.Logger) error%s
+//line foz.go:1
 	fozchild.Serve(func(topic, value, key string, headers map[string]string, log *fozzap.Logger) ([]ProcessResult, error) {
 		return fozProcess(%svalue, key, headers, log)
 	}, fozInitVars)
 }
-
-var fozProcess func(%sstring, string, map[string]string, *fozzap.Logger) ([]ProcessResult, error) = /*line %v*/process
-
-%s
-`, modulePath, topicArg, topicType, p.process, initVars)
+`, childImport, topicType, p.process, initVars, topicArg)
 }

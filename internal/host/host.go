@@ -10,6 +10,8 @@ import "sync/atomic"
 type Invocation struct {
 	// Testing is set under foz test, which never cancels and has no outputs.
 	Testing bool
+	// Engine, if set, is the one that every function runs on.
+	Engine string
 	// Files are the config files in use, the main one first.
 	Files []File
 }

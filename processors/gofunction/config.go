@@ -3,10 +3,13 @@
 package gofunction
 
 import (
+	"fmt"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/engine"
 	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/function"
 )
 
 const (
@@ -16,8 +19,12 @@ const (
 	fieldCode    = "code"
 	fieldEngine  = "engine"
 	fieldTimeout = "timeout"
+	fieldWorkers = "workers"
 
-	oneSource = "go_function needs exactly one of file and code"
+	maxWorkers = 256
+
+	oneSource  = "go_function needs exactly one of file and code"
+	badWorkers = "workers must be from 1 to 256"
 )
 
 func spec() *service.ConfigSpec {
@@ -25,17 +32,22 @@ func spec() *service.ConfigSpec {
 		Stable().
 		Categories("Mapping").
 		Summary("Runs a Go function on each message.").
-		Description("The function is one file in `package main` that declares "+
+		Description("The function is a file in `package main` that declares "+
 			"`func process(value, key string, headers map[string]string, log *zap.Logger) ([]ProcessResult, error)`. "+
 			"It is built with the Go toolchain and runs as a child process, with the trust of the config.").
 		Fields(
 			service.NewStringField(fieldFile).
-				Description("The function's file, relative to the config file.").
+				Description("The function's file, relative to the config file. A `go.mod` and other Go files beside it are built with it.").
 				Example("functions/orders/process.go").Optional(),
 			service.NewStringField(fieldCode).
 				Description("The function's text, in place of `file`.").Optional(),
-			service.NewStringEnumField(fieldEngine, "compiled").
-				Description("How the function is run.").Default("compiled").Advanced(),
+			service.NewStringAnnotatedEnumField(fieldEngine, map[string]string{
+				function.Compiled:    "Built by the Go toolchain, at the start or by `foz fn build`.",
+				function.Interpreted: "Run by an interpreter, which needs neither, but refuses some code and can differ from the compiler.",
+			}).Description("How the function is run.").Default(function.Compiled).Advanced(),
+			service.NewIntField(fieldWorkers).
+				Description("How many processes share a batch, by key. The order of results is kept, and `initVars` runs once in each.").
+				Default(1).Advanced().LintRule(fmt.Sprintf(`root = if this < 1 || this > %d { [ %q ] }`, maxWorkers, badWorkers)),
 			service.NewDurationField(fieldTimeout).
 				Description("The limit for one call of `process`, not counting its time in `sendDlq`.").Default("30s"),
 		).

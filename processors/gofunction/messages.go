@@ -17,10 +17,10 @@ type inputs struct {
 	headers []message.Header
 }
 
-func (in *inputs) of(msgs service.MessageBatch) []wire.Input {
+func (in *inputs) of(calls []*call) []wire.Input {
 	in.list, in.pairs = in.list[:0], in.pairs[:0]
-	for _, m := range msgs {
-		first := len(in.pairs)
+	for _, c := range calls {
+		m, first := c.message, len(in.pairs)
 		in.headers = message.AppendHeaders(in.headers[:0], m)
 		for _, h := range in.headers {
 			in.pairs = append(in.pairs, wire.Pair{Name: h.Name, Value: h.Value})

@@ -1,7 +1,7 @@
 // Package child is the part of Foz that runs inside a function's process.
 //
-// Foz embeds this source and compiles it with the user's file. Nothing in Foz
-// imports it: its init function takes over two file descriptors.
+// Foz embeds this source and compiles it with the user's files. The interpreter,
+// which runs in a process of its own too, imports it.
 package child
 
 import (
@@ -30,14 +30,16 @@ const (
 var (
 	requests = make(chan wire.Frame, 1)
 	answers  = make(chan string, 1)
-	out      = &link{pipe: os.NewFile(wire.ChildWrites, "to foz")}
+	out      = new(link)
 
 	lifetime, endLifetime = context.WithCancel(context.Background())
 	needsGrace            atomic.Bool
 )
 
-// This runs before the user's own init functions, which may never return.
-func init() {
+// Connect takes over the two pipes. It must come before any of the user's code,
+// which may never return.
+func Connect() {
+	out.pipe = os.NewFile(wire.ChildWrites, "to foz")
 	keepFromSubprocesses(wire.ChildReads, wire.ChildWrites)
 	// A service manager signals every process, but Foz needs us while it drains.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)

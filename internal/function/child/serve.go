@@ -14,14 +14,14 @@ import (
 	"github.com/foz-stream/foz/internal/function/wire"
 )
 
-// result is the shape of the user's ProcessResult.
-type result = struct {
+// Result is the shape of the user's ProcessResult.
+type Result = struct {
 	Value, Key string
 	Headers    map[string]string
 }
 
 // Serve runs a function until Foz goes away. initVars may be nil.
-func Serve[R ~result](
+func Serve[R ~Result](
 	process func(topic, value, key string, headers map[string]string, log *zap.Logger) ([]R, error),
 	initVars func(context.Context, *zap.Logger) error,
 ) {
@@ -65,7 +65,7 @@ func headerMap(headers []wire.Pair) map[string]string {
 	return m
 }
 
-func appendOutcome[R ~result](e *wire.Encoder, in *wire.Input, value string, results []R, cause string) (ok bool) {
+func appendOutcome[R ~Result](e *wire.Encoder, in *wire.Input, value string, results []R, cause string) (ok bool) {
 	if cause != "" {
 		e.Failure(cause)
 		return false
@@ -73,7 +73,7 @@ func appendOutcome[R ~result](e *wire.Encoder, in *wire.Input, value string, res
 	start := e.Len()
 	e.Success(len(results))
 	for _, user := range results {
-		r := result(user)
+		r := Result(user)
 		var changes wire.Changes
 		var headers []wire.Pair
 		if r.Value != value {
@@ -142,7 +142,7 @@ func panicSite() string {
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(0, pcs)])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, "main.") {
+		if frame, more = frames.Next(); strings.Contains(frame.File, wire.SourceDir) {
 			return fmt.Sprintf(" (at %s:%d)", frame.File, frame.Line)
 		}
 	}

@@ -18,6 +18,10 @@ const (
 	ChildWrites = 4
 )
 
+// SourceDir is where a function's files claim to be, named by their index. A build
+// is then the same wherever the function is, and on whatever line of a config.
+const SourceDir = "/foz-function/"
+
 // MaxFrame bounds a frame, and with it one message or all of its results.
 const MaxFrame = 256 << 20
 

@@ -1,0 +1,90 @@
+package function
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// BuiltDir is the folder beside a config that holds its functions' executables.
+// Each is named CONFIG.OS-ARCH.FINGERPRINT, and is found by its fingerprint alone.
+const BuiltDir = "foz-built"
+
+// Platform is a GOOS and a GOARCH.
+type Platform struct{ OS, Arch string }
+
+var here = Platform{runtime.GOOS, runtime.GOARCH}
+
+func (s Site) builtDir() string {
+	dir, _ := filepath.Abs(filepath.Join(filepath.Dir(s.Config), BuiltDir)) // with no working folder, none is found
+	return dir
+}
+
+// builtAhead finds the program's executable in BuiltDir, or says that its config's are stale.
+func (p *Program) builtAhead(fingerprint string) (exe string, stale error) {
+	dir := p.site.builtDir()
+	entries, _ := os.ReadDir(dir) // most configs have none
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), "."+fingerprint) {
+			return filepath.Join(dir, entry.Name()), nil
+		}
+		if strings.HasPrefix(entry.Name(), filepath.Base(p.site.Config)+".") {
+			stale = fmt.Errorf("the build in %s is stale and is not used: it is of other source, by another Foz, or not for %s/%s. Run `foz fn build %s` again",
+				dir, here.OS, here.Arch, p.site.Config)
+		}
+	}
+	return "", stale
+}
+
+// BuildAhead compiles the functions of one config into its BuiltDir, in place of
+// its earlier builds for that platform, and returns their paths.
+func BuildAhead(ctx context.Context, programs []*Program, say func(string)) (paths []string, err error) {
+	site := programs[0].site
+	// Without cgo, the executable needs no C library on the host.
+	tools, err := findToolchain(ctx, site.Platform, "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	if err != nil {
+		return nil, err
+	}
+	dir, prefix := site.builtDir(), fmt.Sprintf("%s.%s-%s.", filepath.Base(site.Config), site.Platform.OS, site.Platform.Arch)
+	for _, p := range programs {
+		fingerprint, err := p.fingerprint()
+		if err != nil {
+			return nil, err
+		}
+		exe, err := p.cached(ctx, tools, fingerprint, say)
+		if err != nil {
+			return nil, err
+		}
+		path := filepath.Join(dir, prefix+fingerprint)
+		if err := install(exe, path); err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), prefix) && !slices.Contains(paths, path) {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return paths, err
+}
+
+func install(exe, path string) error {
+	content, err := os.ReadFile(exe)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, content, 0o755)
+}
