@@ -5,8 +5,10 @@ tests:
       - content: '{"id":2,"customer_id":7,"test":true}'
       - content: '{"id":3}'
       - content: ''
-        metadata: { kafka_key: '{"id":4}' }
+        key: '{"id":4}'
     output_batches:
       - - content_equals: '{"id":1,"customer_id":7}'
-        - bloblang: content() == "" && !errored()
-          metadata_equals: { kafka_key: '{"id":4}' }
+        - content_equals: ''
+          key_equals: '{"id":4}'
+    dead_letters:
+      - content_equals: '{"id":3}'

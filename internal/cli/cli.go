@@ -13,6 +13,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
+	"github.com/foz-stream/foz/internal/configtest"
 	"github.com/foz-stream/foz/internal/engine"
 	"github.com/foz-stream/foz/resources/kafka"
 )
@@ -33,6 +34,7 @@ func Main(ctx context.Context, args []string, version, date string) int {
 	err := a.benthos(ctx, args,
 		service.CLIOptAddCommand(a.lintCommand()),
 		service.CLIOptAddCommand(a.testCommand()),
+		service.CLIOptAddCommand(a.fnCommand()),
 		service.CLIOptAddCommand(brokerCommand()),
 		service.CLIOptCustomRunFlags(nil, r.flagsParsed),
 		service.CLIOptOnConfigParse(r.configParsed),
@@ -44,11 +46,18 @@ func Main(ctx context.Context, args []string, version, date string) int {
 	if err == nil {
 		return 0
 	}
-	if !errors.Is(err, errReported) {
-		// Benthos leaves this unfilled in one of its errors.
-		fmt.Fprintln(os.Stderr, strings.ReplaceAll(err.Error(), "{{.ProductName}}", "Foz"))
-	}
+	report(err)
 	return 1
+}
+
+func report(err error) {
+	if err == nil {
+		return
+	}
+	if text := strings.TrimSpace(err.Error()); text != "" {
+		// Benthos leaves this unfilled in one of its errors.
+		fmt.Fprintln(os.Stderr, strings.ReplaceAll(text, "{{.ProductName}}", "Foz"))
+	}
 }
 
 // benthos runs Benthos's own command line, under our name and with our schema.
@@ -69,12 +78,14 @@ func (a app) benthos(ctx context.Context, args []string, opts ...service.CLIOptF
 }
 
 func (a app) schema() *service.ConfigSchema {
-	schema := service.GlobalEnvironment().FullConfigSchema(a.version, a.date).Field(kafka.ConnectionsField())
+	schema := service.GlobalEnvironment().FullConfigSchema(a.version, a.date)
+	engine.RemoveField(schema, "tests")
+	schema.Fields(kafka.ConnectionsField(), configtest.Field())
 	schema.SetFieldDefault(map[string]any{"@service": "foz"}, "logger", "static_fields")
 	return schema
 }
 
-// fileFlags are the flags of lint and test that name more files.
+// fileFlags are the flags that name more files.
 func fileFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringSliceFlag{Name: "resources", Aliases: []string{"r"}, Usage: "take more resources from these files (a quoted glob)"},
@@ -83,21 +94,26 @@ func fileFlags() []cli.Flag {
 	}
 }
 
-// passOn is the command line for the Benthos command that c stands in for,
-// without its arguments.
-func passOn(c *cli.Context) []string {
-	args := []string{"foz", c.Command.Name}
-	for _, flag := range c.Command.Flags {
+// stockLint runs Benthos's lint on configs, with these of the command's flags.
+func (a app) stockLint(c *cli.Context, flags []cli.Flag, args ...string) error {
+	line := []string{"foz", "lint"}
+	for _, flag := range flags {
 		name := flag.Names()[0]
 		if _, isList := flag.(*cli.StringSliceFlag); isList {
 			for _, value := range listFlag(c, name) {
-				args = append(args, "--"+name, value)
+				line = append(line, "--"+name, value)
 			}
 		} else if c.IsSet(name) {
-			args = append(args, fmt.Sprintf("--%s=%v", name, c.Value(name)))
+			line = append(line, fmt.Sprintf("--%s=%v", name, c.Value(name)))
 		}
 	}
-	return append(args, "--")
+	return a.benthos(c.Context, append(line, args...))
+}
+
+// lintFields checks the fields of configs whose variables may be set later. On
+// the way, Benthos takes in the command's environment files and templates.
+func (a app) lintFields(c *cli.Context, paths ...string) error {
+	return a.stockLint(c, fileFlags(), append([]string{"--skip-env-var-check", "--"}, paths...)...)
 }
 
 // listFlag reads a flag that may come before the subcommand or after it.

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/configtest"
 	"github.com/foz-stream/foz/internal/failure"
 	"github.com/foz-stream/foz/internal/function"
 	"github.com/foz-stream/foz/internal/host"
@@ -39,7 +40,7 @@ func (a app) lint(c *cli.Context) error {
 	if path := c.String("config"); path != "" {
 		targets = append(targets, path)
 	}
-	stock := a.benthos(c.Context, append(passOn(c), targets...))
+	stock := a.stockLint(c, c.Command.Flags, append([]string{"--"}, targets...)...)
 	paths, err := expand(targets)
 	if err != nil {
 		return cmp.Or(stock, err)
@@ -52,30 +53,21 @@ func (a app) lint(c *cli.Context) error {
 	extra := read(resources)
 	var problems []error
 	for _, file := range extra {
-		problems = append(problems, checkFunctions(file)...)
+		problems = append(problems, checkFunctions(c.Context, file)...)
 	}
 	for _, path := range paths {
 		files := append(read([]host.File{{Path: path}}), extra...)
-		problems = append(problems, checkFunctions(files[0])...)
+		problems = append(problems, checkFunctions(c.Context, files[0])...)
+		if files[0].root.Get("tests").Exists() {
+			_, err := configtest.Read(path)
+			problems = append(problems, err)
+		}
 		for _, file := range files {
 			problems = append(problems, checkKafka(file, files[0].root)...)
 			problems = append(problems, checkDeadLetters(file, files[0].root, shared(files))...)
 		}
 	}
 	return cmp.Or(errors.Join(problems...), stock)
-}
-
-// checkFunctions reports functions that are missing or whose outline is wrong.
-func checkFunctions(file config) (problems []error) {
-	for _, site := range function.Sites(file.Path, file.root) {
-		if (site.File == "") == (site.Code == "") {
-			continue // the component's own rule says so
-		}
-		if _, err := site.Load(); err != nil {
-			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), err))
-		}
-	}
-	return problems
 }
 
 // checkDeadLetters reports functions of a stream that make dead letters with

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,11 +12,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/foz-stream/foz/internal/configfile"
-	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/configtest"
 )
 
-// testCommand runs Benthos's test on one config at a time, so that a function's
-// file is found beside the config that names it.
 func (a app) testCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "test",
@@ -22,7 +22,10 @@ func (a app) testCommand() *cli.Command {
 		ArgsUsage: "CONFIG...",
 		Description: "A config's tests are under its `tests` key, or in NAME" + testSuffix + ".yaml beside it. " +
 			"Exits with status 1 if one fails. DIR/... stands for every YAML file below DIR.",
-		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "log", Usage: "print components' logs from this level up"}}, fileFlags()...),
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "log", Usage: "print components' logs from this level up"},
+			&cli.BoolFlag{Name: "compare-engines", Usage: "run functions both compiled and interpreted, and fail on any difference"},
+		}, fileFlags()...),
 		Action: a.test,
 	}
 }
@@ -31,31 +34,28 @@ func (a app) test(c *cli.Context) error {
 	if len(listFlag(c, "set")) > 0 {
 		return errors.New("--set can't be used with test")
 	}
-	paths, err := expand(c.Args().Slice())
-	if err != nil {
+	paths, pathsErr := expand(c.Args().Slice())
+	resources, resourcesErr := expand(listFlag(c, "resources"))
+	log, logErr := testLogger(c.String("log"))
+	if err := errors.Join(pathsErr, resourcesErr, logErr); err != nil {
 		return err
 	}
 	var failed error
 	var tested []string
 	for _, path := range paths {
-		ext := filepath.Ext(path)
-		base := strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), testSuffix)
-		tests, has := testsOf(base, ext)
-		if !has || slices.Contains(tested, base+ext) {
+		config, tests := testFiles(path)
+		if tests == "" || slices.Contains(tested, config) {
 			continue
 		}
-		tested = append(tested, base+ext)
-
-		files, err := withResources(c, base+ext)
-		if err != nil {
-			return err
+		tested = append(tested, config)
+		failures, err := a.testConfig(c, tests, configtest.Runner{Config: config, Resources: resources, Log: log, CompareEngines: c.Bool("compare-engines")})
+		if err == nil && failures == "" {
+			fmt.Printf("Test '%s' succeeded\n", config)
+			continue
 		}
-		host.Set(host.Invocation{Testing: true, Files: append(files, otherTargets(base+ext, tests)...)})
-		if err := a.benthos(c.Context, append(passOn(c), base+ext)); errors.Is(err, errReported) {
-			failed = err
-		} else if err != nil {
-			return err
-		}
+		failed = errReported
+		fmt.Printf("Test '%s' failed\n%s", config, failures)
+		report(err)
 	}
 	if len(tested) == 0 {
 		return errors.New("no tests were found")
@@ -63,23 +63,45 @@ func (a app) test(c *cli.Context) error {
 	return failed
 }
 
-// testsOf finds a config's tests. A file that can't be read counts as having
-// some, so that Benthos says what is wrong with it.
-func testsOf(base, ext string) (tests []configfile.Node, has bool) {
-	root, err := configfile.Read(base + testSuffix + ext)
-	if errors.Is(err, os.ErrNotExist) {
-		root, err = configfile.Read(base + ext)
+func (a app) testConfig(c *cli.Context, tests string, runner configtest.Runner) (failures string, err error) {
+	if err := errors.Join(a.lintFields(c, runner.Config), checkVariables(runner.Config)); err != nil {
+		return "", err
 	}
-	tests = root.Get("tests").Items()
-	return tests, len(tests) > 0 || err != nil && isYAML(ext)
-}
-
-// otherTargets lists the files that tests reach by target_processors: FILE#PATH.
-func otherTargets(config string, tests []configfile.Node) (files []host.File) {
-	for _, test := range tests {
-		if path, _, ok := strings.Cut(test.Get("target_processors").Text(), "#"); ok && path != "" {
-			files = append(files, host.File{Path: filepath.Join(filepath.Dir(config), path)})
+	cases, err := configtest.Read(tests)
+	for _, test := range cases {
+		if found := runner.Run(c.Context, test); len(found) > 0 {
+			failures += fmt.Sprintf("\n%s [%s line %d]:\n%s\n", test.Name, tests, test.Line, strings.Join(found, "\n"))
 		}
 	}
-	return files
+	return failures, err
+}
+
+// testFiles gives the config that a path is or is the tests of, and the file with its
+// tests. One that can't be read counts as having some, so that its fault is reported.
+func testFiles(path string) (config, tests string) {
+	ext := filepath.Ext(path)
+	base := strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), testSuffix)
+	config, tests = base+ext, base+testSuffix+ext
+	if _, err := os.Stat(tests); err != nil {
+		tests = config
+	}
+	if root, err := configfile.Read(tests); len(root.Get("tests").Items()) == 0 && (err == nil || !isYAML(ext)) {
+		return config, ""
+	}
+	return config, tests
+}
+
+func testLogger(name string) (*slog.Logger, error) {
+	var level slog.Level
+	switch strings.ToLower(name) {
+	case "", "off", "none", "fatal":
+		return slog.New(slog.DiscardHandler), nil
+	case "trace", "all":
+		level = slog.LevelDebug
+	default:
+		if level.UnmarshalText([]byte(name)) != nil {
+			return nil, fmt.Errorf("--log is %q; it must be debug, info, warn or error", name)
+		}
+	}
+	return slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{Level: level})), nil
 }

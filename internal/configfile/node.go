@@ -3,11 +3,8 @@
 package configfile
 
 import (
-	"cmp"
-	"encoding/base64"
 	"iter"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -29,31 +26,6 @@ func Wrap(n *yaml.Node) Node {
 		}
 	}
 	return Node{n}
-}
-
-var variable = regexp.MustCompile(`\$\{\{([^{}]*)\}\}|\$\{([\w.]+)(?::((?:\$\{[^}]+\}|[^}])*?))?(\|base64decode)?\}`)
-
-// Read parses a config file, with environment variables replaced.
-func Read(path string) (Node, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return Node{}, err
-	}
-	expanded := variable.ReplaceAllStringFunc(string(text), func(match string) string {
-		parts := variable.FindStringSubmatch(match)
-		if parts[2] == "" {
-			return "${" + parts[1] + "}"
-		}
-		value := cmp.Or(os.Getenv(parts[2]), parts[3])
-		if parts[4] != "" {
-			decoded, _ := base64.StdEncoding.DecodeString(value) // Benthos reports it
-			value = string(decoded)
-		}
-		return strings.ReplaceAll(value, "\n", `\n`) // as Benthos does, so lines keep their numbers
-	})
-	var root yaml.Node
-	err = yaml.Unmarshal([]byte(expanded), &root)
-	return Wrap(&root), err
 }
 
 // FromParsed gives sections of the config that Benthos runs, with --set applied.

@@ -58,6 +58,19 @@ func DefaultToOneThread() {
 	*(*any)(threads.FieldByName("Default").UnsafePointer()) = 1
 }
 
+// RemoveField takes one of Benthos's own fields out of a schema.
+func RemoveField(schema *service.ConfigSchema, name string) {
+	hidden := reflect.ValueOf(schema).Elem().FieldByName("fields")
+	fields := reflect.NewAt(hidden.Type(), hidden.Addr().UnsafePointer()).Elem()
+	kept := reflect.Zero(fields.Type())
+	for _, field := range fields.Seq2() {
+		if field.FieldByName("Name").String() != name {
+			kept = reflect.Append(kept, field)
+		}
+	}
+	fields.Set(kept)
+}
+
 func fieldNamed(fields reflect.Value, name string) reflect.Value {
 	for _, field := range fields.Seq2() {
 		if field.FieldByName("Name").String() == name {

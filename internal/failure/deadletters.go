@@ -137,6 +137,7 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 
 func (d *DeadLetters) capture(_ context.Context, letter *service.Message) error {
 	d.res.Logger().With("key", message.Key(letter)).Info("Captured a dead letter")
+	host.Current().Capture(letter)
 	return nil
 }
 

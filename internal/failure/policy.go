@@ -188,7 +188,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		}
 	}
 
-	if r.Mode == Reject || host.Current().Testing { // foz test never cancels, so nothing may be waited for
+	if r.Mode == Reject || host.Current().Testing { // a test must end
 		return cause
 	}
 

@@ -96,7 +96,7 @@ func (c *checker) judgeImports() {
 			}
 			c.unnamed = c.unnamed || spec.Name == nil
 			if c.needsCompiler(path) || path == "C" {
-				c.Unchecked = append(c.Unchecked, Problem{at, path})
+				c.Unchecked = append(c.Unchecked, Problem{at, "unchecked: only a Go toolchain can check the uses of " + path})
 			} else {
 				c.Problems = append(c.Problems, Problem{at, c.cannotImport(path)})
 			}

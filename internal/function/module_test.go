@@ -14,7 +14,7 @@ func TestFunctionsUseOurOwnModuleVersions(t *testing.T) {
 			t.Fatal(err)
 		}
 		for line := range strings.Lines(pinned) {
-			if line = strings.TrimSpace(line); strings.Contains(line, " v") && !strings.Contains(string(have), line) {
+			if line = strings.TrimSpace(strings.Split(line, "//")[0]); strings.Contains(line, " v") && !strings.Contains(string(have), line) {
 				t.Errorf("functions get %q, and %s doesn't have it", line, ours)
 			}
 		}

@@ -4,12 +4,18 @@
 // In another distribution nothing is set, and components take the careful path.
 package host
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
 
 // Invocation is what the process was started to do.
 type Invocation struct {
-	// Testing is set under foz test, which never cancels and has no outputs.
+	// Testing is set under foz test, which waits for nothing and has no outputs.
 	Testing bool
+	// Capture takes the dead letters of a test.
+	Capture func(letter *service.Message)
 	// Engine, if set, is the one that every function runs on.
 	Engine string
 	// Files are the config files in use, the main one first.
@@ -23,7 +29,12 @@ type File struct {
 	Stream string
 }
 
-// This can't live in service.Resources: foz test makes its own.
+// Held is the error of a message that a test lets out, and that a run would hold
+// at its processor until the cause is mended.
+type Held struct{ Cause error }
+
+func (h Held) Error() string { return h.Cause.Error() }
+
 var current atomic.Pointer[Invocation]
 
 // Set records the invocation.

@@ -25,7 +25,7 @@ func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, 
 		return want, errors.New(oneSource)
 	}
 
-	// foz test builds the processors under test outside any section.
+	// foz test builds every processor under test as a resource.
 	section := ""
 	if path := engine.Path(res); len(path) > 0 && !host.Current().Testing {
 		section = path[0]

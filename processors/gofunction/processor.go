@@ -25,6 +25,8 @@ type processor struct {
 	policy   *failure.Policy
 	dropped  *service.MetricCounter
 	handBack bool
+	// wouldHold is set when a test flags what a run would retry for ever.
+	wouldHold bool
 
 	mu      sync.Mutex // a worker's calls never overlap, however many threads there are
 	workers []*worker
@@ -61,10 +63,10 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 		p.policy.Letters.Expect()
 	}
 
-	if host.Current().Testing { // it never cancels, so nothing may be retried
+	if host.Current().Testing { // a test must end, so nothing is retried
 		p.policy.MaxRetries = 0
 		if p.policy.Mode == failure.Retry {
-			p.policy.Mode = failure.Flag
+			p.policy.Mode, p.wouldHold = failure.Flag, true
 		}
 	}
 	return p, p.start(workers)
@@ -90,7 +92,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	w := p.newWork(batch)
 	err := p.policy.Run(ctx, batch, failure.Work{
 		Attempt:  w.attempt,
-		Flagged:  func(m *service.Message) { w.out = append(w.out, m) },
+		Flagged:  w.flagged,
 		HandBack: p.handBack,
 	})
 	if err != nil {

@@ -71,6 +71,13 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 	return msgs[len(msgs)-len(w.calls):], err
 }
 
+func (w *work) flagged(m *service.Message) {
+	if w.wouldHold {
+		m.SetError(host.Held{Cause: m.GetError()})
+	}
+	w.out = append(w.out, m)
+}
+
 // keepOnly forgets the messages that the policy has taken out.
 func (w *work) keepOnly(msgs service.MessageBatch) {
 	for w.calls[0].message != msgs[0] {

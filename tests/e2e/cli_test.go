@@ -30,6 +30,7 @@ func TestCLI(t *testing.T) {
 				}
 			}
 			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("NO_TOOLCHAIN", bin) // a PATH
 			env.Setenv("PROBE", probe)
 			env.Setenv("PROBE_DIR", env.WorkDir)
 			return nil

@@ -69,7 +69,7 @@ func TestFunctionWrittenOnWindows(t *testing.T) {
 	fnPrints(t, rig.RunFile(t, config, "FOZ_CACHE_DIR="+t.TempDir()), "in\nout\nout\n")
 
 	config = rig.WriteFile(t, dir, "bad.yaml", windows(fnWithCode(strings.Replace(fnSmall, "value +", "valeu +", 1))))
-	fnFails(t, rig.RunFile(t, config), config+":12: undefined: valeu")
+	fnFails(t, rig.RunFile(t, config), config+":12:43: undefined: valeu")
 }
 
 func TestFunctionCompileErrors(t *testing.T) {
@@ -84,8 +84,8 @@ func TestFunctionCompileErrors(t *testing.T) {
 		"unused":    {`import "go.uber.org/zap"`, `import ("os"; "go.uber.org/zap")`, 3, `"os" imported and not used`},
 		"import":    {`import "go.uber.org/zap"`, `import (_ "example.invalid/lib"; "go.uber.org/zap")`, 3, "can't import example.invalid/lib"},
 		"not std":   {`import "go.uber.org/zap"`, `import (_ "encoding/jsno"; "go.uber.org/zap")`, 3, "can't import encoding/jsno"},
-		"signature": {"map[string]string", "map[string]any", 5, "cannot use process"},
-		"initVars":  {"nil\n}", "nil\n}\nfunc initVars() {}", 8, "cannot use initVars"},
+		"signature": {"map[string]string", "map[string]any", 5, "process must be declared as func process("},
+		"initVars":  {"nil\n}", "nil\n}\nfunc initVars() {}", 8, "initVars must be declared as func initVars("},
 		"twice":     {"nil\n}", "nil\n}\nvar a int\nvar a int", 8, "other declaration of a"},
 		"package":   {"package main", "package orders", 1, "package main"},
 		"supplied":  {"nil\n}", "nil\n}\ntype ProcessResult struct{}", 8, "Foz supplies ProcessResult"},
@@ -128,12 +128,12 @@ func TestFunctionFileIsMissing(t *testing.T) {
 func TestFunctionFileIsEmpty(t *testing.T) {
 	t.Parallel()
 	path := rig.WriteFile(t, t.TempDir(), "f.go", "\n")
-	fnFails(t, rig.Run(t, fnWithFile(path)), path+": the function is empty")
+	fnFails(t, rig.Run(t, fnWithFile(path)), path+":1:1: the function is empty")
 }
 
 func TestFunctionFirstBuildNeedsDownloads(t *testing.T) {
 	t.Parallel()
 	for _, proxy := range []string{"off", "http://" + rig.FreeAddress(t)} {
-		fnFails(t, rig.Run(t, fnWithCode(fnSmall), "FOZ_CACHE_DIR="+t.TempDir(), "GOMODCACHE="+t.TempDir(), "GOPROXY="+proxy), "downloads zap, and that failed")
+		fnFails(t, rig.Run(t, fnWithCode(fnSmall), "FOZ_CACHE_DIR="+t.TempDir(), "GOMODCACHE="+t.TempDir(), "GOPROXY="+proxy), "downloads zap", "and that failed")
 	}
 }

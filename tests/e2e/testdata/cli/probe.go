@@ -126,6 +126,13 @@ func process(value, key string, headers map[string]string, log *zap.Logger) ([]P
 		calls++
 		r.Value = strconv.Itoa(calls)
 		busy.Store(false)
+	case "pid":
+		r.Value = strconv.Itoa(os.Getpid())
+	case "meet": // returns once two calls have come
+		note("met", key)
+		for met := []byte{}; strings.Count(string(met), "\n") < 2; time.Sleep(time.Millisecond) {
+			met, _ = os.ReadFile(filepath.Join(dir, "met"))
+		}
 	case "spawn":
 		helper := exec.Command("sleep", "600")
 		helper.Stdout = os.Stdout
