@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strings"
 	"testing/fstest"
 
 	"github.com/traefik/yaegi/interp"
@@ -48,11 +49,18 @@ func init() {
 	}
 	child.Connect()
 	// The function's main never returns. The host takes this line for the cause.
-	fmt.Fprintln(os.Stderr, "fatal error: the interpreter can't run the function:", run())
+	cause, _, _ := strings.Cut(fmt.Sprint(run()), "\n")
+	fmt.Fprintf(os.Stderr, "fatal error: the interpreter can't run the function: %s; use engine: compiled\n", cause)
 	os.Exit(1)
 }
 
-func run() error {
+func run() (err error) {
+	// yaegi panics on some code that it can't compile.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+	}()
 	var sources []string
 	if err := json.NewDecoder(os.Stdin).Decode(&sources); err != nil {
 		return err
@@ -70,6 +78,6 @@ func run() error {
 			return err
 		}
 	}
-	_, err := i.EvalPath("./function")
+	_, err = i.EvalPath("./function")
 	return err
 }
