@@ -38,6 +38,9 @@ func (in *inputs) of(calls []*call) []wire.Input {
 // apply makes result i of n into a message.
 func apply(in *service.Message, r wire.Result, i, n int) *service.Message {
 	from := message.OriginOf(in)
+	if n == 1 && r.Changes == 0 && !from.EmptyKey {
+		return in
+	}
 	out := in.Copy()
 	newValue := r.Changes&wire.NewValue != 0
 	if newValue && len(r.Value) > 0 {

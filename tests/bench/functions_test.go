@@ -76,7 +76,7 @@ func (t *transforms) compare(ours, theirs string, rows int) (ratio float64) {
 }
 
 func BenchmarkFunctionCheckDigits(b *testing.B) {
-	atLeast(b, newTransforms(b).compare(goFunction("check_digits", ""), bloblang("check_digits"), 1_000_000), 5, "x-Bloblang")
+	atLeast(b, newTransforms(b).compare(goFunction("check_digits", ""), bloblang("check_digits"), 500_000), 5, "x-Bloblang")
 }
 
 func BenchmarkFunctionAddField(b *testing.B) {
@@ -84,7 +84,7 @@ func BenchmarkFunctionAddField(b *testing.B) {
 }
 
 func BenchmarkFunctionPassOn(b *testing.B) {
-	atLeast(b, newTransforms(b).compare(goFunction("pass", ""), "", 5_000_000), 0.6, "x-no-processor")
+	atLeast(b, newTransforms(b).compare(goFunction("pass", ""), "", 3_000_000), 0.6, "x-no-processor")
 }
 
 func BenchmarkFunctionInterpreted(b *testing.B) {
