@@ -46,9 +46,9 @@ func (s *scan) checkImports() {
 			importPath, _ := strconv.Unquote(spec.Path.Value) // it has been parsed
 			known := slices.ContainsFunc(native, func(table interp.Exports) bool { return table[tableKey(importPath)] != nil })
 			switch {
-			case !known || importPath == "embed":
+			case !known || importPath == "embed" || importPath == "syscall": // their tables are all but empty
 				s.refuse(spec.Path.Pos(), "has no package %s; use engine: compiled", importPath)
-			case slices.ContainsFunc(s.Unchecked, func(p function.Problem) bool { return p.Text == importPath }):
+			case slices.ContainsFunc(s.Unchecked, func(p function.Problem) bool { return p.At == s.Fset.Position(spec.Path.Pos()) }):
 				s.refuse(spec.Path.Pos(), "has no package %s at the version that go.mod asks for; use engine: compiled", importPath)
 			}
 		}

@@ -15,7 +15,7 @@ func (s *scan) miscountedLoop(n ast.Node) bool {
 		return loop.Init != nil && loop.Cond == nil && loop.Post == nil
 	case *ast.RangeStmt:
 		counts := !is[*types.Map](s.underlying(loop.X)) && !is[*types.Chan](s.underlying(loop.X))
-		return loop.Tok == token.ASSIGN || counts && s.mayChange(s.variable(loop.Key))
+		return loop.Tok == token.ASSIGN || is[*types.Pointer](s.underlying(loop.X)) || counts && s.mayChange(s.variable(loop.Key))
 	}
 	return false
 }
@@ -65,15 +65,15 @@ func (s *scan) misreadSwitch(n ast.Node) bool {
 	clause, ok := n.(*ast.CaseClause)
 	if !ok {
 		statement, ok := n.(*ast.SwitchStmt)
-		return ok && statement.Init != nil && statement.Tag != nil && !s.isSimple(statement.Tag)
+		return ok && statement.Init != nil && (statement.Body.List == nil || statement.Tag != nil && !s.isSimple(statement.Tag))
 	}
 	body := s.parents[n].(*ast.BlockStmt)
 	if clause.List == nil {
 		return body.List[len(body.List)-1] != n
 	}
 	statement, ok := s.parents[body].(*ast.SwitchStmt)
-	if !ok {
-		return false
+	if !ok { // for nil in a list, the variable keeps its last value
+		return len(clause.List) > 1 && slices.ContainsFunc(clause.List, s.isNil) && is[*ast.AssignStmt](s.parents[body].(*ast.TypeSwitchStmt).Assign)
 	}
 	if statement.Tag == nil {
 		return len(clause.List) > 1
@@ -105,25 +105,35 @@ func (s *scan) misreadChannel(n ast.Node) bool {
 	return false
 }
 
-// lateCall: defer reads its arguments when it runs, under a lock that the
-// function's closures take too. A closure that ends resets its literal's slot,
-// which the next iteration's go may be about to read.
+// lateCall: defer, and go for a method or the library, read their operands when the call runs.
 func (s *scan) lateCall(n ast.Node) bool {
 	switch n := n.(type) {
 	case *ast.GoStmt:
-		return s.repeats(n) && (s.library(n.Call) != "" || contains(n, func(m ast.Node) bool { return is[*ast.FuncLit](m) }))
+		// A closure that ends resets its literal's slot, which the next iteration may be about to read.
+		return s.repeats(n) && !is[*ast.Ident](n.Call.Fun) || is[*ast.SelectorExpr](n.Call.Fun) && s.operandChanges(n)
 	case *ast.DeferStmt:
-		fn := s.enclosing(n, isFunction)
-		return s.repeats(n) || contains(n, func(m ast.Node) bool {
+		// Deferred calls run under a lock that the function's other closures take,
+		// and a panic in one skips the rest.
+		return s.repeats(n) || n.Call.Ellipsis.IsValid() || s.operandChanges(n) || contains(n, func(m ast.Node) bool {
 			v := s.variable(m)
-			if v == nil {
-				return false
-			}
-			return v.Kind() != types.PackageVar && !within(s.names[v.Pos()], n) && s.everHolds(v, func(e ast.Expr) bool { return is[*ast.FuncLit](e) }) ||
-				s.enclosing(m, isFunction) == fn && slices.ContainsFunc(s.uses[v], func(use *ast.Ident) bool {
-					return use.Pos() > n.End() && within(use, fn) && s.isWritten(use)
-				})
+			return s.everHolds(v, func(e ast.Expr) bool { return is[*ast.FuncLit](e) && !within(e, n) && v.Kind() != types.PackageVar }) ||
+				s.builtin(m) == "panic" && contains(s.enclosing(n, isFunction), func(other ast.Node) bool { return other != n && is[*ast.DeferStmt](other) })
 		})
 	}
 	return false
+}
+
+// operandChanges reports whether a variable that the statement reads may be assigned before the call.
+func (s *scan) operandChanges(statement ast.Node) bool {
+	fn := s.enclosing(statement, isFunction)
+	return contains(statement, func(m ast.Node) bool {
+		id, ok := m.(*ast.Ident)
+		if !ok || s.variable(id) == nil || s.enclosing(id, isFunction) != fn || s.addressOf(id) != nil {
+			return false
+		}
+		anyTime := s.variable(id).Kind() == types.PackageVar && !is[*ast.SelectorExpr](s.parent(id))
+		return slices.ContainsFunc(s.uses[s.variable(id)], func(use *ast.Ident) bool {
+			return s.isWritten(use) && (anyTime || use.Pos() > statement.End() && within(use, fn))
+		})
+	})
 }

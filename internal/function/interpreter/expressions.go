@@ -84,10 +84,19 @@ func (s *scan) namedResults(n ast.Node) bool {
 	results := slices.Collect(fn.Signature().Results().Variables())
 	reads := slices.ContainsFunc(results, func(v *types.Var) bool { return len(s.uses[v]) > 0 }) ||
 		len(results) > 0 && contains(s.declaration(fn), func(m ast.Node) bool {
+			if deferred, ok := m.(*ast.DeferStmt); ok {
+				return s.library(deferred.Call) == "" && s.builtin(deferred.Call) == "" // it may recover, and return the slots as they are
+			}
 			ret, ok := m.(*ast.ReturnStmt)
 			return ok && ret.Results == nil && s.signature(m) == fn.Signature()
 		})
 	return reads && (s.repeats(n) || is[*ast.ReturnStmt](s.parent(n)) || len(results) == 1 && isPlainAssignment(s.parent(n)))
+}
+
+// unnamedParameter: it gets no slot, so its argument lands in another's.
+func (s *scan) unnamedParameter(n ast.Node) bool {
+	signature, ok := n.(*ast.FuncType)
+	return ok && isFunction(s.parents[n]) && signature.Params.NumFields() > 0 && signature.Params.List[0].Names == nil
 }
 
 func (s *scan) builtinResult(n ast.Node) bool {
@@ -132,6 +141,16 @@ func (s *scan) spreadSlice(n ast.Node) bool {
 	return element != nil && slices.ContainsFunc(s.conversions(n), func(c conversion) bool { return types.Identical(c.to, element) })
 }
 
+// nilVariadic: only a plain function is given nil for no arguments.
+func (s *scan) nilVariadic(n ast.Node) bool {
+	test, ok := n.(*ast.BinaryExpr)
+	if !ok || !s.isNil(test.Y) || s.variable(test.X) == nil {
+		return false
+	}
+	parameter, ok := s.declaration(s.variable(test.X)).(*ast.Field)
+	return ok && is[*ast.Ellipsis](parameter.Type) && (is[*ast.FuncLit](s.enclosing(parameter, isFunction)) || s.signature(parameter).Recv() != nil)
+}
+
 // constantDivision: yaegi gives the operands the type of the expression around them.
 func (s *scan) constantDivision(n ast.Node) bool {
 	e, ok := n.(*ast.BinaryExpr)
@@ -142,8 +161,45 @@ func (s *scan) constantDivision(n ast.Node) bool {
 	return x.Kind() == constant.Int && y.Kind() == constant.Int && constant.Sign(constant.BinaryOp(x, token.REM, y)) != 0
 }
 
-// methodValue lets through a method that is handed straight to a borrower.
-func (s *scan) methodValue(n ast.Node) bool {
+// misreadConstant: in a few places an untyped constant keeps its default type,
+// and a constant declared by a comparison is always false.
+func (s *scan) misreadConstant(n ast.Node) bool {
+	e, ok := n.(ast.Expr)
+	if !ok || !s.isConstant(e) {
+		return false
+	}
+	switch p := s.parent(n).(type) {
+	case *ast.BinaryExpr:
+		conversion, _ := s.parent(p).(*ast.CallExpr)
+		ok = p.X == e && (p.Op == token.SHL || p.Op == token.SHR) && !s.isConstant(p) && (conversion == nil || !s.Info.Types[conversion.Fun].IsType())
+	case *ast.ValueSpec:
+		return s.isConstantDeclaration(p) && is[*ast.BinaryExpr](e) && s.hasKind(e, types.IsBoolean)
+	case *ast.CaseClause:
+		literal, _ := e.(*ast.BasicLit)
+		wide := slices.Contains([]string{"int", "int64", "uint", "uint64"}, s.underlying(e).String())
+		return s.hasKind(e, types.IsFloat) || wide && literal != nil && literal.Kind == token.CHAR
+	case *ast.SendStmt:
+		ok = is[*ast.CommClause](s.parents[p])
+	case *ast.CallExpr:
+		ok = s.builtin(p) == "delete" || s.library(p) == "slices"
+	default:
+		return false
+	}
+	typed := contains(e, func(m ast.Node) bool {
+		id, _ := m.(*ast.Ident)
+		object := s.Info.Uses[id]
+		return object != nil && object.Type() == s.Info.TypeOf(e)
+	})
+	return ok && !typed && !slices.Contains([]string{"int", "string", "bool"}, s.Info.TypeOf(e).String())
+}
+
+// functionValue lets through a method that is handed straight to a borrower.
+func (s *scan) functionValue(n ast.Node) bool {
+	if id, ok := n.(*ast.Ident); ok {
+		fn, ok := s.Info.Uses[id].(*types.Func)
+		p := s.parent(n)
+		return ok && fn.Pkg() == s.Package && (s.builtin(p) == "append" || is[*ast.ReturnStmt](p))
+	}
 	selector, _ := n.(*ast.SelectorExpr)
 	method := s.Info.Selections[selector]
 	if method == nil || method.Kind() == types.FieldVal {

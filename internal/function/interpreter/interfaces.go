@@ -72,21 +72,36 @@ func (s *scan) looksDifferent(t types.Type, library string) bool {
 		return slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return field.Embedded() || !field.Exported() })
 	}
 	if !s.isOwn(t) {
-		return s.isOwnInterface(t)
+		return s.isOwnInterface(t) || s.mayBeOwnError(t) && library != "fmt" && library != "zap"
 	}
 	// A type defined from one of the library's keeps that one's methods.
 	if spec, ok := s.declaration(t.(*types.Named).Obj()).(*ast.TypeSpec); ok && is[*ast.SelectorExpr](spec.Type) {
 		return true
 	}
-	return s.readsTypeNames && library != "json" || s.hasMethod(t, func(name string) bool {
+	// A context and a sync.Map tell keys apart by their types.
+	return s.readsTypeNames && library != "json" || library == "context" || library == "sync" || s.hasMethod(t, func(name string) bool {
 		return library != "fmt" && encodingMethod.MatchString(name) || library != "json" && printingMethod.MatchString(name)
 	})
 }
 
-// passesForAsserted reports whether some assertion would take t for its underlying type.
+// passesForAsserted reports whether some assertion would take t for another type.
 func (s *scan) passesForAsserted(t types.Type) bool {
-	return s.isOwn(t) && slices.ContainsFunc(s.asserted, func(e ast.Expr) bool { return types.Identical(s.Info.TypeOf(e), t.Underlying()) })
+	return !types.IsInterface(t) && slices.ContainsFunc(s.asserted, func(e ast.Expr) bool {
+		asserted := s.Info.TypeOf(e)
+		return s.isOwn(t) && types.Identical(t.Underlying(), asserted) ||
+			is[*ast.TypeAssertExpr](s.parents[e]) && types.AssignableTo(t, asserted) && !types.Identical(t, asserted)
+	})
 }
+
+// mayBeOwnError reports whether t is error, in a function that has an error type of its own.
+func (s *scan) mayBeOwnError(t types.Type) bool {
+	scope := s.Package.Scope()
+	return isError(t) && slices.ContainsFunc(scope.Names(), func(name string) bool {
+		return s.hasMethod(scope.Lookup(name).Type(), func(method string) bool { return method == "Error" })
+	})
+}
+
+func isError(t types.Type) bool { return t == types.Universe.Lookup("error").Type() }
 
 // isWrappedForCall reports whether yaegi passes on the method that the call
 // needs, which it does for the very arguments of json.Marshal and of fmt.
@@ -129,7 +144,10 @@ func (s *scan) wrappedValue(n ast.Node) bool {
 			return is[*ast.IndexExpr](p) || !types.Identical(c.from, c.to) && !s.staysPut(e)
 		}
 		if own := pointee(c.from); !s.isOwn(own) && !is[*types.Struct](types.Unalias(own)) {
-			return false
+			return s.mayBeOwnError(c.from) && s.enclosing(n, isFunction) == nil && s.callee(n) != nil && s.library(n) == ""
+		}
+		if isError(c.to) && is[*types.Pointer](c.from) && !isUnary(n, token.AND) {
+			return true // a nil pointer would make a nil error
 		}
 		if s.hasMethod(pointee(c.from), errorMethod.MatchString) || !s.staysPut(e) {
 			return true

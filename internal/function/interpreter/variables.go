@@ -90,6 +90,9 @@ func (s *scan) mentions(n ast.Node, v *types.Var) bool {
 }
 
 func (s *scan) sharedByIterations(n ast.Node) bool {
+	if pointer, ok := n.(*ast.UnaryExpr); ok {
+		return pointer.Op == token.AND && s.isBuiltInPlace(pointer.X) && s.repeats(n)
+	}
 	id, _ := n.(*ast.Ident)
 	v, ok := s.Info.Uses[id].(*types.Var)
 	return ok && s.isReused(v) && s.escapes(id)
@@ -99,16 +102,20 @@ func (s *scan) sharedByIterations(n ast.Node) bool {
 func (s *scan) isReused(v *types.Var) bool {
 	declaration := s.declaration(v)
 	_, right := sides(declaration)
+	reused := isCommaOK(declaration) || slices.ContainsFunc(right, s.isBuiltInPlace)
 	switch p := s.parents[declaration].(type) {
 	case *ast.ForStmt:
 		return true
-	case *ast.TypeSwitchStmt, *ast.CommClause:
-		if s.repeats(p) && (len(right) == 1 && (is[*ast.TypeAssertExpr](right[0]) || isUnary(right[0], token.ARROW))) {
-			return true
-		}
+	case *ast.TypeSwitchStmt:
+		reused = reused || p.Assign == declaration
+	case *ast.CommClause:
+		reused = reused || p.Comm == declaration
 	}
-	builtInPlace := func(e ast.Expr) bool { return is[*ast.CompositeLit](e) && !is[*types.Struct](s.underlying(e)) }
-	return is[*ast.RangeStmt](declaration) || (isCommaOK(declaration) || slices.ContainsFunc(right, builtInPlace)) && s.repeats(declaration)
+	return is[*ast.RangeStmt](declaration) || reused && s.repeats(declaration)
+}
+
+func (s *scan) isBuiltInPlace(e ast.Expr) bool {
+	return is[*ast.CompositeLit](e) && !is[*types.Struct](s.underlying(e))
 }
 
 // escapes reports whether this use makes a pointer to the variable, or a closure
@@ -200,14 +207,16 @@ func (s *scan) mayChange(v *types.Var) bool {
 // replacedVariable: `v = T{…}` gives v new storage instead of filling the old.
 func (s *scan) replacedVariable(n ast.Node) bool {
 	left, right := sides(n)
-	if !isPlainAssignment(n) || !is[*ast.CompositeLit](right[0]) || !is[*types.Struct](s.underlying(right[0])) {
+	if len(right) != 1 || !is[*ast.CompositeLit](right[0]) || !is[*types.Struct](s.underlying(right[0])) || s.variable(left[0]) == nil {
 		return false
 	}
 	v := s.variable(left[0])
-	return v != nil && (v.Kind() == types.ResultVar || types.IsInterface(v.Type()) && !s.isOwn(s.Info.TypeOf(right[0])) ||
-		slices.ContainsFunc(s.uses[v], func(use *ast.Ident) bool {
-			return s.escapes(use) || v.Kind() != types.PackageVar && s.enclosing(use, isFunction) != s.enclosing(s.names[v.Pos()], isFunction)
-		}))
+	if types.IsInterface(v.Type()) {
+		return !s.isOwn(s.Info.TypeOf(right[0])) // the new storage has the literal's type
+	}
+	return isPlainAssignment(n) && (v.Kind() == types.ResultVar || slices.ContainsFunc(s.uses[v], func(use *ast.Ident) bool {
+		return s.escapes(use) || v.Kind() != types.PackageVar && s.enclosing(use, isFunction) != s.enclosing(s.names[v.Pos()], isFunction)
+	}))
 }
 
 // misorderedGlobal: yaegi orders package variables only by those that an initialiser names itself.
