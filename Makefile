@@ -1,6 +1,9 @@
 # Snowflake's driver would otherwise probe cloud metadata addresses.
 export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 
+# As a release is built. Foz and its functions then share one compiler cache.
+export CGO_ENABLED := 0
+
 # Property tests are seeded; give another seed to look further.
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
@@ -19,7 +22,7 @@ demo: build
 test: build
 	scripts/install postgresql pgbouncer kcat samba openssh-server
 	scripts/readers -c pass
-	go test -race $$(go list -f '{{if .TestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /tests/)
+	CGO_ENABLED=1 go test -race $$(go list -f '{{if .TestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /tests/)
 	bin/foz lint ./config/...
 	bin/foz test ./config/...
 	go test -timeout 15m -parallel 4 ./tests/...

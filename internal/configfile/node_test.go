@@ -3,18 +3,24 @@ package configfile
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-func read(t *testing.T, text string) Node {
+func write(t *testing.T, text string) (path string) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "foz.yaml")
+	path = filepath.Join(t.TempDir(), "foz.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	n, err := Read(path)
+	return path
+}
+
+func read(t *testing.T, text string) Node {
+	t.Helper()
+	n, err := Read(write(t, text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,6 +41,19 @@ func TestVariablesReadAsInBenthos(t *testing.T) {
 	}
 }
 
+func FuzzVariablesAreWhereTheySay(f *testing.F) {
+	f.Add("a ${1} ${{2}}\r\n     ${B:${C}}")
+	f.Add("\uE0000\uE001 ${A}")
+	f.Fuzz(func(t *testing.T, code string) {
+		text := "x: ${OUTSIDE}\nf:\n  code: |\n    " + code
+		for _, v := range VariablesWithin(write(t, text), "f", "code") {
+			if rest := strings.SplitAfterN(text, "\n", v.Line)[v.Line-1]; !strings.HasPrefix(rest[v.Column-1:], v.Text) {
+				t.Errorf("%+v is not in %q", v, text)
+			}
+		}
+	})
+}
+
 func TestNode(t *testing.T) {
 	root := read(t, `resources:
   - &f
@@ -46,7 +65,7 @@ func TestNode(t *testing.T) {
 again: [*f, *f]
 `)
 	kind, settings := root.Get("resources").Labelled("one").Component()
-	if code := settings.Get("code"); kind != "go_function" || code.Line() != 5 || !code.IsBlock() {
+	if code := settings.Get("code"); kind != "go_function" || code.Line() != 5 || code.Column() != 13 {
 		t.Errorf("kind %q, code on line %d", kind, code.Line())
 	}
 	if kind, _ := root.Get("resources").Labelled("two").Component(); kind != "drop" {
@@ -55,7 +74,7 @@ again: [*f, *f]
 	if found := root.Find("go_function"); len(found) != 1 || root.Get("again").Items()[1] != found[0] {
 		t.Errorf("found %d, want the one that the aliases name", len(found))
 	}
-	if n := root.Get("no", "such").Labelled("x"); n.Exists() || n.Text() != "" || n.Line() != 0 || n.IsBlock() || n.Find("x") != nil {
+	if n := root.Get("no", "such").Labelled("x"); n.Exists() || n.Text() != "" || n.Line() != 0 || n.Column() != 0 || n.Find("x") != nil {
 		t.Error("a missing node has content")
 	}
 }

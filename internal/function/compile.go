@@ -1,7 +1,6 @@
 package function
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -68,7 +67,10 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 		names = append(names, fmt.Sprintf("foz.%03d.go", i))
 		files[names[i]] = text
 	}
-	dir := cmp.Or(p.dir, scratch)
+	dir := scratch // not every folder can be a module: go refuses the temporary one
+	if p.module != nil || p.dir != "" && slices.ContainsFunc(p.files, func(f source) bool { return embedLine.MatchString(f.code) }) {
+		dir = p.dir
+	}
 	overlay, err := layOver(dir, files, filepath.Join(scratch, "files"))
 	if err != nil {
 		return "", err

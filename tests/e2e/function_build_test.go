@@ -114,6 +114,13 @@ func TestFunctionCompileErrors(t *testing.T) {
 	}
 }
 
+func TestFunctionInTheTemporaryFolder(t *testing.T) {
+	t.Parallel()
+	fnProbe(t)
+	dir := t.TempDir()
+	fnPrints(t, rig.Run(t, fnWithFile(rig.WriteFile(t, dir, "f.go", fnSmall)), "TMPDIR="+dir, "FOZ_CACHE_DIR="+t.TempDir()), "in out\n")
+}
+
 func TestFunctionNeedsToolchain(t *testing.T) {
 	t.Parallel()
 	fnFails(t, rig.Run(t, fnWithCode(fnSmall), "PATH="+t.TempDir()), "needs the Go toolchain", "https://go.dev/dl")
