@@ -11,20 +11,21 @@ import (
 	"time"
 
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 // filesBed is a topic of numbered rows, on its way to a destination.
 type filesBed struct {
 	*rig.Kafka
 	t     *testing.T
-	d     *rig.Destination
+	d     *dest.Destination
 	topic string
 	sent  []string
 	// member is more fields for the input.
 	member string
 }
 
-func filesNewBed(t *testing.T, d *rig.Destination) *filesBed {
+func filesNewBed(t *testing.T, d *dest.Destination) *filesBed {
 	k := rig.NewKafka(t)
 	return &filesBed{Kafka: k, t: t, d: d, topic: k.Topic(3)}
 }
@@ -87,7 +88,7 @@ func (b *filesBed) kill(p *rig.Process, random *rand.Rand) {
 func TestFilesSurviveKill(t *testing.T) {
 	for _, format := range []string{"ndjson", "parquet"} {
 		t.Run(format, func(t *testing.T) {
-			rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+			dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 				b, random := filesNewBed(t, d), rand.New(rand.NewPCG(uint64(len(format)), uint64(d.Output[1])))
 				b.member = "instance_id: one" // so that the group doesn't wait for the dead
 				settings := "max_bytes: 2kB, roll_idle: 300ms, format: " + format
@@ -113,7 +114,7 @@ func TestFilesSurviveKill(t *testing.T) {
 }
 
 func TestFilesOutlastFaults(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		if d.Proxy == nil {
 			return
 		}
@@ -126,7 +127,7 @@ func TestFilesOutlastFaults(t *testing.T) {
 		for _, fault := range []struct {
 			set     func(bool)
 			padding int
-		}{{d.Proxy.Freeze, 1}, {d.Deny, 1}, {d.Fill, 2 * rig.FullAt / 50}} {
+		}{{d.Proxy.Freeze, 1}, {d.Deny, 1}, {d.Fill, 2 * dest.FullAt / 50}} {
 			p.WaitReady(http.StatusOK)
 			fault.set(true)
 			b.send(50, fault.padding)
@@ -142,7 +143,7 @@ func TestFilesOutlastFaults(t *testing.T) {
 }
 
 func TestFilesOfAWriterThatNeverReturns(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		b := filesNewBed(t, d)
 		b.send(100, 1)
 		gone := b.start("writer_id: gone, compression: none")
@@ -156,7 +157,7 @@ func TestFilesOfAWriterThatNeverReturns(t *testing.T) {
 
 // One replica freezes past its lease and its group's patience, and then goes on.
 func TestFilesThroughARebalance(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		b := filesNewBed(t, d)
 		frozen := b.start("writer_id: a")
 		b.send(100, 1)

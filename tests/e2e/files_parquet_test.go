@@ -15,6 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 // parquetFile is what readers that we didn't write find in a file.
@@ -61,7 +62,7 @@ func TestParquetCases(t *testing.T) {
 	}
 	var contents []string
 	for _, c := range cases {
-		d := rig.NewFolder(t)
+		d := dest.NewFolder(t)
 		filesRunToEnd(t, filesLines(c.Lines, c.Types), d, "format: parquet", "sort_columns: ["+strings.Join(c.Sort, ", ")+"]", c.Settings)
 		contents = append(contents, filesOnly(t, d))
 	}
@@ -96,7 +97,7 @@ func TestParquetCases(t *testing.T) {
 func TestParquetSortsALargeFile(t *testing.T) {
 	t.Parallel()
 	const n = 35_000
-	d := rig.NewFolder(t)
+	d := dest.NewFolder(t)
 	var lines strings.Builder
 	for i := 1; i <= n; i++ {
 		k := i * 7919 % 1000
@@ -120,7 +121,7 @@ func TestParquetSortsALargeFile(t *testing.T) {
 }
 
 func TestParquetAtEachStore(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		filesRunToEnd(t, filesLines([]string{`{"n":2}`, `{"n":1}`}, nil), d, "format: parquet, sort_columns: [n]")
 		if got := filesJSON(parquetJudge(t, filesOnly(t, d))[0].Rows); got != `[["1"],["2"]]` {
 			t.Fatal(got)
@@ -131,9 +132,9 @@ func TestParquetAtEachStore(t *testing.T) {
 func TestParquetBadMessages(t *testing.T) {
 	t.Parallel()
 	lines := []string{`{"n":1}`, ``, `[1]`, `{"n":1.5}`, `{"n":` + strings.Repeat("[", 200), `{"n":2}`}
-	run := func(t *testing.T, settings string) (*rig.Process, *rig.Destination, *rig.Kafka, string) {
+	run := func(t *testing.T, settings string) (*rig.Process, *dest.Destination, *rig.Kafka, string) {
 		t.Parallel()
-		k, d := rig.NewKafka(t), rig.NewFolder(t)
+		k, d := rig.NewKafka(t), dest.NewFolder(t)
 		topic, dead := k.Topic(1), k.Topic(1)
 		k.Produce(topic, kafkaTexts(lines...)...)
 		return kafkaRun(t, k, kafkaInput(topic), "output_resources: [{label: dead, kafka_franz: {topic: "+dead+"}}]",
@@ -177,7 +178,7 @@ func TestParquetBadMessages(t *testing.T) {
 
 func TestQuickstartWritesALake(t *testing.T) {
 	t.Parallel()
-	d := rig.NewFolder(t)
+	d := dest.NewFolder(t)
 	p := rig.RunFile(t, filepath.Join(rig.Root(), "config", "quickstart.yaml"), "LAKE="+strings.Trim(strings.TrimPrefix(d.Fields, "directory: "), `"`))
 	fnSucceeds(t, p.Wait())
 	got := parquetJudge(t, filesOnly(t, d))[0]

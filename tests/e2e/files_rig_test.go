@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 // filesQuick lets a restart take the lease soon, and names files in their order.
@@ -19,7 +20,7 @@ func filesJSON(v any) string {
 	return string(text)
 }
 
-func filesOutput(d *rig.Destination, fields ...string) string {
+func filesOutput(d *dest.Destination, fields ...string) string {
 	return "output: " + d.YAML(slices.DeleteFunc(fields, func(field string) bool { return field == "" })...) + "\n"
 }
 
@@ -29,7 +30,7 @@ func filesLines(lines, types []string) string {
 	return fmt.Sprintf("input: {generate: {count: %d, interval: '', mapping: %s}}\n", len(lines), filesJSON(mapping))
 }
 
-func filesRunToEnd(t *testing.T, input string, d *rig.Destination, fields ...string) *rig.Process {
+func filesRunToEnd(t *testing.T, input string, d *dest.Destination, fields ...string) *rig.Process {
 	t.Helper()
 	p := rig.Run(t, input+"\n"+filesOutput(d, fields...))
 	fnSucceeds(t, p.Wait())
@@ -44,7 +45,7 @@ func filesInOrder(files map[string]string) (contents []string) {
 }
 
 // filesWhenClean gives the published files, and fails if anything is left in _foz.
-func filesWhenClean(t *testing.T, d *rig.Destination) []string {
+func filesWhenClean(t *testing.T, d *dest.Destination) []string {
 	t.Helper()
 	published, work := d.Published()
 	if len(work) > 0 {
@@ -53,7 +54,7 @@ func filesWhenClean(t *testing.T, d *rig.Destination) []string {
 	return filesInOrder(published)
 }
 
-func filesOnly(t *testing.T, d *rig.Destination) string {
+func filesOnly(t *testing.T, d *dest.Destination) string {
 	t.Helper()
 	all := filesWhenClean(t, d)
 	if len(all) != 1 {
@@ -65,7 +66,7 @@ func filesOnly(t *testing.T, d *rig.Destination) string {
 func filesValues(contents []string) []string { return strings.Fields(strings.Join(contents, "")) }
 
 // filesWait waits until the published files have all the values.
-func filesWait(t *testing.T, d *rig.Destination, values ...string) {
+func filesWait(t *testing.T, d *dest.Destination, values ...string) {
 	t.Helper()
 	rig.Eventually(t, func() error {
 		published, work := d.Published()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 // filesSignIn wants a file published, or else a log with the texts and no secret.
@@ -36,7 +37,7 @@ func filesSignIn(t *testing.T, name, output, fields string, texts ...string) {
 
 func TestFilesSignInToOpenSSH(t *testing.T) {
 	t.Parallel()
-	s := rig.NewSSHD(t)
+	s := dest.NewSSHD(t)
 	public := func(name string) ssh.PublicKey {
 		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(s.Key(t, name+".pub")))
 		rig.Check(t, err)
@@ -73,7 +74,7 @@ func TestFilesSignInToOpenSSH(t *testing.T) {
 // filesPlainSFTP stands in for servers that take a password, as OpenSSH would
 // need a user of the system for that. It has no fsync, and its rename replaces.
 func filesPlainSFTP(t *testing.T, dialogue bool) (fields string) {
-	hostKey, err := ssh.ParsePrivateKey([]byte(rig.NewSSHD(t).Key(t, "ed25519")))
+	hostKey, err := ssh.ParsePrivateKey([]byte(dest.NewSSHD(t).Key(t, "ed25519")))
 	rig.Check(t, err)
 	check := func(password string) (*ssh.Permissions, error) {
 		if password != "s3nha" {
@@ -125,7 +126,7 @@ func TestFilesSignInByPassword(t *testing.T) {
 
 func TestFilesSignInToSamba(t *testing.T) {
 	t.Parallel()
-	s := rig.NewSamba(t)
+	s := dest.NewSamba(t)
 	account := fmt.Sprintf("user: %q, password: %q, ", `ERP\`+s.User, s.Password)
 	for name, c := range map[string][]string{
 		"the top of the share":   {account + "share: plain"},
@@ -148,14 +149,14 @@ func TestFilesSignInToSamba(t *testing.T) {
 
 func TestFilesRefuseAGuestSession(t *testing.T) {
 	t.Parallel()
-	s := rig.NewSamba(t, "map to guest = bad user", "guest ok = yes", "server signing = auto")
+	s := dest.NewSamba(t, "map to guest = bad user", "guest ok = yes", "server signing = auto")
 	filesSignIn(t, "guest", "smb_roll", fmt.Sprintf("address: %q, share: plain, user: stranger, password: s3nha", s.Proxy.Address), "Stuck", "signing")
 }
 
 // None of these gets as far as signing in to Google's client.
 func TestFilesOnGCSNameWhatIsWrong(t *testing.T) {
 	t.Parallel()
-	g := rig.NewGCS(t)
+	g := dest.NewGCS(t)
 	filesSignIn(t, "no bucket", "gcs_roll", strings.Replace(g.Fields, "bucket: lake", "bucket: absent", 1), "Stuck", "gs://absent/", "does not exist")
 	filesSignIn(t, "no JSON", "gcs_roll", g.Fields+`, credentials_json: '{"private_key": s3nha}'`, "not a JSON object")
 	filesSignIn(t, "no file", "gcs_roll", g.Fields+", credentials_file: absent.json", "credentials_file", "no such file")

@@ -12,10 +12,11 @@ import (
 	"testing"
 
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 func TestFilesHaveTheirNamesAndReplaceNone(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		const name = "erp/zone=-0300/São Paulo.ndjson"
 		d.Put(name, "theirs")
 		filesRunToEnd(t, filesLines([]string{"a", "", "{\n}"}, nil), d,
@@ -31,7 +32,7 @@ func TestFilesHaveTheirNamesAndReplaceNone(t *testing.T) {
 
 func TestFilesInGzip(t *testing.T) {
 	t.Parallel()
-	d := rig.NewFolder(t)
+	d := dest.NewFolder(t)
 	filesRunToEnd(t, filesLines([]string{"a", "b"}, nil), d, "compression: GZIP, prefix: orders_")
 	r, err := gzip.NewReader(strings.NewReader(filesOnly(t, d)))
 	rig.Check(t, err)
@@ -43,7 +44,7 @@ func TestFilesInGzip(t *testing.T) {
 }
 
 func TestFilesNeedAMessage(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		filesRunToEnd(t, filesLines([]string{"", "7"}, nil), d, "format: parquet")
 		if files := d.Files(); len(files) > 0 {
 			t.Fatalf("it has %q", files)
@@ -52,7 +53,7 @@ func TestFilesNeedAMessage(t *testing.T) {
 }
 
 func TestFilesCloseOnTheirTimers(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		k := rig.NewKafka(t)
 		topic := k.Topic(1)
 		timer := map[bool]string{true: "roll_every: 200ms", false: "roll_idle: 200ms"}[d.Output == "gcs_roll"]
@@ -83,7 +84,7 @@ func filesPost(p *rig.Process, body string) int {
 
 // No position helps here, and the second process has another working folder.
 func TestFilesBehindHTTP(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		config := "input: {http_server: {timeout: 60s}}\n" + filesOutput(d, filesQuick)
 		p := rig.Run(t, config)
 		p.WaitReady(http.StatusOK)
@@ -111,7 +112,7 @@ func TestFilesBehindHTTP(t *testing.T) {
 }
 
 func TestFilesOfTwoReplicasWithOneName(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		var replicas []*rig.Process
 		var want []string
 		for _, id := range []string{"a", "b"} {
@@ -129,7 +130,7 @@ func TestFilesOfTwoReplicasWithOneName(t *testing.T) {
 }
 
 func TestFilesRefuseASecondWriterOfOneID(t *testing.T) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) {
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		config := "input: {http_server: {}}\n" + filesOutput(d, "lease: 12s")
 		first := rig.Run(t, config)
 		first.WaitReady(http.StatusOK)
@@ -142,7 +143,7 @@ func TestFilesRefuseASecondWriterOfOneID(t *testing.T) {
 
 func TestFilesUnderFallback(t *testing.T) {
 	t.Parallel()
-	down, spare := rig.NewGCS(t), rig.NewFolder(t)
+	down, spare := dest.NewGCS(t), dest.NewFolder(t)
 	down.Deny(true)
 	p := rig.Run(t, filesLines([]string{"a"}, nil)+fmt.Sprintf("output: {fallback: [%s, %s]}", down.YAML("on_error: reject"), spare.YAML()))
 	fnSucceeds(t, p.Wait())
@@ -152,7 +153,7 @@ func TestFilesUnderFallback(t *testing.T) {
 // The docs price a day from these.
 func TestFilesCostOfABatchOnGCS(t *testing.T) {
 	t.Parallel()
-	g := rig.NewGCS(t)
+	g := dest.NewGCS(t)
 	p := rig.Run(t, "input: {http_server: {timeout: 60s}}\n"+filesOutput(g.Destination, "lease: 1h"))
 	p.WaitReady(http.StatusOK)
 	filesPost(p, "opens the file")

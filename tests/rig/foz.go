@@ -44,7 +44,7 @@ type Process struct {
 
 	t              testing.TB
 	cmd            *exec.Cmd
-	stdout, stderr syncBuffer
+	stdout, stderr Buffer
 	exited         chan struct{}
 }
 
@@ -166,18 +166,19 @@ func (p *Process) WaitReady(status int, texts ...string) {
 	})
 }
 
-type syncBuffer struct {
+// Buffer holds what a process prints, and can be read meanwhile.
+type Buffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (b *syncBuffer) Write(data []byte) (int, error) {
+func (b *Buffer) Write(data []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.Write(data)
 }
 
-func (b *syncBuffer) String() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.String()

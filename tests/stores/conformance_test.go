@@ -17,6 +17,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/store"
 	"github.com/foz-stream/foz/tests/rig"
+	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -25,15 +26,15 @@ const log, ready = "_foz/w/1.log", "_foz/w/1.ready"
 
 type bed struct {
 	*testing.T
-	*rig.Destination
+	*dest.Destination
 	store.Store
 }
 
 func each(t *testing.T, test func(bed)) {
-	rig.EachDestination(t, func(t *testing.T, d *rig.Destination) { test(bed{t, d, open(t, d, rig.Patience)}) })
+	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) { test(bed{t, d, open(t, d, rig.Patience)}) })
 }
 
-func open(t *testing.T, d *rig.Destination, timeout time.Duration) store.Store {
+func open(t *testing.T, d *dest.Destination, timeout time.Duration) store.Store {
 	st := d.Open(timeout)
 	t.Cleanup(st.Close)
 	return st
@@ -315,7 +316,7 @@ func TestARefusedAppendTakesNoRoom(t *testing.T) {
 			return
 		}
 		b.Fill(true)
-		if b.Append(b.Context(), log, 0, []byte(noise(2*rig.FullAt)), nil) == nil {
+		if b.Append(b.Context(), log, 0, []byte(noise(2*dest.FullAt)), nil) == nil {
 			b.Fatal("it wrote to a full disk")
 		}
 		for name, content := range b.Files() {
@@ -332,7 +333,7 @@ func TestFaultsAreNamedAndPass(t *testing.T) {
 			return
 		}
 		hasty := open(b.T, b.Destination, time.Second)
-		large := store.Bytes([]byte(noise(2 * rig.FullAt)))
+		large := store.Bytes([]byte(noise(2 * dest.FullAt)))
 		for _, fault := range []struct {
 			set   func(bool)
 			store store.Store
@@ -363,7 +364,7 @@ func TestFaultsAreNamedAndPass(t *testing.T) {
 
 func TestGCSStoresNoDamagedPart(t *testing.T) {
 	t.Parallel()
-	g := rig.NewGCS(t)
+	g := dest.NewGCS(t)
 	b := bed{t, g.Destination, open(t, g.Destination, rig.Patience)}
 	g.Damage(true)
 	if b.Append(t.Context(), log, 0, []byte("one\n"), []byte("1")) == nil {

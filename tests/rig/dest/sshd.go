@@ -1,4 +1,4 @@
-package rig
+package dest
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/store"
 	"github.com/foz-stream/foz/internal/store/sftp"
+	"github.com/foz-stream/foz/tests/rig"
 )
 
 // SSHD is a real OpenSSH server, which lets the current user in by key.
@@ -23,19 +24,19 @@ type SSHD struct {
 // NewSSHD starts one, with two kinds of host key.
 func NewSSHD(t testing.TB) *SSHD {
 	me, err := user.Current()
-	Check(t, err)
+	rig.Check(t, err)
 	dir, lake := t.TempDir(), filepath.Join(t.TempDir(), "lake")
 	s := &SSHD{Destination: onDisk(t, lake), Dir: dir, User: me.Username}
 	for name, kind := range map[string]string{"user": "ed25519", "ed25519": "ed25519", "rsa": "rsa"} {
 		command(t, "", "ssh-keygen", "-q", "-t", kind, "-b", "2048", "-N", "", "-f", filepath.Join(dir, name))
 	}
 	if os.Getuid() == 0 {
-		Check(t, os.MkdirAll("/run/sshd", 0o755))
+		rig.Check(t, os.MkdirAll("/run/sshd", 0o755))
 	}
-	server := &daemon{t: t, address: FreeAddress(t), args: []string{sbin("sshd"), "-D", "-e", "-f", filepath.Join(dir, "config")}}
-	s.Proxy = NewProxy(t, server.address)
+	server := &daemon{t: t, address: rig.FreeAddress(t), args: []string{sbin("sshd"), "-D", "-e", "-f", filepath.Join(dir, "config")}}
+	s.Proxy = rig.NewProxy(t, server.address)
 	restart := func(flags string, full bool) {
-		WriteFile(t, dir, "config", fmt.Sprintf(`ListenAddress %s
+		rig.WriteFile(t, dir, "config", fmt.Sprintf(`ListenAddress %s
 HostKey %s/ed25519
 HostKey %[2]s/rsa
 AuthorizedKeysFile %[2]s/user.pub
@@ -62,15 +63,15 @@ Subsystem sftp internal-sftp %s
 			Address: s.Proxy.Address, Folder: lake, Timeout: timeout, Warn: func(string) {},
 			Account: sftp.Account{User: s.User, PrivateKey: s.Key(t, "user")}, Host: sftp.Host{Key: s.Key(t, "ed25519.pub")},
 		})
-		Check(t, err)
+		rig.Check(t, err)
 		return st
 	}
 	return s
 }
 
 // Key is the text of a file in Dir.
-func (s *SSHD) Key(t T, name string) string {
+func (s *SSHD) Key(t rig.T, name string) string {
 	text, err := os.ReadFile(filepath.Join(s.Dir, name))
-	Check(t, err)
+	rig.Check(t, err)
 	return strings.TrimSpace(string(text))
 }

@@ -1,4 +1,4 @@
-package rig
+package dest
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/store"
 	"github.com/foz-stream/foz/internal/store/smb"
+	"github.com/foz-stream/foz/tests/rig"
 )
 
 // Samba is a real server of the domain ERP that demands signing. Its shares
@@ -24,16 +25,16 @@ type Samba struct {
 // NewSamba starts one, with more lines for its [global] section.
 func NewSamba(t testing.TB, settings ...string) *Samba {
 	me, err := user.Current()
-	Check(t, err)
+	rig.Check(t, err)
 	dir, err := os.MkdirTemp("", "foz-samba-") // short, as it holds sockets
-	Check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	share, conf := t.TempDir(), filepath.Join(dir, "smb.conf")
 	s := &Samba{Destination: onDisk(t, filepath.Join(share, "drop", "lake")), User: me.Username, Password: "s3nha é secreta"}
-	server := &daemon{t: t, address: FreeAddress(t), args: []string{sbin("smbd"), "-F", "--no-process-group", "--debug-stdout", "-s", conf}}
+	server := &daemon{t: t, address: rig.FreeAddress(t), args: []string{sbin("smbd"), "-F", "--no-process-group", "--debug-stdout", "-s", conf}}
 	_, port, _ := net.SplitHostPort(server.address)
 	configure := func(readOnly bool) {
-		WriteFile(t, dir, "smb.conf", fmt.Sprintf(`[global]
+		rig.WriteFile(t, dir, "smb.conf", fmt.Sprintf(`[global]
 workgroup = ERP
 server role = standalone server
 smb ports = %s
@@ -62,7 +63,7 @@ path = %[3]s
 server smb encrypt = required
 `, port, dir, share, readOnly, strings.Join(settings, "\n")))
 	}
-	s.Proxy = NewProxy(t, server.address)
+	s.Proxy = rig.NewProxy(t, server.address)
 	restart := func(readOnly, full bool) {
 		configure(readOnly)
 		server.start(blocks(full))

@@ -1,4 +1,6 @@
-package rig
+// Package dest starts the servers that rolling files are written to. It is apart from
+// rig so that tests which need none of them don't compile Google's client.
+package dest
 
 import (
 	"cmp"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/store"
 	"github.com/foz-stream/foz/internal/store/local"
+	"github.com/foz-stream/foz/tests/rig"
 )
 
 // Destination is a place for rolling files, which a test sees without Foz's clients.
@@ -31,7 +34,7 @@ type Destination struct {
 	Put func(name, content string)
 
 	// Proxy is in front of the server. It and the rest are nil for a local folder.
-	Proxy *Proxy
+	Proxy *rig.Proxy
 	// Deny takes away the right to write, and Fill the room for it.
 	Deny, Fill func(on bool)
 }
@@ -85,7 +88,7 @@ func onDisk(t testing.TB, dir string) *Destination {
 	return &Destination{
 		Files: func() map[string]string {
 			found := map[string]string{}
-			Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			rig.Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 				var content []byte
 				if err == nil && !entry.IsDir() {
 					if content, err = os.ReadFile(path); err == nil {
@@ -99,7 +102,7 @@ func onDisk(t testing.TB, dir string) *Destination {
 			}))
 			return found
 		},
-		Put: func(name, content string) { WriteFile(t, dir, name, content) },
+		Put: func(name, content string) { rig.WriteFile(t, dir, name, content) },
 	}
 }
 
@@ -109,7 +112,7 @@ type daemon struct {
 	address string
 	args    []string
 	cmd     *exec.Cmd
-	log     syncBuffer
+	log     rig.Buffer
 }
 
 func sbin(program string) string {
@@ -133,8 +136,8 @@ func (d *daemon) start(fileBlocks string) {
 	d.cmd.Stdout, d.cmd.Stderr, d.cmd.WaitDelay = &d.log, &d.log, time.Millisecond
 	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	_, err := d.cmd.StdinPipe() // smbd ends when its input does
-	Check(d.t, cmp.Or(err, d.cmd.Start()))
-	Eventually(d.t, func() error {
+	rig.Check(d.t, cmp.Or(err, d.cmd.Start()))
+	rig.Eventually(d.t, func() error {
 		conn, err := net.Dial("tcp", d.address)
 		if err != nil {
 			return fmt.Errorf("%w\n%s", err, d.log.String())

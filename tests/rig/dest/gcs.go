@@ -1,4 +1,4 @@
-package rig
+package dest
 
 import (
 	"bytes"
@@ -24,6 +24,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/store"
 	"github.com/foz-stream/foz/internal/store/gcs"
+	"github.com/foz-stream/foz/tests/rig"
 )
 
 const bucket = "lake"
@@ -45,11 +46,11 @@ type GCS struct {
 func NewGCS(t testing.TB) *GCS {
 	g := &GCS{Destination: &Destination{Output: "gcs_roll"}, operations: map[string]int{}, sums: map[string]uint32{}}
 	server := httptest.NewUnstartedServer(g)
-	g.Proxy = NewProxy(t, server.Listener.Addr().String())
+	g.Proxy = rig.NewProxy(t, server.Listener.Addr().String())
 	endpoint := "http://" + g.Proxy.Address
 	var err error
 	g.fake, err = fakestorage.NewServerWithOptions(fakestorage.Options{NoListener: true, Scheme: "http", ExternalURL: endpoint})
-	Check(t, err)
+	rig.Check(t, err)
 	g.fake.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: bucket})
 	server.Start()
 	t.Cleanup(server.Close)
@@ -57,18 +58,18 @@ func NewGCS(t testing.TB) *GCS {
 	g.Fields = fmt.Sprintf("bucket: %s, endpoint: %q", bucket, endpoint)
 	g.Open = func(timeout time.Duration) store.Store {
 		st, err := gcs.New(gcs.Config{Bucket: bucket, Endpoint: endpoint, Timeout: timeout})
-		Check(t, err)
+		rig.Check(t, err)
 		return st
 	}
 	g.Files = func() map[string]string {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		all, err := g.fake.ListObjectsWithOptionsPaginated(bucket, fakestorage.ListOptions{})
-		Check(t, err)
+		rig.Check(t, err)
 		found := map[string]string{}
 		for _, attrs := range all.Objects {
 			o, err := g.fake.GetObject(bucket, attrs.Name)
-			Check(t, err)
+			rig.Check(t, err)
 			found[o.Name] = string(o.Content)
 		}
 		return found
