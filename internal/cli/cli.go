@@ -95,8 +95,8 @@ func fileFlags() []cli.Flag {
 }
 
 // stockLint runs Benthos's lint on configs, with these of the command's flags.
-func (a app) stockLint(c *cli.Context, flags []cli.Flag, args ...string) error {
-	line := []string{"foz", "lint"}
+func (a app) stockLint(c *cli.Context, flags []cli.Flag, configs []string, more ...string) error {
+	line := append([]string{"foz", "lint"}, more...)
 	for _, flag := range flags {
 		name := flag.Names()[0]
 		if _, isList := flag.(*cli.StringSliceFlag); isList {
@@ -107,13 +107,17 @@ func (a app) stockLint(c *cli.Context, flags []cli.Flag, args ...string) error {
 			line = append(line, fmt.Sprintf("--%s=%v", name, c.Value(name)))
 		}
 	}
-	return a.benthos(c.Context, append(line, args...))
+	line = append(line, "--")
+	for _, config := range configs {
+		line = append(line, asPattern(config))
+	}
+	return a.benthos(c.Context, line)
 }
 
 // lintFields checks the fields of configs whose variables may be set later. On
 // the way, Benthos takes in the command's environment files and templates.
 func (a app) lintFields(c *cli.Context, paths ...string) error {
-	return a.stockLint(c, fileFlags(), append([]string{"--skip-env-var-check", "--"}, paths...)...)
+	return a.stockLint(c, fileFlags(), paths, "--skip-env-var-check")
 }
 
 // listFlag reads a flag that may come before the subcommand or after it.

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -28,7 +29,7 @@ func expand(patterns []string) (paths []string, err error) {
 		if dir, below := strings.CutSuffix(pattern, "..."); below {
 			found, err = yamlBelow(filepath.Clean(dir))
 		} else {
-			found, err = service.Globs(service.OSFS(), pattern)
+			found, err = service.Globs(service.OSFS(), asPattern(pattern))
 		}
 		if err != nil {
 			return nil, err
@@ -36,6 +37,16 @@ func expand(patterns []string) (paths []string, err error) {
 		paths = append(paths, found...)
 	}
 	return paths, nil
+}
+
+var globCharacter = regexp.MustCompile(`[*?[\\]`)
+
+// asPattern keeps the name of a file that exists from being taken for a glob.
+func asPattern(arg string) string {
+	if _, err := os.Stat(arg); err != nil {
+		return arg
+	}
+	return globCharacter.ReplaceAllStringFunc(arg, func(c string) string { return `[\` + c + "]" })
 }
 
 func yamlBelow(root string) (paths []string, err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -46,6 +48,9 @@ func newFunction(c *cli.Context) error {
 		return err
 	}
 	config := filepath.Join(dir, scaffold.Config)
+	if strings.Contains(config, " ") {
+		config = strconv.Quote(config)
+	}
 	fmt.Printf("Made %s. Edit %s, then:\n\n  foz test %s\n  foz run %[3]s\n", dir, filepath.Join(dir, "process.go"), config)
 	return nil
 }
@@ -53,9 +58,12 @@ func newFunction(c *cli.Context) error {
 func (a app) buildFunctions(c *cli.Context) error {
 	var platform function.Platform
 	if c.IsSet("platform") {
-		if platform.OS, platform.Arch, _ = strings.Cut(c.String("platform"), "/"); platform.OS == "" || platform.Arch == "" {
-			return errors.New("--platform must be OS/ARCH, such as linux/arm64")
+		if platform.OS, platform.Arch, _ = strings.Cut(c.String("platform"), "/"); platform.OS == "" || platform.Arch == "" || platform.OS == "windows" {
+			return errors.New("--platform must be OS/ARCH of a Unix system, such as linux/arm64")
 		}
+	}
+	if slices.ContainsFunc(c.Args().Slice(), func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		return errors.New("flags go before the configs")
 	}
 	paths, err := expand(append(c.Args().Slice(), listFlag(c, "resources")...))
 	if err != nil {
@@ -64,7 +72,7 @@ func (a app) buildFunctions(c *cli.Context) error {
 	if len(paths) == 0 {
 		return errors.New("give the configs to build for: foz fn build CONFIG")
 	}
-	if err := a.lintFields(c); err != nil { // with no config, this only takes in the environment files
+	if err := a.lintFields(c, c.Args().Slice()...); err != nil {
 		return err
 	}
 	built := 0
@@ -100,6 +108,9 @@ func compiledFunctions(path string, platform function.Platform) (programs []*fun
 	for _, site := range function.Sites(path, root) {
 		if site.Platform = platform; site.Engine == function.Interpreted {
 			continue
+		}
+		if site.File == "" && site.Code == "" {
+			return nil, placed(site, errors.New("go_function has no file or code: is its environment variable set?"))
 		}
 		program, err := site.Load()
 		if err != nil {

@@ -40,7 +40,7 @@ func (a app) lint(c *cli.Context) error {
 	if path := c.String("config"); path != "" {
 		targets = append(targets, path)
 	}
-	stock := a.stockLint(c, c.Command.Flags, append([]string{"--"}, targets...)...)
+	stock := a.stockLint(c, c.Command.Flags, targets)
 	paths, err := expand(targets)
 	if err != nil {
 		return cmp.Or(stock, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/foz-stream/foz/internal/configfile"
@@ -43,11 +42,11 @@ func checkFunction(ctx context.Context, site function.Site) error {
 		return interpreter.Check(program)
 	}
 	checked := program.Check()
-	if len(checked.Unchecked) > 0 {
-		if _, err := program.Build(ctx, func(string) {}); !errors.Is(err, function.ErrNoToolchain) {
+	if len(checked.Unchecked) > 0 || program.UsesFolder() && len(checked.Problems) == 0 {
+		if _, err := program.Build(ctx, func(text string) { fmt.Println(text) }); !errors.Is(err, function.ErrNoToolchain) {
 			return err
 		}
-		fmt.Fprintln(os.Stderr, program.Report(checked.Unchecked...))
+		report(program.Report(checked.Unchecked...))
 	}
 	return program.Report(checked.Problems...)
 }

@@ -82,13 +82,13 @@ func testFiles(path string) (config, tests string) {
 	ext := filepath.Ext(path)
 	base := strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), testSuffix)
 	config, tests = base+ext, base+testSuffix+ext
-	if _, err := os.Stat(tests); err != nil {
-		tests = config
+	if _, err := os.Stat(tests); err == nil {
+		return config, tests
 	}
-	if root, err := configfile.Read(tests); len(root.Get("tests").Items()) == 0 && (err == nil || !isYAML(ext)) {
+	if root, err := configfile.Read(config); len(root.Get("tests").Items()) == 0 && (err == nil || !isYAML(ext)) {
 		return config, ""
 	}
-	return config, tests
+	return config, config
 }
 
 func testLogger(name string) (*slog.Logger, error) {

@@ -43,6 +43,12 @@ func (n Node) Set(key string, value Node) {
 // Replace puts other in n's place.
 func (n Node) Replace(other Node) { *n.node = *other.node }
 
+// Append adds an item to a sequence.
+func (n Node) Append(item Node) { n.node.Content = append(n.node.Content, item.node) }
+
+// Decode fills a Go value.
+func (n Node) Decode(into any) error { return n.node.Decode(into) }
+
 // MarshalYAML implements [yaml.Marshaler].
 func (n Node) MarshalYAML() (any, error) { return n.node, nil }
 

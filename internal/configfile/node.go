@@ -44,6 +44,12 @@ func FromParsed(conf *service.ParsedConfig, sections ...string) (Node, error) {
 // Exists reports whether the place is in the config.
 func (n Node) Exists() bool { return n.node != nil }
 
+// IsNull reports whether the place is there, with no value.
+func (n Node) IsNull() bool { return n.node != nil && n.node.Tag == "!!null" }
+
+// IsList reports whether the place is a sequence.
+func (n Node) IsList() bool { return n.node != nil && n.node.Kind == yaml.SequenceNode }
+
 // Text is a scalar's text.
 func (n Node) Text() string {
 	if n.node == nil {
@@ -123,7 +129,7 @@ func (n Node) Fields() iter.Seq2[string, Node] {
 
 // Items lists a sequence's items.
 func (n Node) Items() []Node {
-	if n.node == nil || n.node.Kind != yaml.SequenceNode {
+	if !n.IsList() {
 		return nil
 	}
 	items := make([]Node, len(n.node.Content))

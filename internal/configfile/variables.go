@@ -21,7 +21,7 @@ func Read(path string) (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	return parse(variable.ReplaceAllStringFunc(string(text), func(match string) string {
+	return Parse(variable.ReplaceAllStringFunc(string(text), func(match string) string {
 		parts := variable.FindStringSubmatch(match)
 		if parts[2] == "" {
 			return "${" + parts[1] + "}"
@@ -35,7 +35,8 @@ func Read(path string) (Node, error) {
 	}))
 }
 
-func parse(text string) (Node, error) {
+// Parse parses YAML as it is written.
+func Parse(text string) (Node, error) {
 	var root yaml.Node
 	err := yaml.Unmarshal([]byte(text), &root)
 	return Wrap(&root), err
@@ -66,7 +67,7 @@ func VariablesWithin(path, kind, field string) (found []Variable) {
 			end = at[1]
 		}
 	}
-	root, _ := parse(marked.String() + text[end:])
+	root, _ := Parse(marked.String() + text[end:])
 	for _, component := range root.Find(kind) {
 		value := strings.TrimSpace(component.Get(kind, field).Text())
 		for _, match := range marker.FindAllStringSubmatch(value, -1) {

@@ -6,15 +6,9 @@
 package configtest
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -44,54 +38,6 @@ type input struct {
 	FileContent string         `yaml:"file_content"`
 	Key         string         `yaml:"key"`
 	Metadata    map[string]any `yaml:"metadata"`
-}
-
-// Field stands in for Benthos's tests field in the config schema, as [Read] checks it.
-func Field() *service.ConfigField {
-	return service.NewAnyListField("tests").Description("Tests for `foz test`.").Optional().Advanced()
-}
-
-var (
-	yamlLine    = regexp.MustCompile(`^line (\d+): `)
-	yamlWording = strings.NewReplacer(" not found in type configtest.Case", " is not one that a test has",
-		" not found in type configtest.input", " is not one that an input has",
-		" not found in type configtest.conditions", " is not a condition", "configtest.", "")
-)
-
-// Read reads the tests in a file. Variables in them are not replaced.
-func Read(path string) ([]Case, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var file struct {
-		Tests []Case
-		Rest  map[string]yaml.Node `yaml:",inline"`
-	}
-	strict := yaml.NewDecoder(bytes.NewReader(text))
-	strict.KnownFields(true)
-	var wrong *yaml.TypeError
-	if err := strict.Decode(&file); errors.As(err, &wrong) {
-		var problems []error
-		for _, problem := range wrong.Errors {
-			problems = append(problems, errors.New(path+yamlLine.ReplaceAllString(yamlWording.Replace(problem), "($1,1) ")))
-		}
-		return nil, errors.Join(problems...)
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-
-	var places struct{ Tests []yaml.Node }
-	if err := yaml.Unmarshal(text, &places); err != nil {
-		return nil, err
-	}
-	if len(places.Tests) != len(file.Tests) {
-		return nil, fmt.Errorf("%s has an empty test", path)
-	}
-	for i := range file.Tests {
-		file.Tests[i].Line = places.Tests[i].Line
-	}
-	return file.Tests, nil
 }
 
 // beside resolves a path that a test gives.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/big"
 	"os"
 	"regexp"
 	"slices"
@@ -14,7 +15,6 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/message"
 )
 
@@ -75,14 +75,16 @@ func (c conditions) check(config string, m *service.Message, cause string) (fail
 		}
 	}
 
-	expected := c.ErrorContains != nil || strings.Contains(c.Bloblang, "error")
-	if errors.As(m.GetError(), new(host.Held)) && !expected {
-		return append(failures, "the function failed, which would hold up the pipeline (expect that with error_contains): "+cause)
-	}
 	if len(failures) > 0 && cause != "" && c.ErrorContains == nil {
 		failures = append(failures, "its error is: "+cause)
 	}
 	return failures
+}
+
+var asksForError = regexp.MustCompile(`\berror(ed)?\s*\(`)
+
+func (c conditions) expectError() bool {
+	return c.ErrorContains != nil || asksForError.MatchString(c.Bloblang)
 }
 
 func mismatch(what, want, got string) error {
@@ -164,13 +166,24 @@ func jsonMatches(want, got string, enough jsondiff.Difference) error {
 func hasMetadata(want map[string]any, m *service.Message) error {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(want)) {
-		if got, found := m.MetaGetMut(name); found {
-			problems = append(problems, same(name, jsonText(want[name]), jsonText(got)))
-		} else {
+		got, found := m.MetaGetMut(name)
+		if !found {
 			problems = append(problems, fmt.Errorf("the message has no %s", name))
+		} else if a, b := jsonText(want[name]), jsonText(got); !sameJSON(a, b) {
+			problems = append(problems, mismatch(name, a, b))
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// sameJSON compares numbers by their exact value.
+func sameJSON(a, b string) bool {
+	difference, _ := jsondiff.Compare([]byte(a), []byte(b), &jsondiff.Options{CompareNumbers: func(a, b json.Number) bool {
+		x, _ := new(big.Rat).SetString(string(a))
+		y, _ := new(big.Rat).SetString(string(b))
+		return x != nil && y != nil && x.Cmp(y) == 0
+	}})
+	return a == b || difference == jsondiff.FullMatch
 }
 
 // headersOf leaves out a dead letter's cause, which error_contains is for.

@@ -29,7 +29,22 @@ type Runner struct {
 // outcome is all that a case's processors gave.
 type outcome struct {
 	batches []service.MessageBatch
+
+	mu      sync.Mutex // functions may run in parallel, and their goroutines may send letters
 	letters service.MessageBatch
+	held    []error
+}
+
+func (o *outcome) capture(letter *service.Message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.letters = append(o.letters, letter)
+}
+
+func (o *outcome) hold(cause error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.held = append(o.held, cause)
 }
 
 // Run returns why the case fails, and nothing if it passes.
@@ -81,12 +96,7 @@ func (r Runner) execute(ctx context.Context, c Case, engine string) (*outcome, e
 		return nil, err
 	}
 	var got outcome
-	var mu sync.Mutex // a function's goroutines may send letters
-	invocation := host.Invocation{Testing: true, Engine: engine, Capture: func(letter *service.Message) {
-		mu.Lock()
-		defer mu.Unlock()
-		got.letters = append(got.letters, letter)
-	}}
+	invocation := host.Invocation{Testing: true, Engine: engine, Capture: got.capture, Hold: got.hold}
 	for _, path := range append([]string{t.file}, r.Resources...) {
 		invocation.Files = append(invocation.Files, host.File{Path: path})
 	}
@@ -115,6 +125,12 @@ func (r Runner) judge(c Case, got *outcome) (failures []string) {
 			want = c.OutputBatches[i]
 		}
 		failures = append(failures, r.judgeEach(fmt.Sprintf("batch %d message", i), want, batch, errorOf)...)
+		for j, m := range batch[:min(len(batch), len(want))] {
+			got.held = slices.DeleteFunc(got.held, func(cause error) bool { return want[j].expectError() && errors.Is(m.GetError(), cause) })
+		}
+	}
+	for _, cause := range got.held {
+		failures = append(failures, "a function failed, which would hold up the pipeline (expect that with error_contains, or set on_error): "+cause.Error())
 	}
 	if c.DeadLetters != nil {
 		failures = append(failures, r.judgeEach("dead letter", c.DeadLetters, got.letters, causeOf)...)

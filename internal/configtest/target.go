@@ -58,7 +58,7 @@ func (r Runner) target(c Case) (*target, error) {
 	found := roots[0].Locate(pointer)
 	if kind, _ := found.Component(); kind != "" {
 		t.add(found)
-	} else if !found.Exists() || found.Text() != "" {
+	} else if !found.IsList() {
 		return nil, fmt.Errorf("target_processors: %s has no processor at %s", t.file, pointer)
 	}
 	for _, processor := range found.Items() {
@@ -67,14 +67,19 @@ func (r Runner) target(c Case) (*target, error) {
 	return t, nil
 }
 
-// mock replaces components, which keep their labels. Pointers sort first.
+// mock replaces components, which keep their labels, or adds one at a list's "-". Pointers sort first.
 func mock(roots []configfile.Node, mocks map[string]yaml.Node) error {
 	for _, name := range slices.Sorted(maps.Keys(mocks)) {
+		standIn := configfile.Wrap(new(mocks[name])).Copy()
+		if list, appends := strings.CutSuffix(name, "/-"); appends && roots[0].Locate(list).IsList() {
+			roots[0].Locate(list).Append(standIn)
+			continue
+		}
 		i := slices.IndexFunc(roots, func(root configfile.Node) bool { return root.Locate(name).Exists() })
 		if i < 0 {
 			return fmt.Errorf("mocks: the config has nothing at %s", name)
 		}
-		old, standIn := roots[i].Locate(name), configfile.Wrap(new(mocks[name])).Copy()
+		old := roots[i].Locate(name)
 		if label := old.Get("label"); label.Exists() && !standIn.Get("label").Exists() {
 			standIn.Set("label", label)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -28,13 +29,17 @@ func (s Site) builtDir() string {
 	return dir
 }
 
-// builtAhead finds the program's executable in BuiltDir, or says that its config's are stale.
+// builtAhead finds the program's executable in BuiltDir, or says why those of its config won't do.
 func (p *Program) builtAhead(fingerprint string) (exe string, stale error) {
 	dir := p.site.builtDir()
 	entries, _ := os.ReadDir(dir) // most configs have none
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), "."+fingerprint) {
-			return filepath.Join(dir, entry.Name()), nil
+			exe := filepath.Join(dir, entry.Name())
+			if _, err := exec.LookPath(exe); err != nil { // archives often drop the permission
+				return "", fmt.Errorf("the build made ahead is not used, as it can't be run (try chmod +x): %w", err)
+			}
+			return exe, nil
 		}
 		if strings.HasPrefix(entry.Name(), filepath.Base(p.site.Config)+".") {
 			stale = fmt.Errorf("the build in %s is stale and is not used: it is of other source, by another Foz, or not for %s/%s. Run `foz fn build %s` again",

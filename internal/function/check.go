@@ -118,6 +118,8 @@ func (c *checker) judge(e types.Error) {
 	case strings.HasPrefix(e.Msg, "\t") && len(c.Problems) > 0: // it goes on from the one before
 		c.Problems[len(c.Problems)-1].Text += fmt.Sprintf("\n\t%v: %s", problem.At, e.Msg[1:])
 		return
+	case undefined && c.leftOut[name] != "":
+		problem.Text += "; " + c.leftOut[name]
 	case undefined && c.selectedFrom(e.Pos) != "":
 		var paths []string
 		for _, path := range c.known.Offering(name, c.selectedFrom(e.Pos)) {

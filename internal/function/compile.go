@@ -68,7 +68,7 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 		files[names[i]] = text
 	}
 	dir := scratch // not every folder can be a module: go refuses the temporary one
-	if p.module != nil || p.dir != "" && slices.ContainsFunc(p.files, func(f source) bool { return embedLine.MatchString(f.code) }) {
+	if p.UsesFolder() {
 		dir = p.dir
 	}
 	overlay, err := layOver(dir, files, filepath.Join(scratch, "files"))
@@ -86,7 +86,7 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 	out, err := tools.command(ctx, dir, append([]string{"build", mode, "-modfile", filepath.Join(scratch, "files", "go.mod"), "-overlay", overlay,
 		"-tags", buildTag, "-buildvcs=false", "-ldflags=-s -w", "-o", exe}, names...)...).CombinedOutput()
 	if err != nil || unpinnedImport.Match(out) {
-		return "", p.explain(string(out), dir, err)
+		return "", p.explain(strings.ReplaceAll(string(out), filepath.Join(scratch, "files"), dir), dir, err)
 	}
 	return exe, nil
 }
@@ -128,6 +128,8 @@ func (p *Program) explain(out, dir string, failure error) error {
 	switch failed := noDownload.FindString(out); {
 	case len(problems) > 0 && (unpinned != nil || failed != ""):
 		return problems
+	case strings.Contains(out, "undefined: process\n"): // Load has seen it, so go has left its file out
+		return errors.New("the function imports \"C\", and cgo is off: set CGO_ENABLED=1")
 	case unpinned != nil:
 		return errors.New(p.cannotImport(unpinned[1]))
 	case failed != "":

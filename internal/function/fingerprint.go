@@ -9,11 +9,12 @@ import (
 	"hash"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/mod/modfile"
@@ -26,105 +27,124 @@ func (p *Program) fingerprint() (string, error) {
 	fmt.Fprintf(d.hash, "%v %q %q %q", p.site.Platform, p.Sources(""), hostFiles(""), Sums)
 	if p.dir != "" {
 		for _, file := range p.files {
-			d.follow(p.dir, file.code)
+			d.follow(p.dir, ".", file.code)
 		}
 	}
 	if p.module != nil {
-		d.file(filepath.Join(p.dir, "go.mod"))
-		d.file(filepath.Join(p.dir, "go.sum"))
+		d.moduleFiles()
 	}
 	return fmt.Sprintf("%x", d.hash.Sum(nil)[:16]), d.err
 }
 
-// digest follows a function's imports and embeds through the files on this disk.
-// Other modules are pinned by go.mod.
+// digest reads the files on this disk that a function is made of. A file is
+// named by a root and its path there, and only the latter is hashed.
 type digest struct {
 	*Program
 	hash hash.Hash
-	seen map[string]bool
+	seen map[string]bool // the module's own packages
 	err  error
 }
 
 var (
 	embedLine    = regexp.MustCompile(`(?m)^\s*//go:embed\s(.*)`)
-	embedPattern = regexp.MustCompile("\"[^\"]*\"|`[^`]*`|\\S+")
+	embedPattern = regexp.MustCompile(`"(?:\\.|[^"\\])*"|` + "`[^`]*`" + `|\S+`)
 	compiledToo  = []string{".c", ".cc", ".cpp", ".h", ".hpp", ".s", ".S", ".syso"}
 )
 
-func (d *digest) follow(dir, code string) {
+// moduleFiles takes whole the modules that are on this disk, as a downloaded one may import any part of them.
+func (d *digest) moduleFiles() {
+	d.file(d.dir, "go.sum")
+	d.folder(d.dir, ".", false)
+	var roots []string
+	for _, r := range d.module.Replace {
+		if modfile.IsDirectoryPath(r.New.Path) {
+			roots = append(roots, r.New.Path)
+		}
+	}
+	if d.vendored() { // it has the replacements too
+		roots = []string{"vendor"}
+	}
+	for _, root := range roots {
+		if !filepath.IsAbs(root) {
+			root = filepath.Join(d.dir, root)
+		}
+		d.walk(root, ".", func(name string, entry fs.DirEntry) error {
+			if name != "." && entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "testdata") {
+				return fs.SkipDir
+			} else if entry.IsDir() || entry.Type() == fs.ModeSymlink && isFolder(root, name) {
+				d.folder(root, name, true)
+			}
+			return nil
+		})
+	}
+}
+
+func isFolder(root, name string) bool {
+	info, err := os.Stat(filepath.Join(root, name))
+	return err == nil && info.IsDir()
+}
+
+func (d *digest) folder(root, dir string, withGo bool) {
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	d.note(err)
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if withGo && isGoSource(entry) {
+			d.file(root, name)
+			code, _ := readText(filepath.Join(root, name)) // file has noted it
+			d.follow(root, dir, code)
+		} else if !entry.IsDir() && (entry.Name() == "go.mod" || slices.Contains(compiledToo, path.Ext(name))) {
+			d.file(root, name)
+		}
+	}
+}
+
+// follow takes in what a file embeds, and what it imports of the function's own module.
+func (d *digest) follow(root, dir, code string) {
 	file, _ := parser.ParseFile(token.NewFileSet(), "", code, parser.ImportsOnly) // the compiler reports it
 	for _, spec := range file.Imports {
-		d.imported(importPath(spec))
+		if imported := importPath(spec); d.module != nil && within(imported, d.module.Module.Mod.Path) && !d.seen[imported] {
+			d.seen[imported] = true
+			d.folder(d.dir, "."+strings.TrimPrefix(imported, d.module.Module.Mod.Path), true)
+		}
 	}
 	for _, line := range embedLine.FindAllStringSubmatch(code, -1) {
 		for _, pattern := range embedPattern.FindAllString(line[1], -1) {
-			matches, _ := fs.Glob(os.DirFS(dir), strings.TrimPrefix(strings.Trim(pattern, "\"`"), "all:"))
+			if unquoted, err := strconv.Unquote(pattern); err == nil {
+				pattern = unquoted
+			}
+			matches, _ := fs.Glob(os.DirFS(filepath.Join(root, dir)), strings.TrimPrefix(pattern, "all:")) // as above
 			for _, match := range matches {
-				d.tree(filepath.Join(dir, match))
+				d.walk(root, path.Join(dir, match), func(name string, entry fs.DirEntry) error {
+					if !entry.IsDir() {
+						d.file(root, name)
+					}
+					return nil
+				})
 			}
 		}
 	}
 }
 
-func (d *digest) imported(path string) {
-	if d.module == nil || d.seen[path] {
-		return
-	}
-	d.seen[path] = true
-	roots := map[string]string{d.module.Module.Mod.Path: d.dir}
-	for _, r := range d.module.Replace {
-		if filepath.IsAbs(r.New.Path) {
-			roots[r.Old.Path] = r.New.Path
-		} else if modfile.IsDirectoryPath(r.New.Path) {
-			roots[r.Old.Path] = filepath.Join(d.dir, r.New.Path)
-		}
-	}
-	if d.vendored() {
-		roots = map[string]string{d.module.Module.Mod.Path: d.dir, path: filepath.Join(d.dir, "vendor", path)}
-	}
-	for _, modulePath := range slices.Sorted(maps.Keys(roots)) {
-		if within(path, modulePath) {
-			d.file(filepath.Join(roots[modulePath], "go.mod"))
-			d.folder(filepath.Join(roots[modulePath], strings.TrimPrefix(path, modulePath)))
-		}
-	}
-}
-
-func (d *digest) folder(dir string) {
-	entries, err := os.ReadDir(dir)
-	d.note(err)
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if isGoSource(entry) {
-			d.file(path)
-			code, _ := readText(path) // file has noted it
-			d.follow(dir, code)
-		} else if slices.Contains(compiledToo, filepath.Ext(path)) {
-			d.tree(path)
-		}
-	}
-}
-
-func (d *digest) tree(root string) {
-	d.note(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == BuiltDir {
+func (d *digest) walk(root, start string, visit func(name string, entry fs.DirEntry) error) {
+	d.note(fs.WalkDir(os.DirFS(root), start, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		} else if entry.IsDir() && entry.Name() == BuiltDir {
 			return fs.SkipDir
-		} else if err == nil && !entry.IsDir() {
-			d.file(path)
 		}
-		return err
+		return visit(name, entry)
 	}))
 }
 
-func (d *digest) file(path string) {
-	f, err := os.Open(path)
+func (d *digest) file(root, name string) {
+	f, err := os.Open(filepath.Join(root, name))
 	if d.note(err); err != nil {
 		return
 	}
 	defer f.Close()
 	size, err := io.Copy(d.hash, f)
 	d.note(err)
-	name, _ := filepath.Rel(d.dir, path) // both are absolute
 	fmt.Fprintf(d.hash, "%q %d\n", name, size)
 }
 

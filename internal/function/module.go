@@ -101,6 +101,11 @@ func (p *Program) cannotImport(importPath string) string {
 	return fmt.Sprintf("can't import %s: %s", importPath, why)
 }
 
+// UsesFolder reports whether the function has a go.mod or embeds files, which only a build can check.
+func (p *Program) UsesFolder() bool {
+	return p.module != nil || p.dir != "" && slices.ContainsFunc(p.files, func(f source) bool { return embedLine.MatchString(f.code) })
+}
+
 func (p *Program) vendored() bool {
 	_, err := os.Stat(filepath.Join(p.dir, "vendor", "modules.txt"))
 	return p.module != nil && err == nil

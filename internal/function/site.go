@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"go/ast"
 	"go/build"
 	"go/parser"
 	"go/token"
@@ -59,7 +58,7 @@ func Sites(path string, node configfile.Node) []Site {
 // Load reads and parses the site's function.
 func (s Site) Load() (*Program, error) {
 	s.Platform = cmp.Or(s.Platform, here)
-	p := &Program{site: s}
+	p := &Program{site: s, leftOut: map[string]string{}}
 	read := p.readFolder
 	if s.File == "" {
 		read = p.readInline
@@ -122,9 +121,7 @@ func (p *Program) readFolder() error {
 		if err != nil {
 			return err
 		}
-		if belongs(sibling.code) {
-			p.files = append(p.files, sibling)
-		}
+		p.consider(sibling)
 	}
 	p.module, err = readModule(p.dir)
 	return err
@@ -147,13 +144,27 @@ func readText(path string) (string, error) {
 	return strings.TrimPrefix(string(text), "\uFEFF"), err
 }
 
-// belongs tells a function's helper from another function, another program, or
+// consider tells a function's helper from another function, another program, or
 // an editor's stand-in for what Foz supplies.
-func belongs(code string) bool {
-	file, _ := parser.ParseFile(token.NewFileSet(), "", code, parser.SkipObjectResolution) // it is reported later, if the file belongs
-	return file.Name.Name == "main" && !slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool {
-		return slices.ContainsFunc(declared(decl), func(name *ast.Ident) bool {
-			return name.Name == "process" || slices.Contains(supplied, name.Name)
-		})
-	})
+func (p *Program) consider(sibling source) {
+	file, _ := parser.ParseFile(token.NewFileSet(), "", sibling.code, parser.SkipObjectResolution) // it is reported later, if the file belongs
+	var names []string
+	why := ""
+	for _, decl := range file.Decls {
+		for _, name := range declared(decl) {
+			if names = append(names, name.Name); name.Name == "process" || slices.Contains(supplied, name.Name) {
+				why = "declares " + name.Name
+			}
+		}
+	}
+	if file.Name.Name != "main" {
+		why = "is not in package main"
+	}
+	if why == "" {
+		p.files = append(p.files, sibling)
+		return
+	}
+	for _, name := range names {
+		p.leftOut[name] = fmt.Sprintf("%s has it, but is left out as it %s", filepath.Base(sibling.origin.path), why)
+	}
 }

@@ -37,6 +37,8 @@ type Program struct {
 	dir    string        // "" for inline code
 	files  []source      // the function's own, then its siblings
 	module *modfile.File // nil without a go.mod
+	// leftOut says, of a name that another file of the folder declares, why that file is not built.
+	leftOut map[string]string
 
 	takesTopic bool
 	process    token.Position
@@ -96,6 +98,9 @@ func (p *Program) outline(fset *token.FileSet, file *ast.File) (problems []Probl
 		return []Problem{{at(file.Name), "a function is in package main, not package " + file.Name.Name}}
 	}
 	for _, decl := range file.Decls {
+		if fn, ok := decl.(*ast.FuncDecl); ok && fn.Body == nil {
+			problems = append(problems, Problem{at(fn.Name), "missing function body"})
+		}
 		for _, name := range declared(decl) {
 			switch {
 			case slices.Contains(supplied, name.Name):
@@ -112,12 +117,34 @@ func (p *Program) outline(fset *token.FileSet, file *ast.File) (problems []Probl
 			}
 		}
 	}
-	for node := range ast.Preorder(file) {
-		if id, ok := node.(*ast.Ident); ok && id.Name == "sendDlq" && p.SendsDLQ == "" {
-			p.SendsDLQ = p.Place(at(id).String())
-		}
+	if id := firstUse(file, "sendDlq"); id != nil && p.SendsDLQ == "" {
+		p.SendsDLQ = p.Place(at(id).String())
 	}
 	return problems
+}
+
+// firstUse finds a name where it is not that of a field or a method.
+func firstUse(file *ast.File, name string) *ast.Ident {
+	member := map[ast.Node]bool{}
+	for node := range ast.Preorder(file) {
+		switch node := node.(type) {
+		case *ast.SelectorExpr:
+			member[node.Sel] = true
+		case *ast.KeyValueExpr:
+			member[node.Key] = true
+		case *ast.FuncDecl:
+			member[node.Name] = true
+		case *ast.Field:
+			for _, id := range node.Names {
+				member[id] = true
+			}
+		case *ast.Ident:
+			if node.Name == name && !member[node] {
+				return node
+			}
+		}
+	}
+	return nil
 }
 
 func importPath(spec *ast.ImportSpec) string { return strings.Trim(spec.Path.Value, "\"`") }

@@ -16,6 +16,8 @@ type Invocation struct {
 	Testing bool
 	// Capture takes the dead letters of a test.
 	Capture func(letter *service.Message)
+	// Hold takes the error of a message that a test lets out flagged, and that a run would retry for ever.
+	Hold func(cause error)
 	// Engine, if set, is the one that every function runs on.
 	Engine string
 	// Files are the config files in use, the main one first.
@@ -28,12 +30,6 @@ type File struct {
 	// Stream is the id of the stream that it defines in streams mode.
 	Stream string
 }
-
-// Held is the error of a message that a test lets out, and that a run would hold
-// at its processor until the cause is mended.
-type Held struct{ Cause error }
-
-func (h Held) Error() string { return h.Cause.Error() }
 
 var current atomic.Pointer[Invocation]
 

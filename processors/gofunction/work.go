@@ -73,7 +73,7 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 
 func (w *work) flagged(m *service.Message) {
 	if w.wouldHold {
-		m.SetError(host.Held{Cause: m.GetError()})
+		host.Current().Hold(m.GetError())
 	}
 	w.out = append(w.out, m)
 }

@@ -87,6 +87,7 @@ func TestFunctionCompileErrors(t *testing.T) {
 		"signature": {"map[string]string", "map[string]any", 5, "process must be declared as func process("},
 		"initVars":  {"nil\n}", "nil\n}\nfunc initVars() {}", 8, "initVars must be declared as func initVars("},
 		"twice":     {"nil\n}", "nil\n}\nvar a int\nvar a int", 8, "other declaration of a"},
+		"no body":   {"nil\n}", "nil\n}\nfunc outside()", 8, "missing function body"},
 		"package":   {"package main", "package orders", 1, "package main"},
 		"supplied":  {"nil\n}", "nil\n}\ntype ProcessResult struct{}", 8, "Foz supplies ProcessResult"},
 	} {
