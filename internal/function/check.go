@@ -120,9 +120,13 @@ func (c *checker) judge(e types.Error) {
 		return
 	case undefined && c.leftOut[name] != "":
 		problem.Text += "; " + c.leftOut[name]
-	case undefined && c.selectedFrom(e.Pos) != "":
+	case undefined:
+		member := c.selectedFrom(e.Pos)
+		if member == "" {
+			break
+		}
 		var paths []string
-		for _, path := range c.known.Offering(name, c.selectedFrom(e.Pos)) {
+		for _, path := range c.known.Offering(name, member) {
 			paths = append(paths, strconv.Quote(path))
 		}
 		if len(paths) > 0 {

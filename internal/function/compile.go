@@ -51,8 +51,8 @@ func (t toolchain) command(ctx context.Context, dir string, args ...string) *exe
 	return cmd
 }
 
-// compile builds in the function's folder, so that its own packages, embeds and
-// replacements are found. What we add is laid over it: nothing is written there.
+// compile builds in the function's folder if it needs its own packages, embeds or
+// replacements found. What we add is laid over it: nothing is written there.
 func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) (exe string, err error) {
 	mod, sums, err := p.moduleFiles(tools.version)
 	if err != nil {
@@ -139,7 +139,7 @@ func (p *Program) explain(out, dir string, failure error) error {
 	out = localPlace.ReplaceAllStringFunc(p.Place(gluePlace.ReplaceAllString(out, "")), func(found string) string {
 		return filepath.Join(dir, found)
 	})
-	known := slices.Clone(problems)
+	known := problems
 	for _, message := range startsMessage.FindAllString(out, -1) {
 		line := fileAndLine.FindString(message)
 		if !strings.HasPrefix(message, "# ") && !strings.HasPrefix(message, "go: downloading") &&

@@ -31,7 +31,7 @@ func (p *Program) fingerprint() (string, error) {
 		}
 	}
 	if p.module != nil {
-		d.moduleFiles()
+		d.localModules()
 	}
 	return fmt.Sprintf("%x", d.hash.Sum(nil)[:16]), d.err
 }
@@ -51,8 +51,8 @@ var (
 	compiledToo  = []string{".c", ".cc", ".cpp", ".h", ".hpp", ".s", ".S", ".syso"}
 )
 
-// moduleFiles takes whole the modules that are on this disk, as a downloaded one may import any part of them.
-func (d *digest) moduleFiles() {
+// localModules takes whole the modules that are on this disk, as a downloaded one may import any part of them.
+func (d *digest) localModules() {
 	d.file(d.dir, "go.sum")
 	d.folder(d.dir, ".", false)
 	var roots []string

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
@@ -40,10 +41,10 @@ var (
 	Sums string
 )
 
-func bundled() []*modfile.Require {
+var bundled = sync.OnceValue(func() []*modfile.Require {
 	file, _ := modfile.Parse("", []byte(Requires), nil) // a test reads it
 	return file.Require
-}
+})
 
 // readModule returns nil if the folder has no go.mod.
 func readModule(dir string) (*modfile.File, error) {
