@@ -35,6 +35,7 @@ func Main(ctx context.Context, args []string, version, date string) int {
 		service.CLIOptAddCommand(a.lintCommand()),
 		service.CLIOptAddCommand(a.testCommand()),
 		service.CLIOptAddCommand(a.fnCommand()),
+		service.CLIOptAddCommand(a.consoleCommand()),
 		service.CLIOptAddCommand(a.listCommand()),
 		service.CLIOptAddCommand(brokerCommand()),
 		service.CLIOptCustomRunFlags(runFlags(), r.flagsParsed),

@@ -15,8 +15,6 @@ import (
 	"github.com/foz-stream/foz/internal/host"
 )
 
-const testSuffix = "_benthos_test"
-
 var defaultConfigs = []string{"/foz.yaml", "/etc/foz/config.yaml", "/etc/foz.yaml"}
 
 func isYAML(path string) bool {

@@ -59,7 +59,7 @@ func (a app) lint(c *cli.Context) error {
 	var common []configfile.Node // files with no stream serve the others, as the main config of streams mode does
 	for _, path := range paths {
 		file := read([]host.File{{Path: path}})[0]
-		if mains = append(mains, file); !hasStream(file.root) {
+		if mains = append(mains, file); !file.root.HasStream() {
 			common = append(common, file.root)
 		}
 	}
@@ -75,7 +75,7 @@ func (a app) lint(c *cli.Context) error {
 		for _, file := range files {
 			problems = append(problems, checkKafka(file, main.root, common)...)
 			problems = append(problems, checkDeadLetters(file, main.root, resources)...)
-			if hasStream(main.root) {
+			if main.root.HasStream() {
 				problems = append(problems, checkLabels(file, resources)...)
 			}
 		}
@@ -86,7 +86,7 @@ func (a app) lint(c *cli.Context) error {
 // checkDeadLetters reports functions of a stream that make dead letters with
 // nowhere to send them.
 func checkDeadLetters(file config, stream configfile.Node, resources []configfile.Node) (problems []error) {
-	if !hasStream(stream) {
+	if !stream.HasStream() {
 		return nil // a file of resources alone has no stream to judge by
 	}
 	for _, site := range function.Sites(file.Path, file.root) {
@@ -94,43 +94,18 @@ func checkDeadLetters(file config, stream configfile.Node, resources []configfil
 		if label != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get("output_resources").Labelled(label).Exists() }) {
 			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), failure.UnknownLabel(label)))
 		}
-		if label != "" || hasDefaultDLQ(stream, resources) {
+		if label != "" || kafka.TakesDeadLetters(stream, resources) {
 			continue
 		}
 		what := "on_error is dlq"
 		if !strings.EqualFold(site.Settings.Get("on_error").Text(), string(failure.DLQ)) {
 			program, err := site.Load()
-			if err != nil || program.SendsDLQ == "" {
+			if err != nil || !program.SendsDLQ.IsValid() {
 				continue
 			}
-			what = program.SendsDLQ + " calls sendDlq"
+			what = program.Place(program.SendsDLQ.String()) + " calls sendDlq"
 		}
 		problems = append(problems, fmt.Errorf("%s(%d,1) %s, but %w", file.Path, site.Settings.Line(), what, failure.ErrNowhere))
 	}
 	return problems
-}
-
-func hasDefaultDLQ(stream configfile.Node, resources []configfile.Node) bool {
-	// alternatives gives a component and the resources that it names.
-	alternatives := func(component configfile.Node, section string) []configfile.Node {
-		found := []configfile.Node{component}
-		for _, ref := range component.Find("resource") {
-			for _, root := range resources {
-				found = append(found, root.Get(section).Labelled(ref.Get("resource").Text()))
-			}
-		}
-		return found
-	}
-	outputs := []configfile.Node{stream.Get("output")}
-	if kind, _ := outputs[0].Component(); kind == "resource" {
-		outputs = alternatives(outputs[0], "output_resources")
-	}
-	for _, output := range outputs {
-		if kind, settings := output.Component(); slices.Contains(kafka.Names, kind) && !strings.Contains(settings.Get("topic").Text(), "${!") {
-			return true
-		}
-	}
-	return slices.ContainsFunc(alternatives(stream.Get("input"), "input_resources"), func(input configfile.Node) bool {
-		return slices.ContainsFunc(kafka.Names, func(name string) bool { return len(input.Find(name)) > 0 })
-	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/foz-stream/foz/internal/configfile"
 	"github.com/foz-stream/foz/internal/function"
@@ -55,8 +54,7 @@ func checkFunction(ctx context.Context, site function.Site) error {
 func checkVariables(path string) error {
 	var problems []error
 	for _, v := range configfile.VariablesWithin(path, "go_function", "code") {
-		problems = append(problems, fmt.Errorf("%s:%d:%d: %s is replaced from the environment before the code is read: write ${%s} to keep it, or call os.Getenv",
-			path, v.Line, v.Column, v.Text, strings.TrimPrefix(v.Text, "$")))
+		problems = append(problems, fmt.Errorf("%s:%d:%d: %s", path, v.Line, v.Column, v.Advice()))
 	}
 	return errors.Join(problems...)
 }

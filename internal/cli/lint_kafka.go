@@ -17,7 +17,7 @@ func checkKafka(file config, main configfile.Node, common []configfile.Node) (pr
 		holders, hint = common, " (if another file has it, lint both in one command)"
 	}
 	known := func(label string) bool {
-		return !hasStream(main) && hint != "" || // resources alone have no connections to judge by
+		return !main.HasStream() && hint != "" || // resources alone have no connections to judge by
 			slices.ContainsFunc(holders, func(root configfile.Node) bool { return root.Get("kafka_connections").Labelled(label).Exists() })
 	}
 	for _, name := range kafka.Names {

@@ -58,7 +58,3 @@ func checkLabels(file config, resources []configfile.Node) (problems []error) {
 	}
 	return problems
 }
-
-func hasStream(root configfile.Node) bool {
-	return root.Get("input").Exists() || root.Get("pipeline").Exists() || root.Get("output").Exists()
-}

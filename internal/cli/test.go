@@ -20,7 +20,7 @@ func (a app) testCommand() *cli.Command {
 		Name:      "test",
 		Usage:     "Run the tests of configs",
 		ArgsUsage: "CONFIG...",
-		Description: "A config's tests are under its `tests` key, or in NAME" + testSuffix + ".yaml beside it. " +
+		Description: "A config's tests are under its `tests` key, or in NAME" + configtest.Suffix + ".yaml beside it. " +
 			"Exits with status 1 if one fails. DIR/... stands for every YAML file below DIR.",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "log", Usage: "print components' logs from this level up"},
@@ -80,8 +80,8 @@ func (a app) testConfig(c *cli.Context, tests string, runner configtest.Runner) 
 // tests. One that can't be read counts as having some, so that its fault is reported.
 func testFiles(path string) (config, tests string) {
 	ext := filepath.Ext(path)
-	base := strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), testSuffix)
-	config, tests = base+ext, base+testSuffix+ext
+	config = strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), configtest.Suffix) + ext
+	tests = configtest.FileBeside(config)
 	if _, err := os.Stat(tests); err == nil {
 		return config, tests
 	}

@@ -72,3 +72,29 @@ func (n Node) Locate(target string) Node {
 	}
 	return n
 }
+
+// Pointer gives the first JSON pointer that leads from n to a node below it, or "".
+func (n Node) Pointer(to Node) string {
+	seen := map[Node]bool{} // aliases can repeat a tree without bound
+	var search func(at Node, path string) string
+	search = func(at Node, path string) string {
+		if at == to {
+			return path
+		} else if seen[at] {
+			return ""
+		}
+		seen[at] = true
+		for key, value := range at.Fields() {
+			if found := search(value, path+"/"+strings.NewReplacer("~", "~0", "/", "~1").Replace(key)); found != "" {
+				return found
+			}
+		}
+		for i, item := range at.Items() {
+			if found := search(item, path+"/"+strconv.Itoa(i)); found != "" {
+				return found
+			}
+		}
+		return ""
+	}
+	return search(n, "")
+}

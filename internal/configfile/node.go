@@ -50,6 +50,11 @@ func (n Node) IsNull() bool { return n.node != nil && n.node.Tag == "!!null" }
 // IsList reports whether the place is a sequence.
 func (n Node) IsList() bool { return n.node != nil && n.node.Kind == yaml.SequenceNode }
 
+// HasStream reports whether a config is more than resources.
+func (n Node) HasStream() bool {
+	return n.Get("input").Exists() || n.Get("pipeline").Exists() || n.Get("output").Exists()
+}
+
 // Text is a scalar's text.
 func (n Node) Text() string {
 	if n.node == nil {
@@ -77,15 +82,14 @@ func (n Node) Column() int {
 // BlockIndent is how far a scalar is indented in its file, if it is written
 // after "|", line for line.
 func (n Node) BlockIndent(path string) (indent int, isBlock bool) {
-	if n.node == nil || n.node.Style&yaml.LiteralStyle == 0 {
+	if !n.IsBlock() {
 		return 0, false
 	}
 	text, _ := os.ReadFile(path) // it has been read once
 	written := strings.Split(string(text), "\n")
-	spaces := func(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
 	for i, line := range strings.Split(n.Text(), "\n") {
-		if strings.TrimSpace(line) != "" && n.Line()+i < len(written) {
-			return spaces(written[n.Line()+i]) - spaces(line), true
+		if !isBlank(line) && n.Line()+i < len(written) {
+			return indentOf(written[n.Line()+i]) - indentOf(line), true
 		}
 	}
 	return 0, true

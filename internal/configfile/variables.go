@@ -48,6 +48,49 @@ type Variable struct {
 	Line, Column int
 }
 
+// Advice says why the variable has no place in a function's code.
+func (v Variable) Advice() string {
+	return fmt.Sprintf("%s is replaced from the environment before the code is read: write ${%s} to keep it, or call os.Getenv", v.Text, v.Text[1:])
+}
+
+// Variables lists the variables in a text.
+func Variables(text string) (found []Variable) {
+	line, counted := 1, 0
+	for _, at := range variable.FindAllStringSubmatchIndex(text, -1) {
+		if escaped := at[2] >= 0; !escaped {
+			line, counted = line+strings.Count(text[counted:at[0]], "\n"), at[0]
+			found = append(found, Variable{text[at[0]:at[1]], line, at[0] - strings.LastIndex(text[:at[0]], "\n")})
+		}
+	}
+	return found
+}
+
+// Unescape turns each ${{NAME}} into ${NAME}, as reading a config does.
+func Unescape(text string) string {
+	return variable.ReplaceAllStringFunc(text, func(match string) string {
+		if inner := variable.FindStringSubmatch(match)[1]; inner != "" {
+			return "${" + inner + "}"
+		}
+		return match
+	})
+}
+
+// Inside [ ] or { }, the braces of a variable are not YAML. Unicode keeps these two characters for such uses.
+var (
+	mask   = strings.NewReplacer("{", "\uFDD0", "}", "\uFDD1")
+	unmask = strings.NewReplacer("\uFDD0", "{", "\uFDD1", "}")
+)
+
+// ParseKeepingVariables parses a config whose variables have not been replaced.
+func ParseKeepingVariables(text string) (Node, error) {
+	var root yaml.Node
+	err := yaml.Unmarshal([]byte(variable.ReplaceAllStringFunc(text, mask.Replace)), &root)
+	for todo := []*yaml.Node{&root}; len(todo) > 0; todo = append(todo[1:], todo[0].Content...) {
+		todo[0].Value = unmask.Replace(todo[0].Value)
+	}
+	return Wrap(&root), err
+}
+
 // marker stands for a variable, between two private-use characters.
 var marker = regexp.MustCompile("\uE000(\\d+)\uE001")
 
@@ -56,15 +99,13 @@ var marker = regexp.MustCompile("\uE000(\\d+)\uE001")
 func VariablesWithin(path, kind, field string) (found []Variable) {
 	content, _ := os.ReadFile(path) // Benthos reports a broken file
 	text := string(content)
-	var all []Variable
+	all := Variables(text)
 	var marked strings.Builder
-	end := 0
+	end, n := 0, 0
 	for _, at := range variable.FindAllStringSubmatchIndex(text, -1) {
 		if escaped := at[2] >= 0; !escaped {
-			fmt.Fprintf(&marked, "%s\uE000%d\uE001", text[end:at[0]], len(all))
-			before := text[:at[0]]
-			all = append(all, Variable{text[at[0]:at[1]], strings.Count(before, "\n") + 1, at[0] - strings.LastIndex(before, "\n")})
-			end = at[1]
+			fmt.Fprintf(&marked, "%s\uE000%d\uE001", text[end:at[0]], n)
+			end, n = at[1], n+1
 		}
 	}
 	root, _ := Parse(marked.String() + text[end:])

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,15 @@ import (
 
 	"github.com/foz-stream/foz/internal/configfile"
 )
+
+// Suffix ends the name of a file of tests, before its extension.
+const Suffix = "_benthos_test"
+
+// FileBeside is the file that has a config's tests, if it exists, in place of the config's tests key.
+func FileBeside(config string) string {
+	ext := filepath.Ext(config)
+	return strings.TrimSuffix(config, ext) + Suffix + ext
+}
 
 // Field stands in for Benthos's tests field in the config schema, as [Read] checks it.
 func Field() *service.ConfigField {

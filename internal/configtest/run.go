@@ -100,19 +100,12 @@ func (r Runner) execute(ctx context.Context, c Case, engine string) (*outcome, e
 	for _, path := range append([]string{t.file}, r.Resources...) {
 		invocation.Files = append(invocation.Files, host.File{Path: path})
 	}
-	host.Set(invocation)
-
-	builder := service.NewResourceBuilder()
-	builder.SetLogger(r.Log)
-	if err := t.addTo(builder); err != nil {
-		return nil, err
-	}
-	res, stop, err := builder.Build()
+	chain, err := t.start(invocation, r.Log)
 	if err != nil {
 		return nil, err
 	}
-	got.batches, err = t.process(ctx, res, inputs)
-	return &got, errors.Join(err, stop(ctx))
+	got.batches, err = chain.Process(ctx, inputs...)
+	return &got, errors.Join(err, chain.Stop(ctx))
 }
 
 func (r Runner) judge(c Case, got *outcome) (failures []string) {

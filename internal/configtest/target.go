@@ -2,14 +2,12 @@ package configtest
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
 
 	"github.com/foz-stream/foz/internal/configfile"
@@ -96,35 +94,4 @@ func (t *target) add(processor configfile.Node) {
 		processor.Set("label", configfile.String(fmt.Sprint("processor_under_test_", len(t.labels))))
 	}
 	t.labels = append(t.labels, processor.Get("label").Text())
-}
-
-func (t *target) addTo(builder *service.ResourceBuilder) error {
-	text, err := yaml.Marshal(t.resources)
-	if err != nil {
-		return err
-	}
-	builder.DisableLinting() // the config's own has been done, and a label that we add can fail it
-	// Variables have been replaced once, and the builder would do it again.
-	builder.SetEnvVarLookupFunc(func(context.Context, string) (string, bool) { return "$", true })
-	return builder.AddYAML(strings.ReplaceAll(string(text), "${", "${DOLLAR}{"))
-}
-
-// process passes the batches through each processor in turn.
-func (t *target) process(ctx context.Context, res *service.Resources, batches []service.MessageBatch) ([]service.MessageBatch, error) {
-	for _, label := range t.labels {
-		var processor *service.ResourceProcessor
-		if err := res.AccessProcessor(ctx, label, func(found *service.ResourceProcessor) { processor = found }); err != nil {
-			return nil, err
-		}
-		var next []service.MessageBatch
-		for _, batch := range batches {
-			results, err := processor.ProcessBatch(ctx, batch)
-			if err != nil {
-				return nil, err
-			}
-			next = append(next, results...)
-		}
-		batches = next
-	}
-	return batches, nil
 }

@@ -27,6 +27,8 @@ type Checked struct {
 	Problems []Problem
 	// Unchecked are the imports that only the compiler can see into.
 	Unchecked []Problem
+	// Known has read the imports, and can read the other packages that need no toolchain.
+	Known *exports.Importer
 }
 
 // Check checks the program's types. It needs no toolchain and runs none of the code.
@@ -35,10 +37,10 @@ func (p *Program) Check() *Checked {
 		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
 		Selections: map[*ast.SelectorExpr]*types.Selection{}, Instances: map[*ast.Ident]types.Instance{},
 	}}}
-	c.known = exports.NewImporter(c.Fset)
+	c.Known = exports.NewImporter(c.Fset)
 	var files []*ast.File
 	for _, text := range p.Sources(ownImports + "/child") {
-		file, _ := parser.ParseFile(c.Fset, "", text, parser.SkipObjectResolution) // Load has parsed it
+		file, _ := parser.ParseFile(c.Fset, "", text, parser.SkipObjectResolution|parser.AllErrors) // Open has reported them
 		files = append(files, file)
 	}
 	c.Files = files[:len(p.files)]
@@ -66,19 +68,18 @@ func (p *Program) Check() *Checked {
 type checker struct {
 	*Program
 	*Checked
-	known *exports.Importer
 	// unnamed is set when an import that we can't see may bring in any name.
 	unnamed bool
 }
 
-func (c *checker) sees(path string) bool { return c.known.Has(path) && !c.needsCompiler(path) }
+func (c *checker) sees(path string) bool { return c.Known.Has(path) && !c.needsCompiler(path) }
 
 var usualName = regexp.MustCompile(`(?:go-)?(\w+)(?:[-.]go)?(?:[/.]v\d+)?$`)
 
 // Import gives a package that we can't see with an error, which silences all about its uses.
 func (c *checker) Import(path string) (*types.Package, error) {
 	if c.sees(path) {
-		return c.known.Import(path)
+		return c.Known.Import(path)
 	}
 	name := "unknown"
 	if match := usualName.FindStringSubmatch(path); match != nil {
@@ -126,7 +127,7 @@ func (c *checker) judge(e types.Error) {
 			break
 		}
 		var paths []string
-		for _, path := range c.known.Offering(name, member) {
+		for _, path := range c.Known.Offering(name, member) {
 			paths = append(paths, strconv.Quote(path))
 		}
 		if len(paths) > 0 {

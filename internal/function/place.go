@@ -3,6 +3,7 @@ package function
 import (
 	"fmt"
 	"go/token"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -52,6 +53,9 @@ type Problem struct {
 	At   token.Position
 	Text string
 }
+
+// InOwnFile reports whether the problem is in the function's file or code, and not in a file beside it.
+func (p Problem) InOwnFile() bool { return strings.HasSuffix(filepath.ToSlash(p.At.Filename), ownFile) }
 
 // Problems is an error of which each item starts with its file, line and column.
 type Problems []string

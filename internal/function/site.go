@@ -16,8 +16,8 @@ import (
 	"github.com/foz-stream/foz/internal/configfile"
 )
 
-// maxSource is the largest file of a function.
-const maxSource = 4 << 20
+// MaxSource is the largest file of a function.
+const MaxSource = 4 << 20
 
 // The values of the engine field.
 const (
@@ -36,6 +36,8 @@ type Site struct {
 	Settings configfile.Node
 	// Platform is where the function will run, if not here.
 	Platform Platform
+	// Draft, if set, stands in for the text of File, which need not exist.
+	Draft *string
 }
 
 // Sites lists the functions at or below a node of a config file.
@@ -57,6 +59,19 @@ func Sites(path string, node configfile.Node) []Site {
 
 // Load reads and parses the site's function.
 func (s Site) Load() (*Program, error) {
+	p, problems, err := s.Open()
+	if err == nil {
+		err = p.Report(problems...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Open is [Site.Load] for an editor. A program that comes with problems can't be
+// built, but [Program.Check] finds the types of what did parse.
+func (s Site) Open() (*Program, []Problem, error) {
 	s.Platform = cmp.Or(s.Platform, here)
 	p := &Program{site: s, leftOut: map[string]string{}}
 	read := p.readFolder
@@ -64,12 +79,17 @@ func (s Site) Load() (*Program, error) {
 		read = p.readInline
 	}
 	if err := read(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := p.parse(); err != nil {
-		return nil, err
+	return p, p.parse(), nil
+}
+
+// Path is the absolute path of File.
+func (s Site) Path() (string, error) {
+	if filepath.IsAbs(s.File) {
+		return filepath.Clean(s.File), nil
 	}
-	return p, nil
+	return filepath.Abs(filepath.Join(filepath.Dir(s.Config), s.File))
 }
 
 func (p *Program) readInline() error {
@@ -89,16 +109,14 @@ func (p *Program) readInline() error {
 }
 
 func (p *Program) readFolder() error {
-	path := p.site.File
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(p.site.Config), path)
-	}
-	path, err := filepath.Abs(path)
+	path, err := p.site.Path()
 	if err != nil {
 		return err
 	}
-	own, err := readSource(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	own := source{origin: origin{path: path}}
+	if p.site.Draft != nil {
+		own.code = *p.site.Draft
+	} else if own, err = readSource(path); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no function file %s (file is relative to the config)", path)
 	} else if err != nil {
 		return err
@@ -106,7 +124,7 @@ func (p *Program) readFolder() error {
 	p.dir, p.files = filepath.Dir(path), []source{own}
 
 	entries, err := os.ReadDir(p.dir)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a draft's folder may be yet to come
 		return err
 	}
 	target := build.Default
@@ -132,8 +150,8 @@ func isGoSource(entry fs.DirEntry) bool {
 }
 
 func readSource(path string) (source, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxSource {
-		return source{}, fmt.Errorf("%s is over the limit of %d MiB for a function's file", path, maxSource>>20)
+	if info, err := os.Stat(path); err == nil && info.Size() > MaxSource {
+		return source{}, fmt.Errorf("%s is over the limit of %d MiB for a function's file", path, MaxSource>>20)
 	}
 	code, err := readText(path)
 	return source{code: code, origin: origin{path: path}}, err

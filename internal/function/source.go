@@ -26,13 +26,16 @@ const (
 	initVarsSignature = "func initVars(ctx context.Context, log *zap.Logger) error"
 )
 
+// ownFile is the name that the function's own file claims.
+const ownFile = wire.SourceDir + "0.go"
+
 // supplied lists what the glue declares.
 var supplied = []string{"main", "sendDlq", "ProcessResult"}
 
 // Program is a function whose syntax and outline are right.
 type Program struct {
-	// SendsDLQ is where the function first mentions sendDlq, or "".
-	SendsDLQ string
+	// SendsDLQ is where the function first mentions sendDlq, if it does.
+	SendsDLQ token.Position
 
 	site   Site
 	dir    string        // "" for inline code
@@ -67,28 +70,26 @@ func (p *Program) text(i int) string {
 }
 
 // parse checks the syntax of the files and what they declare.
-func (p *Program) parse() error {
+func (p *Program) parse() []Problem {
 	if strings.TrimSpace(p.files[0].code) == "" {
-		return Problems{fmt.Sprintf("%s: the function is empty; declare package main and %s", p.files[0].origin.at(1, 1), processSignature)}
+		return []Problem{{token.Position{Filename: ownFile, Line: 1, Column: 1}, "the function is empty; declare package main and " + processSignature}}
 	}
 	fset := token.NewFileSet()
 	var start token.Position
 	for i := range p.files {
 		file, err := parser.ParseFile(fset, "", p.text(i), parser.SkipObjectResolution)
 		if list := (scanner.ErrorList{}); errors.As(err, &list) {
-			return p.Report(Problem{list[0].Pos, list[0].Msg}) // the rest mostly follow from it
-		} else if err != nil {
-			return err
+			return []Problem{{list[0].Pos, list[0].Msg}} // the rest mostly follow from it
 		}
-		if err := p.Report(p.outline(fset, file)...); err != nil {
-			return err
+		if problems := p.outline(fset, file); len(problems) > 0 {
+			return problems
 		}
 		if i == 0 {
 			start = fset.Position(file.Pos())
 		}
 	}
 	if !p.process.IsValid() {
-		return p.Report(Problem{start, "the function has no process; declare " + processSignature})
+		return []Problem{{start, "the function has no process; declare " + processSignature}}
 	}
 	return nil
 }
@@ -118,8 +119,8 @@ func (p *Program) outline(fset *token.FileSet, file *ast.File) (problems []Probl
 			}
 		}
 	}
-	if id := firstUse(file, "sendDlq"); id != nil && p.SendsDLQ == "" {
-		p.SendsDLQ = p.Place(at(id).String())
+	if id := firstUse(file, "sendDlq"); id != nil && !p.SendsDLQ.IsValid() {
+		p.SendsDLQ = at(id)
 	}
 	return problems
 }

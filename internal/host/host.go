@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/function/wire"
 )
 
 // Invocation is what the process was started to do.
@@ -22,6 +24,16 @@ type Invocation struct {
 	Engine string
 	// Files are the config files in use, the main one first.
 	Files []File
+	// Draft is set under foz console.
+	Draft *Draft
+}
+
+// Draft is a function that is being tried out.
+type Draft struct {
+	// Code stands in for the text of its file.
+	Code string
+	// Log takes what it logs or prints, at every level, in place of Foz's log.
+	Log func(level wire.Level, text string, fields []wire.Pair)
 }
 
 // File is a config file.

@@ -18,16 +18,20 @@ const (
 	// firstReach is how many offsets back a lookup starts, and what multiplies that after a miss.
 	firstReach  = 16
 	lookupBytes = 1 << 20
+
+	readCommitted = 1
 )
 
 var errNoProgress = errors.New("the broker sent no records, though the topic has more")
 
-// lookup reads partition 0 of a topic from its leader. It fetches by itself, as
+// lookup reads a partition from its leader. It fetches by itself, as
 // a consumer can't tell an end that compaction has removed from a slow broker.
 type lookup struct {
 	client     *Client
 	timeout    time.Duration // of one request
 	topic      string
+	partition  int32
+	isolation  int8 // readCommitted, or 0 for all records
 	id         [16]byte
 	leader     *kgo.Broker
 	start, end int64
@@ -35,7 +39,11 @@ type lookup struct {
 
 // lastRecord finds a key's last record in partition 0, or nil if there is surely none.
 func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time.Duration) (*kgo.Record, error) {
-	l := lookup{client: c, timeout: timeout, topic: topic}
+	partitions, err := c.lookups(ctx, topic, timeout)
+	if err != nil {
+		return nil, err
+	}
+	l := partitions[0]
 	if err := l.locate(ctx); err != nil {
 		return nil, err
 	}
@@ -48,25 +56,36 @@ func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time
 	}
 }
 
-func (l *lookup) locate(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+// lookups gives one for each partition of a topic, by its number.
+func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duration) (map[int32]lookup, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &l.topic}}
-	resp, err := req.RequestWith(ctx, l.client) // not kadm's, which may be cached
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	resp, err := req.RequestWith(ctx, c) // not kadm's, which may be cached
 	if err != nil {
-		return l.client.Explain(err)
+		return nil, c.Explain(err)
 	}
+	found := map[int32]lookup{}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if p.Partition == 0 && p.Leader >= 0 {
-				l.id, l.leader = t.TopicID, l.client.Broker(int(p.Leader))
+			l := lookup{client: c, timeout: timeout, topic: topic, id: t.TopicID, partition: p.Partition}
+			if p.Leader >= 0 {
+				l.leader = c.Broker(int(p.Leader))
 			}
+			found[p.Partition] = l
 		}
 	}
+	return found, nil
+}
+
+// locate finds the partition's start and end.
+func (l *lookup) locate(ctx context.Context) (err error) {
 	if l.leader == nil {
 		return kerr.LeaderNotAvailable
 	}
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
 	const earliest, latest = -2, -1
 	if l.start, err = l.offset(ctx, earliest); err == nil {
 		l.end, err = l.offset(ctx, latest)
@@ -76,8 +95,9 @@ func (l *lookup) locate(ctx context.Context) error {
 
 func (l *lookup) offset(ctx context.Context, timestamp int64) (int64, error) {
 	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Timestamp = timestamp
+	partition.Partition, partition.Timestamp = l.partition, timestamp
 	req := kmsg.NewPtrListOffsetsRequest()
+	req.IsolationLevel = l.isolation
 	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: l.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
 	resp, err := req.RequestWith(ctx, l.leader)
 	if err != nil {
@@ -112,9 +132,9 @@ func (l *lookup) fetch(ctx context.Context, from int64) (part kgo.FetchPartition
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.FetchOffset, partition.PartitionMaxBytes = from, lookupBytes
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = l.partition, from, lookupBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.MinBytes, req.MaxWaitMillis = lookupBytes, 1, 500
+	req.MaxBytes, req.MinBytes, req.MaxWaitMillis, req.IsolationLevel = lookupBytes, 1, 500, l.isolation
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic, TopicID: l.id, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	resp, err := req.RequestWith(ctx, l.leader)
 	if err != nil {
@@ -122,7 +142,10 @@ func (l *lookup) fetch(ctx context.Context, from int64) (part kgo.FetchPartition
 	} else if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // as under a quota
 		return part, 0, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), errNoProgress)
 	}
-	opts := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: l.topic}
+	opts := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: l.topic, Partition: l.partition}
+	if l.isolation == readCommitted {
+		opts.IsolationLevel = kgo.ReadCommitted()
+	}
 	part, next = kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 	if part.Err == nil && next <= from {
 		return part, 0, errNoProgress

@@ -39,6 +39,10 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if err != nil {
 		return nil, err
 	}
+	draft := host.Current().Draft
+	if draft != nil {
+		site.Draft = &draft.Code
+	}
 	program, err := site.Load()
 	if err != nil {
 		return nil, err
@@ -48,6 +52,9 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	}
 	f := fields.Read(conf)
 	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, Letter: p.sendLooseLetter}
+	if draft != nil {
+		p.host.Debug, p.host.Log = true, func(line function.LogLine) { draft.Log(line.Level, line.Text, line.Fields) }
+	}
 	chosen, workers := f.Option(fieldEngine, function.Compiled, function.Interpreted), f.Int(fieldWorkers)
 	if workers < 1 || workers > maxWorkers {
 		f.Check(errors.New(badWorkers))
@@ -60,7 +67,7 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	// messages that pass us by could overtake it.
 	first := host.ShapeOf(res).FirstStateful
 	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
-	if p.policy.Mode == failure.DLQ || program.SendsDLQ != "" {
+	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
 		p.policy.Letters.Expect()
 	}
 

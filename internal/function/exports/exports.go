@@ -63,17 +63,37 @@ func (i *Importer) Import(importPath string) (*types.Package, error) {
 	return gcexportdata.Read(data, i.fset, i.read, importPath)
 }
 
+// Paths lists the known packages.
+func Paths() (paths []string) {
+	for _, file := range packages().File {
+		paths = append(paths, strings.TrimSuffix(file.Name, ".x"))
+	}
+	return paths
+}
+
 var majorVersion = regexp.MustCompile(`/v\d+$`)
+
+// Name is the name of a known package.
+func Name(importPath string) string { return path.Base(majorVersion.ReplaceAllString(importPath, "")) }
+
+// Named reads the packages that have a name.
+func (i *Importer) Named(name string) (found []*types.Package) {
+	for _, importPath := range Paths() {
+		if Name(importPath) != name {
+			continue
+		}
+		if pkg, err := i.Import(importPath); err == nil {
+			found = append(found, pkg)
+		}
+	}
+	return found
+}
 
 // Offering lists the packages with a name that export a member.
 func (i *Importer) Offering(name, member string) (paths []string) {
-	for _, file := range packages().File {
-		importPath := strings.TrimSuffix(file.Name, ".x")
-		if path.Base(majorVersion.ReplaceAllString(importPath, "")) != name {
-			continue
-		}
-		if pkg, err := i.Import(importPath); err == nil && pkg.Scope().Lookup(member) != nil {
-			paths = append(paths, importPath)
+	for _, pkg := range i.Named(name) {
+		if pkg.Scope().Lookup(member) != nil {
+			paths = append(paths, pkg.Path())
 		}
 	}
 	return paths

@@ -14,12 +14,14 @@ import (
 	"github.com/foz-stream/foz/internal/function"
 )
 
-// Check reports the program's type errors, or else what the interpreter lacks for
-// it, or else what it would get wrong. It runs none of the code.
-func Check(program *function.Program) error {
-	checked := program.Check()
+// Check reports the program's [Problems]. It runs none of the code.
+func Check(program *function.Program) error { return program.Report(Problems(program.Check())...) }
+
+// Problems gives a program's type errors, or else what the interpreter lacks for
+// it, or else what it would get wrong.
+func Problems(checked *function.Checked) []function.Problem {
 	if len(checked.Problems) > 0 {
-		return program.Report(checked.Problems...)
+		return checked.Problems
 	}
 	// The rules need every type, so they wait until the imports are known.
 	s := newScan(checked)
@@ -28,7 +30,7 @@ func Check(program *function.Program) error {
 			break
 		}
 	}
-	return program.Report(s.problems...)
+	return s.problems
 }
 
 func (s *scan) refuse(at token.Pos, format string, args ...any) {

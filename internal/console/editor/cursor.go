@@ -1,0 +1,84 @@
+package editor
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/scanner"
+	"go/token"
+	"strings"
+	"unicode"
+)
+
+// cursor is a place in a draft that has been patched so that it parses there.
+type cursor struct {
+	typed
+	pos token.Pos
+	// path has the nodes around the word at the cursor, innermost first.
+	path []ast.Node
+}
+
+// placeholder stands for the word that is being typed, which may be empty or spell a keyword.
+const placeholder = "fozWord"
+
+// endings finish a line that is half typed.
+var endings = []string{"", " {}", ",", ":", ")", ") {}", "]", "}", "()", "{}}", "))"}
+
+func isWordPart(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// wordAround gives the bytes of the word that touches a byte offset.
+func wordAround(code string, at int) (from, to int) {
+	return len(strings.TrimRightFunc(code[:at], isWordPart)), len(code) - len(strings.TrimLeftFunc(code[at:], isWordPart))
+}
+
+// cursorAt puts word in place of the bytes from and to.
+func (d Draft) cursorAt(from, to int, word string) (cursor, error) {
+	line, _, _ := strings.Cut(d.Code[to:], "\n")
+	head, tail := d.Code[:from]+word+line, d.Code[to+len(line):]
+	d.Code = head + tail
+	for _, ending := range endings {
+		if _, err := parser.ParseFile(token.NewFileSet(), "", head+ending+tail, parser.SkipObjectResolution); err == nil {
+			d.Code = head + ending + tail
+			break
+		}
+	}
+	t, err := d.typed()
+	if err != nil {
+		return cursor{}, err
+	}
+	c := cursor{typed: t, pos: t.start + token.Pos(from)}
+	// Around a syntax error a node's range can't be trusted, so none is passed over.
+	ast.PreorderStack(t.file, nil, func(node ast.Node, stack []ast.Node) bool {
+		if node.Pos() <= c.pos && c.pos < node.End() {
+			c.path = []ast.Node{node}
+			for i := range stack {
+				c.path = append(c.path, stack[len(stack)-1-i])
+			}
+		}
+		return true
+	})
+	return c, nil
+}
+
+// around is the nth node of the path, or nil.
+func (c cursor) around(n int) ast.Node {
+	if n >= len(c.path) {
+		return nil
+	}
+	return c.path[n]
+}
+
+// literalAround finds the comment or literal that a byte offset is inside, and where that starts.
+func literalAround(code string, at int) (kind token.Token, from int) {
+	file := token.NewFileSet().AddFile("", -1, at+1)
+	var s scanner.Scanner
+	s.Init(file, []byte(code[:at]+"0"), nil, scanner.ScanComments) // the digit joins a token that is still open
+	for pos, tok, _ := s.Scan(); tok != token.EOF; pos, tok, _ = s.Scan() {
+		if tok != token.SEMICOLON {
+			kind, from = tok, file.Offset(pos)
+		}
+	}
+	if kind == token.IDENT || from == at || code[from:at] == "." {
+		return token.ILLEGAL, at
+	}
+	return kind, from
+}

@@ -1,0 +1,141 @@
+package trial
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/function/wire"
+)
+
+// What a run keeps, however much the function gives.
+const (
+	maxKeptMessages = 500
+	maxKeptBytes    = 8 << 20
+	maxLogLines     = 100 // of each sample
+	maxLineBytes    = 4 << 10
+)
+
+// Result is what came of a run.
+type Result struct {
+	// Engine is the one that ran the function.
+	Engine string `json:"engine"`
+	// NoToolchain is set if that is the interpreter only because there is no go command.
+	NoToolchain bool `json:"noToolchain"`
+	// BuildMs is the time it took to compile, or to find the build.
+	BuildMs float64 `json:"buildMs"`
+	// Start has what happened before the first sample. Its Error means that none was run.
+	Start Outcome `json:"start"`
+	// Samples has an outcome for each, up to the first that was stopped.
+	Samples []Outcome `json:"samples"`
+}
+
+// Outcome is what became of a sample.
+type Outcome struct {
+	Input Message `json:"input"`
+	// Outputs is empty for a drop. A message that failed is here as it came in.
+	Outputs     []Message `json:"outputs"`
+	DeadLetters []Message `json:"deadLetters"`
+	// Omitted counts the outputs and dead letters that there was no room for.
+	Omitted int    `json:"omitted"`
+	Error   string `json:"error"`
+	// Holds is set if the error would hold up a pipeline.
+	Holds bool `json:"holds"`
+	// Stopped is set if it took too long.
+	Stopped     bool      `json:"stopped"`
+	Logs        []LogLine `json:"logs"`
+	OmittedLogs int       `json:"omittedLogs"`
+	Ms          float64   `json:"ms"`
+}
+
+// LogLine is something that the function logged or printed.
+type LogLine struct {
+	Level string `json:"level"`
+	Text  string `json:"text"`
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func newOutcome(input Message) Outcome {
+	return Outcome{Input: input, Outputs: []Message{}, DeadLetters: []Message{}, Logs: []LogLine{}}
+}
+
+// recorder gathers an outcome, from any of the function's goroutines.
+type recorder struct {
+	// tidy shortens the paths in a text.
+	tidy *strings.Replacer
+
+	mu              sync.Mutex
+	current         Outcome
+	messages, bytes int
+}
+
+func (r *recorder) with(change func(*Outcome)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.current)
+}
+
+// next gives the outcome so far, and starts that of another sample.
+func (r *recorder) next(input Message) (done Outcome) {
+	r.with(func(o *Outcome) { done, *o = *o, newOutcome(input) })
+	return done
+}
+
+func (r *recorder) keep(list *[]Message, m *service.Message) {
+	if r.messages < maxKeptMessages {
+		if kept := fromEngine(m); r.bytes+kept.size() <= maxKeptBytes {
+			*list, r.messages, r.bytes = append(*list, kept), r.messages+1, r.bytes+kept.size()
+			return
+		}
+	}
+	r.current.Omitted++
+}
+
+func (r *recorder) output(m *service.Message) {
+	r.with(func(o *Outcome) { r.keep(&o.Outputs, m) })
+	r.fail(m.GetError())
+}
+
+func (r *recorder) letter(m *service.Message) { r.with(func(o *Outcome) { r.keep(&o.DeadLetters, m) }) }
+
+func (r *recorder) hold(error) { r.with(func(o *Outcome) { o.Holds = true }) }
+
+func (r *recorder) fail(err error) {
+	if err != nil {
+		r.with(func(o *Outcome) { o.Error = r.shorten(err.Error()) })
+	}
+}
+
+func (r *recorder) log(level wire.Level, text string, fields []wire.Pair) {
+	r.with(func(o *Outcome) {
+		if len(o.Logs) == maxLogLines {
+			o.OmittedLogs++
+			return
+		}
+		line := LogLine{Level: []string{"debug", "info", "warn", "error"}[min(max(level, wire.Debug), wire.Error)], Text: text}
+		slices.SortFunc(fields, func(a, b wire.Pair) int { return strings.Compare(a.Name, b.Name) })
+		for _, field := range fields {
+			if len(fields) == 1 && field.Name == "printed" {
+				line.Level = r.shorten(field.Value)
+			} else {
+				line.Text += fmt.Sprintf("  %s=%s", field.Name, field.Value)
+			}
+		}
+		line.Text = r.shorten(line.Text)
+		o.Logs = append(o.Logs, line)
+	})
+}
+
+const ellipsis = "…"
+
+func (r *recorder) shorten(text string) string {
+	if len(text) > maxLineBytes {
+		text = strings.ToValidUTF8(text[:maxLineBytes], "") + ellipsis
+	}
+	return r.tidy.Replace(text)
+}

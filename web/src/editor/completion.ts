@@ -1,0 +1,60 @@
+import {
+  acceptCompletion,
+  autocompletion,
+  type Completion,
+  type CompletionContext,
+  closeCompletion,
+  pickedCompletion,
+  selectedCompletion,
+} from "@codemirror/autocomplete";
+import { type Extension, Prec } from "@codemirror/state";
+import { type EditorView, keymap } from "@codemirror/view";
+import type { Api, Item } from "../api";
+
+const word = /[\p{L}\p{N}_]*$/u;
+const longestInList = 48;
+
+export const completion = (api: Api): Extension => [
+  Prec.highest(
+    keymap.of([
+      { key: "Tab", run: acceptCompletion },
+      { key: "Enter", run: closeIfTypedOut },
+    ]),
+  ),
+  autocompletion({ override: [(context) => complete(api, context)], activateOnTypingDelay: 30 }),
+];
+
+/** After a whole word, Enter means a new line. */
+function closeIfTypedOut(view: EditorView) {
+  const { head } = view.state.selection.main;
+  const typed = view.state.sliceDoc(view.state.doc.lineAt(head).from, head).match(word)?.[0];
+  const chosen = selectedCompletion(view.state);
+  if (chosen && chosen.label === typed && !chosen.apply) closeCompletion(view);
+  return false;
+}
+
+async function complete(api: Api, context: CompletionContext) {
+  if (!context.explicit && !context.matchBefore(/[\p{L}\p{N}_./]$/u)) return null;
+  const found = await api("complete", { code: context.state.doc.toString(), offset: context.pos }).catch(() => null); // the checker says why
+  return found?.items.length ? { from: found.from, options: found.items.map(option), validFor: /^[\p{L}\p{N}_]*$/u } : null;
+}
+
+function option(item: Item): Completion {
+  const insert = item.kind === "key" ? `${item.label}: ` : item.label;
+  const notes = [item.detail.length > longestInList && item.detail, item.import && "Adds the import."].filter(Boolean);
+
+  function apply(view: EditorView, picked: Completion, from: number, to: number) {
+    const changes = view.state.changes([item.import ?? [], { from, to, insert }]);
+    const selection = { anchor: changes.mapPos(to, 1) };
+    view.dispatch({ changes, selection, scrollIntoView: true, userEvent: "input.complete", annotations: pickedCompletion.of(picked) });
+  }
+
+  return {
+    label: item.label,
+    type: item.kind,
+    detail: item.detail,
+    boost: item.rank * 10,
+    info: notes.join("\n") || undefined,
+    apply: item.import || insert !== item.label ? apply : undefined,
+  };
+}

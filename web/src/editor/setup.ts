@@ -1,0 +1,78 @@
+import { closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
+import { defaultKeymap, history, historyKeymap, indentWithTab, isolateHistory } from "@codemirror/commands";
+import { goLanguage } from "@codemirror/lang-go";
+import { bracketMatching, HighlightStyle, indentOnInput, indentUnit, syntaxHighlighting } from "@codemirror/language";
+import { type Diagnostic, linter, lintGutter, lintKeymap } from "@codemirror/lint";
+import { diff } from "@codemirror/merge";
+import { highlightSelectionMatches, searchKeymap } from "@codemirror/search";
+import type { Extension } from "@codemirror/state";
+import { EditorView, highlightActiveLine, highlightActiveLineGutter, highlightSpecialChars, keymap, lineNumbers } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+import { type Api, messageOf, type Problem } from "../api";
+import { completion } from "./completion";
+import { signatureHelp } from "./signature";
+
+const colours = HighlightStyle.define([
+  { tag: tags.keyword, class: "go-keyword" },
+  { tag: [tags.string, tags.character], class: "go-string" },
+  { tag: [tags.number, tags.bool, tags.null], class: "go-number" },
+  { tag: tags.typeName, class: "go-type" },
+  { tag: [tags.function(tags.variableName), tags.function(tags.definition(tags.variableName))], class: "go-function" },
+  { tag: tags.comment, class: "go-comment" },
+]);
+
+/** How code looks, whether or not it can be edited. */
+export const reading: Extension = [
+  goLanguage,
+  syntaxHighlighting(colours),
+  lineNumbers(),
+  highlightSpecialChars(),
+  indentUnit.of("\t"),
+  EditorView.lineWrapping,
+];
+
+export function editing(api: Api, onChange: (code: string) => void, onChecked: (problems: Problem[]) => void): Extension {
+  return [
+    lintGutter(),
+    reading,
+    history(),
+    indentOnInput(),
+    bracketMatching(),
+    closeBrackets(),
+    highlightActiveLine(),
+    highlightActiveLineGutter(),
+    highlightSelectionMatches(),
+    completion(api),
+    signatureHelp(api),
+    linter((view) => check(api, view, onChecked), { delay: 250 }),
+    keymap.of([...closeBracketsKeymap, ...defaultKeymap, ...searchKeymap, ...historyKeymap, ...lintKeymap, indentWithTab]),
+    EditorView.contentAttributes.of({ "aria-label": "The function's code" }),
+    EditorView.updateListener.of((update) => update.docChanged && onChange(update.state.doc.toString())),
+  ];
+}
+
+async function check(api: Api, view: EditorView, onChecked: (problems: Problem[]) => void): Promise<Diagnostic[]> {
+  const { doc } = view.state;
+  const problems = await api("check", { code: doc.toString() }).catch((error) => [
+    { line: 0, from: 0, to: 0, text: messageOf(error), warning: false },
+  ]);
+  if (view.state.doc === doc) onChecked(problems);
+  return problems
+    .filter((p) => p.line > 0)
+    .map((p) => ({ from: p.from, to: p.to, message: p.text, severity: p.warning ? "warning" : "error" }));
+}
+
+/** Changes only what differs, so the cursor stays, in one step that can be undone. */
+export function replaceCode(view: EditorView, code: string) {
+  const wanted = view.state.toText(code).toString();
+  const differences = diff(view.state.doc.toString(), wanted, { timeout: 200 });
+  view.dispatch({
+    changes: differences.map((d) => ({ from: d.fromA, to: d.toA, insert: wanted.slice(d.fromB, d.toB) })),
+    annotations: isolateHistory.of("full"),
+  });
+}
+
+export function goTo(view: EditorView, offset: number) {
+  view.dispatch({ selection: { anchor: Math.min(offset, view.state.doc.length) }, scrollIntoView: true });
+  view.focus();
+}
