@@ -18,17 +18,30 @@ VERSION := $(or $(VERSION),$(shell git describe --tags --always --dirty))
 DATE ?= $(shell TZ=UTC git log -1 --format=%cd --date=format-local:%Y-%m-%dT%H:%M:%SZ)
 RELEASE = VERSION=$(VERSION) DATE=$(DATE)
 
-.PHONY: build demo tools test lint licences bench dist dist-test image-test
+.PHONY: build page page-check demo tools test lint licences bench dist dist-test image-test
 
 build:
 	go build -o bin/foz ./cmd/foz
+
+# The console's page is committed as built, so only these two need Node.
+web/node_modules: web/package-lock.json
+	npm ci --prefix web --ignore-scripts --no-audit --no-fund
+
+page: web/node_modules
+	npm run -s --prefix web format
+	npm run -s --prefix web build
+
+page-check: web/node_modules
+	npm run -s --prefix web check
+	npm run -s --prefix web build -- node_modules/.page
+	diff -rq web/node_modules/.page internal/console/page || { echo "The page is stale: run make page"; exit 1; }
 
 demo: build
 	scripts/install postgresql
 	scripts/demo
 
 tools:
-	scripts/install postgresql pgbouncer prometheus kcat samba openssh-server
+	scripts/install postgresql pgbouncer prometheus kcat samba openssh-server chromium
 	scripts/readers -c pass
 	scripts/opensearch install
 

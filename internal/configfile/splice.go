@@ -93,7 +93,7 @@ func AppendItem(text, key, item string) (string, error) {
 		lines, at = append(lines, key+":\n"), at+1
 		root.Set(key, Node{&yaml.Node{Kind: yaml.SequenceNode}})
 	case len(list.Items()) > 0:
-		at, indent = endOf(lines, root, list), indentOf(lines[min(list.Items()[0].Line(), len(lines))-1])
+		at, indent = endOf(lines, root, list), list.Column()-1
 	case list.IsList() || list.IsNull():
 		at = list.Line()
 		lines[at-1] = noItems.ReplaceAllString(lines[at-1], ":")

@@ -81,12 +81,17 @@ var (
 	unmask = strings.NewReplacer("\uFDD0", "{", "\uFDD1", "}")
 )
 
+// MaskVariables makes YAML of a config whose variables have not been replaced.
+func MaskVariables(text string) string { return variable.ReplaceAllStringFunc(text, mask.Replace) }
+
 // ParseKeepingVariables parses a config whose variables have not been replaced.
 func ParseKeepingVariables(text string) (Node, error) {
 	var root yaml.Node
-	err := yaml.Unmarshal([]byte(variable.ReplaceAllStringFunc(text, mask.Replace)), &root)
+	err := yaml.Unmarshal([]byte(MaskVariables(text)), &root)
 	for todo := []*yaml.Node{&root}; len(todo) > 0; todo = append(todo[1:], todo[0].Content...) {
-		todo[0].Value = unmask.Replace(todo[0].Value)
+		if n := todo[0]; strings.Contains(n.Value, mask.Replace("${")) {
+			n.Value = unmask.Replace(n.Value)
+		}
 	}
 	return Wrap(&root), err
 }

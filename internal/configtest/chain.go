@@ -2,7 +2,9 @@ package configtest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"regexp"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -20,13 +22,23 @@ type Chain struct {
 	stop   func(context.Context) error
 }
 
+var madeUpLabel = regexp.MustCompile(`^failed to init processor '` + labelPrefix + `\d+' path \S+: `)
+
 // Start starts processors that need no resources.
-func Start(invocation host.Invocation, processors ...configfile.Node) (*Chain, error) {
+func Start(ctx context.Context, invocation host.Invocation, processors ...configfile.Node) (*Chain, error) {
 	t := &target{resources: map[string][]configfile.Node{}}
 	for _, processor := range processors {
 		t.add(processor.Copy())
 	}
-	return t.start(invocation, slog.New(slog.DiscardHandler))
+	chain, err := t.start(invocation, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := chain.Process(ctx); err != nil { // Benthos builds each at its first use
+		_ = chain.Stop(ctx)
+		return nil, errors.New(madeUpLabel.ReplaceAllString(err.Error(), ""))
+	}
+	return chain, nil
 }
 
 func (t *target) start(invocation host.Invocation, log *slog.Logger) (*Chain, error) {

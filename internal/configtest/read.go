@@ -39,10 +39,14 @@ func Read(path string) ([]Case, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFields(path, text); err != nil {
+	asYAML, parse := text, configfile.Parse
+	if !strings.HasSuffix(path, Suffix+filepath.Ext(path)) { // it is a config
+		asYAML, parse = []byte(configfile.MaskVariables(string(text))), configfile.ParseKeepingVariables
+	}
+	if err := checkFields(path, asYAML); err != nil {
 		return nil, err
 	}
-	root, _ := configfile.Parse(string(text)) // it has been parsed once
+	root, _ := parse(string(text)) // it has been parsed once
 	if !root.Get("tests").Exists() {
 		return nil, fmt.Errorf("%s has no tests key", path)
 	}

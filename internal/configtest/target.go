@@ -13,6 +13,9 @@ import (
 	"github.com/foz-stream/foz/internal/configfile"
 )
 
+// labelPrefix starts the label of a processor that had none.
+const labelPrefix = "processor_under_test_"
+
 // target is what a case runs: processors, each as a resource, beside the config's own.
 type target struct {
 	// file has the processors.
@@ -91,7 +94,7 @@ func (t *target) add(processor configfile.Node) {
 		t.resources["processor_resources"] = append(t.resources["processor_resources"], processor)
 	}
 	if processor.Get("label").Text() == "" {
-		processor.Set("label", configfile.String(fmt.Sprint("processor_under_test_", len(t.labels))))
+		processor.Set("label", configfile.String(fmt.Sprint(labelPrefix, len(t.labels))))
 	}
 	t.labels = append(t.labels, processor.Get("label").Text())
 }

@@ -180,9 +180,8 @@ func structOf(t types.Type) *types.Struct {
 
 // fieldsOf takes in the fields of embedded structs.
 func fieldsOf(t types.Type, seen map[types.Type]bool) (fields []*types.Var) {
-	const mostEmbedded = 100 // a generic type can embed new ones without end
 	s := structOf(t)
-	if seen[s] || len(seen) > mostEmbedded {
+	if seen[s] {
 		return nil
 	}
 	seen[s] = true

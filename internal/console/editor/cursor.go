@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/scanner"
@@ -30,15 +31,41 @@ func wordAround(code string, at int) (from, to int) {
 	return len(strings.TrimRightFunc(code[:at], isWordPart)), len(code) - len(strings.TrimLeftFunc(code[at:], isWordPart))
 }
 
+// firstError is the offset at which code stops parsing, and is past its end if it doesn't.
+func firstError(code string) int {
+	_, err := parser.ParseFile(token.NewFileSet(), "", code, parser.SkipObjectResolution)
+	if list := (scanner.ErrorList{}); errors.As(err, &list) {
+		return list[0].Pos.Offset
+	}
+	return len(code) + 1
+}
+
+// withoutBrokenLines blanks out a few, as after an error the parser skips statements.
+// It leaves the last line, and one that opens or closes a block.
+func withoutBrokenLines(code string) string {
+	for range 5 {
+		at := min(firstError(code), len(code))
+		from := strings.LastIndex(code[:at], "\n") + 1
+		line, _, whole := strings.Cut(code[from:], "\n")
+		if !whole || strings.Count(line, "{") != strings.Count(line, "}") {
+			break
+		}
+		code = code[:from] + strings.Repeat(" ", len(line)) + code[from+len(line):]
+	}
+	return code
+}
+
 // cursorAt puts word in place of the bytes from and to.
 func (d Draft) cursorAt(from, to int, word string) (cursor, error) {
 	line, _, _ := strings.Cut(d.Code[to:], "\n")
-	head, tail := d.Code[:from]+word+line, d.Code[to+len(line):]
-	d.Code = head + tail
+	head, tail := withoutBrokenLines(d.Code[:from])+word+line, d.Code[to+len(line):]
+	furthest := -1
 	for _, ending := range endings {
-		if _, err := parser.ParseFile(token.NewFileSet(), "", head+ending+tail, parser.SkipObjectResolution); err == nil {
-			d.Code = head + ending + tail
-			break
+		code := head + ending + tail
+		if reach := firstError(code); reach-len(ending) > furthest {
+			if d.Code, furthest = code, reach-len(ending); reach > len(code) {
+				break
+			}
 		}
 	}
 	t, err := d.typed()

@@ -82,7 +82,11 @@ func mapping(values map[string]Text) string {
 	}
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		pairs = append(pairs, scalar(name)+": "+scalar(values[name]))
+		key := scalar(name)
+		if len(key) > 1000 { // YAML wants a long key marked
+			key = "? " + key
+		}
+		pairs = append(pairs, key+": "+scalar(values[name]))
 	}
 	return "{ " + strings.Join(pairs, ", ") + " }"
 }

@@ -57,9 +57,9 @@ func passThrough(ctx context.Context, processors []configfile.Node, records []Me
 	}
 	defer release()
 	ignore := &recorder{}
-	chain, err := configtest.Start(host.Invocation{Testing: true, Capture: ignore.letter, Hold: ignore.hold}, processors...)
+	chain, err := configtest.Start(ctx, host.Invocation{Testing: true, Capture: ignore.letter, Hold: ignore.hold}, processors...)
 	if err != nil {
-		return nil, withoutLabel(err)
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, chain.Stop(context.WithoutCancel(ctx))) }()
 	for _, record := range records {

@@ -103,12 +103,9 @@ func (t Trial) start(ctx context.Context, result *Result, r *recorder) (*configt
 	processor.Set("go_function", settings)
 
 	began = time.Now()
-	chain, err := configtest.Start(invocation, processor)
+	chain, err := configtest.Start(ctx, invocation, processor)
 	r.with(func(o *Outcome) { o.Ms = milliseconds(time.Since(began)) })
-	if err != nil {
-		return nil, withoutLabel(err)
-	}
-	return chain, nil
+	return chain, err
 }
 
 // prepare builds ahead of the engine, which could not be interrupted, and whose errors are wordier.
@@ -125,14 +122,6 @@ func prepare(ctx context.Context, site function.Site, result *Result) error {
 	}
 	result.Engine, result.NoToolchain = function.Interpreted, true
 	return interpreter.Check(program)
-}
-
-// withoutLabel drops the name that the processor was given for the run.
-func withoutLabel(err error) error {
-	if cause := errors.Unwrap(err); cause != nil && strings.Contains(err.Error(), "processor_under_test") {
-		return withoutLabel(cause)
-	}
-	return err
 }
 
 func (t Trial) try(ctx context.Context, chain *configtest.Chain, sample Message, r *recorder) (stopped bool) {

@@ -1,0 +1,141 @@
+package console
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+const assistantKey = "sk-not-a-real-key"
+
+// standIn is a chat completions API that gives prepared answers.
+type standIn struct {
+	*httptest.Server
+	mu       sync.Mutex
+	answers  []http.HandlerFunc
+	requests []string
+}
+
+func newStandIn(t *testing.T) *standIn {
+	s := &standIn{}
+	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if r.URL.Path != "/v1/chat/completions" || r.Header.Get("Authorization") != "Bearer "+assistantKey || len(s.answers) == 0 {
+			t.Errorf("an unexpected request to %s", r.URL)
+			return
+		}
+		s.answers[0](w, r)
+		s.answers, s.requests = s.answers[1:], append(s.requests, string(body))
+	}))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *standIn) env() []string {
+	return []string{"FOZ_ASSISTANT_URL=" + s.URL + "/v1/", "FOZ_ASSISTANT_MODEL=a-model", "FOZ_ASSISTANT_KEY=" + assistantKey}
+}
+
+func (s *standIn) will(answers ...http.HandlerFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.answers, s.requests = answers, nil
+}
+
+func (s *standIn) got() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requests
+}
+
+func respond(status int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "/elsewhere")
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func say(text string) http.HandlerFunc {
+	content, _ := json.Marshal(text)
+	return respond(200, `{"choices":[{"index":0,"message":{"role":"assistant","content":`+string(content)+`},"finish_reason":"stop"}]}`)
+}
+
+func offer(text, code string) http.HandlerFunc { return say(text + "\n```go\n" + code + "```") }
+
+func TestTheAssistantMendsItsCode(t *testing.T) {
+	t.Parallel()
+	model := newStandIn(t)
+	c := rig.StartConsole(t, model.env(), filepath.Join(t.TempDir(), "process.go"))
+	question := rig.Body{"task": "write", "prompt": "Shout", "code": functionOf("return mine, nil"), "samples": values("private")}
+	broken := functionOf("return theirs, nil")
+
+	model.will(offer("It shouts.", broken), say("Sorry."), offer("Mended.", functionOf("return []ProcessResult{{Value: strings.ToUpper(value)}}, nil")))
+	answer := c.Call("assist", question)
+	expect(t, answer, "[text,mends,problems]", `["It shouts.",2,[]]`, "code", `"package main\n\nimport (\n\t\"go.uber.org/zap\"\n)\n\nimport \"strings\"…`)
+	last := model.got()[2]
+	expect(t, last, "model", `"a-model"`, "messages.#.role", `["system","user","assistant","user","assistant","user"]`)
+	for i, texts := range map[int][]string{
+		0: {"func process(value, key string, headers map[string]string, log *zap.Logger) ([]ProcessResult, error)", "func sendDlq("},
+		1: {"return mine, nil", "line 6: undefined: mine", "Shout"},
+		3: {"undefined: theirs"},
+	} {
+		for _, text := range texts {
+			if content := gjson.Get(last, "messages."+strconv.Itoa(i)+".content").Str; !strings.Contains(content, text) {
+				t.Errorf("message %d lacks %q:\n%s", i, text, content)
+			}
+		}
+	}
+	if strings.Contains(last, "private") {
+		t.Error("a sample was sent with no leave")
+	}
+
+	model.will(offer("a", broken), offer("b", broken), offer("c", broken), offer("d", broken))
+	expect(t, c.Call("assist", question), "mends", "3", "problems.#.text", `["undefined: theirs"]`)
+
+	model.will(say("All is well, " + assistantKey))
+	question["task"], question["sendSamples"] = "review", true
+	expect(t, c.Call("assist", question), "[text,code,mends]", `["All is well, ***","",0]`)
+	if !strings.Contains(model.got()[0], "private") {
+		t.Error("the sample was not sent")
+	}
+}
+
+func TestTheAssistantsFailures(t *testing.T) {
+	t.Parallel()
+	model, path := newStandIn(t), filepath.Join(t.TempDir(), "process.go")
+	question := rig.Body{"task": "review", "code": passes}
+	rig.StartConsole(t, nil, path).Refused("assist", question, 422, "--assistant-url")
+
+	c := rig.StartConsole(t, model.env(), path)
+	for want, answer := range map[string]http.HandlerFunc{
+		`401 Unauthorized: check FOZ_ASSISTANT_KEY"`: respond(401, `{"error":{"message":"Incorrect key sk-not***key"}}`),
+		"429 Too Many Requests: *** is over quota":   respond(429, `{"error":{"message":"`+assistantKey+` is over quota"}}`),
+		"no such model":                         respond(404, `{"error":"no such model"}`),
+		"redirects are not followed":            respond(307, ""),
+		"did not answer with a chat completion": respond(200, "<html>"),
+		"ran out of room":                       respond(200, `{"choices":[{"message":{"content":"packa"},"finish_reason":"length"}]}`),
+		"over the limit of 4 MiB":               say(strings.Repeat("a", 5<<20)),
+	} {
+		model.will(answer)
+		c.Refused("assist", question, 502, want)
+	}
+	model.Close()
+	c.Refused("assist", question, 502, "connection refused")
+	req := c.Request("session", nil)
+	req.Method = http.MethodGet
+	if _, session := c.Send(req); !strings.Contains(session, "a-model at 127.0.0.1") || strings.Contains(session+c.Log(), assistantKey) {
+		t.Errorf("the session is %.200s", session)
+	}
+}

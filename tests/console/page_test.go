@@ -1,0 +1,153 @@
+package console
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-rod/rod"
+	"github.com/go-rod/rod/lib/input"
+	"github.com/go-rod/rod/lib/proto"
+
+	"github.com/foz-stream/foz/tests/rig"
+)
+
+func TestThePage(t *testing.T) {
+	t.Parallel()
+	in := chromium(t)
+	t.Run("from typing to a saved test", func(t *testing.T) { writeRunAndSave(t, in) })
+	t.Run("a change on disk", func(t *testing.T) { meetAChangeOnDisk(t, in) })
+	t.Run("peeked markup", func(t *testing.T) { peekAtMarkup(t, in) })
+	t.Run("the assistant", func(t *testing.T) { askTheAssistant(t, in) })
+}
+
+func writeRunAndSave(t *testing.T, in *rod.Browser) {
+	dir := t.TempDir()
+	path := rig.WriteFile(t, dir, "process.go", functionOf("\t// Here.\n\treturn []ProcessResult{{Value: value, Key: key}}, nil"))
+	c := rig.StartConsole(t, nil, "--timeout", "1m", path)
+	b := visit(t, in, c.Origin)
+	b.see(".error", "open the URL that foz console printed")
+	b.eval(fmt.Sprintf("location.href = %q", c.URL))
+	b.see(".problems", "No problems")
+	b.see(".go-keyword", "func")
+	b.until("location.hash === ''")
+
+	b.click(".cm-line", "// Here.")
+	b.press(input.End)
+	b.press(input.Enter)
+	b.write("value, _ = sjson.SetRa")
+	b.click(".cm-tooltip-autocomplete li", "SetRaw(json string, path string, value string) (string, error)")
+	b.see(".cm-line", `"github.com/tidwall/sjson"`)
+	b.write(`(value, "big", 9007199254740993`)
+	b.see(".signature b", "value string")
+	b.see(".cm-lintRange-error", "9007199254740993")
+	b.see(".problems", "cannot use 9007199254740993")
+
+	b.press(input.ControlLeft, input.ShiftLeft, input.ArrowLeft)
+	b.write(`"`) // which puts the selection in quotes
+	b.see(".problems", "No problems")
+	b.click("button", "Format")
+	b.until(showing(".cm-line", `import ("go.uber.org/zap")`) + ".length === 0")
+
+	b.fill("Value", `{"price":10.50}`)
+	b.press(input.ControlLeft, input.Enter)
+	b.see(".outcome .added", `"big": 9007199254740993`)
+	b.see(".outcome .same", `"price": 10.50`)
+	b.see(".summary", "1 changed")
+	b.click("button", "Save as test")
+	b.see(".notice", "Save the function too")
+	b.press(input.ControlLeft, input.KeyS)
+	b.see(".state", "Saved")
+	if code := readFile(t, path); !strings.Contains(code, "\tvalue, _ = sjson.SetRaw(value, \"big\", \"9007199254740993\")\n") {
+		t.Errorf("the file has:\n%s", code)
+	}
+	passesItsTests(t, filepath.Join(dir, "process.test.yaml"))
+
+	b.click("[role=tab]", "Assistant")
+	b.see(".assistant", "--assistant-url")
+	rig.Check(t, b.page.SetViewport(&proto.EmulationSetDeviceMetricsOverride{Width: 360, Height: 700}))
+	b.click("[role=tab]", "Trial run")
+	b.until("innerWidth === 360 && document.documentElement.scrollWidth <= 360")
+	b.until("performance.getEntriesByType('resource').every((r) => r.name.startsWith(location.origin))")
+}
+
+func meetAChangeOnDisk(t *testing.T, in *rod.Browser) {
+	dir := t.TempDir()
+	path := rig.WriteFile(t, dir, "a.go", passes)
+	config := "pipeline: { processors: [ go_function: { file: a.go }, { label: other, go_function: { file: b.go } } ] }"
+	b := visit(t, in, rig.StartConsole(t, nil, rig.WriteFile(t, dir, "pipeline.yaml", config)).URL)
+	b.choose("Starters", "Filter")
+	b.click("button", "Accept")
+	b.choose("Function", "other")
+	b.see(".cm-line", "lower case") // a new function's text
+	b.choose("Function", "a.go")
+	b.see(".cm-line", "orders that are paid")
+
+	theirs := passes + "// Theirs.\n"
+	rig.WriteFile(t, dir, "a.go", theirs)
+	b.click("button", "Save")
+	b.see(".cm-deletedChunk", "// Theirs.")
+	if readFile(t, path) != theirs {
+		t.Fatal("the change was overwritten")
+	}
+	b.click("button", "Overwrite it")
+	b.see(".state", "Saved")
+	if code := readFile(t, path); !strings.Contains(code, "orders that are paid") {
+		t.Errorf("the file has:\n%s", code)
+	}
+}
+
+const markup = `<img src=x id=made onerror="faults.push('ran')">`
+
+func peekAtMarkup(t *testing.T, in *rod.Browser) {
+	k, dir := rig.NewKafka(t), t.TempDir()
+	topic := k.Topic(1)
+	k.Produce(topic, rig.Record(markup, markup, markup, markup), rig.Record("", "\xff"), rig.Record("", "drop"))
+	rig.WriteFile(t, dir, "process.go", functionOf(`if value == "drop" { return nil, nil }
+		log.Info(key)
+		if key == "" { return nil, errors.New("`+strings.ReplaceAll(markup, `"`, `\"`)+`") }
+		return nil, sendDlq(value, key, nil)`, "errors"))
+	config := fmt.Sprintf("input: { kafka_franz: { seed_brokers: [ '%s' ], topics: [ %s ] } }\n", k.Address, topic) +
+		strings.Replace(oneFunction, "process.go", "process.go, engine: interpreted", 1)
+	b := visit(t, in, rig.StartConsole(t, nil, "--timeout", "1m", rig.WriteFile(t, dir, "pipeline.yaml", config)).URL)
+	b.click("button", "Peek at Kafka")
+	b.click("[aria-label='Sample 2']", "")
+	b.until(`document.querySelector("[aria-label=Value]").value === "\\xff"`)
+	b.click("button", "Run")
+	b.see(".summary", "1 dead-lettered, 1 failed, 1 dropped")
+	for _, place := range []string{".diff", ".logs", ".cause"} {
+		b.see(place, markup)
+	}
+	b.until(`document.getElementById("made") === null`)
+}
+
+func askTheAssistant(t *testing.T, in *rod.Browser) {
+	model := newStandIn(t)
+	b := visit(t, in, rig.StartConsole(t, model.env(), rig.WriteFile(t, t.TempDir(), "process.go", passes)).URL)
+	b.click("[role=tab]", "Assistant")
+	model.will(offer(markup, functionOf("return wrong, nil")), offer("", functionOf("return nil, nil // Offered.")))
+	b.fill("What to ask", "Drop all")
+	b.click("button", "Write this")
+	b.see(".banner", "passes the checker after 1 correction")
+	b.see(".cm-changedLine", "// Offered.")
+	b.see(".answer", markup)
+	b.click("button", "Discard")
+	b.see(".state", "Saved")
+	b.click("button", "Show its code")
+	b.click("button", "Accept")
+	b.see(".cm-line", "// Offered.")
+	b.see(".state", "Not saved")
+	const sample = "Ana Silva"
+	if strings.Contains(model.got()[1], sample) {
+		t.Error("the sample was sent with the box not ticked")
+	}
+
+	model.will(say("It drops all."))
+	b.click("input[type=checkbox]", "")
+	b.click("button", "Review this")
+	b.see(".answer", "It drops all.")
+	if !strings.Contains(model.got()[0], sample) {
+		t.Error("the sample was not sent")
+	}
+}
