@@ -137,7 +137,7 @@ func TestARunEndsWithItsRequest(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	req := c.Request("run", rig.Body{"code": obeys, "samples": []rig.Body{{"value": "loop", "key": pid}}}).WithContext(ctx)
-	go http.DefaultClient.Do(req) //nolint:errcheck,bodyclose // it gets no answer
+	go http.DefaultClient.Do(req) //nolint:errcheck // it gets no answer
 	rig.Eventually(t, func() error {
 		text, _ := os.ReadFile(pid)
 		_, err := strconv.Atoi(string(text))

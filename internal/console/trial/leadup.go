@@ -45,7 +45,7 @@ func leadUp(ctx context.Context, s workspace.Setting, records []Message) (sample
 	if ctx.Err() != nil {
 		return nil, "", err
 	} else if err != nil {
-		return records, raw + "a processor before the function failed: " + err.Error(), nil
+		return records, raw + fmt.Sprintf("a processor before the function failed: %v", err), nil
 	}
 	return samples, fmt.Sprintf("They have passed through %s, as in the pipeline.", strings.Join(kinds, ", ")), nil
 }
