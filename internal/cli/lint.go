@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -89,23 +87,17 @@ func checkDeadLetters(file config, stream configfile.Node, resources []configfil
 	if !stream.HasStream() {
 		return nil // a file of resources alone has no stream to judge by
 	}
+	hasDefault := kafka.TakesDeadLetters(stream, resources)
 	for _, site := range function.Sites(file.Path, file.root) {
-		label := site.Settings.Get("dlq").Text()
-		if label != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get("output_resources").Labelled(label).Exists() }) {
-			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), failure.UnknownLabel(label)))
-		}
-		if label != "" || kafka.TakesDeadLetters(stream, resources) {
-			continue
-		}
-		what := "on_error is dlq"
-		if !strings.EqualFold(site.Settings.Get("on_error").Text(), string(failure.DLQ)) {
-			program, err := site.Load()
-			if err != nil || !program.SendsDLQ.IsValid() {
-				continue
+		fault := failure.CheckDestination(site.Settings, resources, hasDefault)
+		if fault == nil && !hasDefault && site.Settings.Get("dlq").Text() == "" {
+			if program, err := site.Load(); err == nil && program.SendsDLQ.IsValid() {
+				fault = fmt.Errorf("%s calls sendDlq, but %w", program.Place(program.SendsDLQ.String()), failure.ErrNowhere)
 			}
-			what = program.Place(program.SendsDLQ.String()) + " calls sendDlq"
 		}
-		problems = append(problems, fmt.Errorf("%s(%d,1) %s, but %w", file.Path, site.Settings.Line(), what, failure.ErrNowhere))
+		if fault != nil {
+			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), fault))
+		}
 	}
 	return problems
 }

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/configfile"
 	"github.com/foz-stream/foz/internal/engine"
 	"github.com/foz-stream/foz/internal/host"
 	"github.com/foz-stream/foz/internal/message"
@@ -22,6 +25,18 @@ var ErrNowhere = errors.New("dead letters have nowhere to go: set dlq to the lab
 // UnknownLabel is the error of a dlq that names no output.
 func UnknownLabel(label string) error {
 	return fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
+}
+
+// CheckDestination judges a component's dlq and on_error as they stand in a config.
+// hasDefault says whether its stream has a topic to name one for dead letters after.
+func CheckDestination(settings configfile.Node, resources []configfile.Node, hasDefault bool) error {
+	label := settings.Get("dlq").Text()
+	if label != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get("output_resources").Labelled(label).Exists() }) {
+		return UnknownLabel(label)
+	} else if label == "" && !hasDefault && strings.EqualFold(settings.Get("on_error").Text(), string(DLQ)) {
+		return fmt.Errorf("on_error is dlq, but %w", ErrNowhere)
+	}
+	return nil
 }
 
 // Sink tries once to write a dead letter durably.
