@@ -88,6 +88,7 @@ func meetAChangeOnDisk(t *testing.T, in *rod.Browser) {
 	rig.WriteFile(t, dir, "a.go", theirs)
 	b.click("button", "Save")
 	b.see(".cm-deletedChunk", "// Theirs.")
+	b.until(showing(".cm-deletedChunk", "func process") + ".length === 0") // both have that line
 	if readFile(t, path) != theirs {
 		t.Fatal("the change was overwritten")
 	}

@@ -36,7 +36,12 @@ function closeIfTypedOut(view: EditorView) {
 async function complete(api: Api, context: CompletionContext) {
   if (!context.explicit && !context.matchBefore(/[\p{L}\p{N}_./]$/u)) return null;
   const found = await api("complete", { code: context.state.doc.toString(), offset: context.pos }).catch(() => null); // the checker says why
-  return found?.items.length ? { from: found.from, options: found.items.map(option), validFor: /^[\p{L}\p{N}_]*$/u } : null;
+  if (!found?.items.length) return null;
+  // Matched loosely, one of the many packages would fit any word, and Enter would take it.
+  const typed = context.state.sliceDoc(found.from, context.pos).toLowerCase();
+  const items = found.items.filter((item) => !item.import || item.kind !== "package" || item.label.startsWith(typed));
+  const validFor = (text: string) => text.toLowerCase().startsWith(typed) && word.exec(text)?.[0] === text;
+  return { from: found.from, options: items.map(option), validFor };
 }
 
 function option(item: Item): Completion {

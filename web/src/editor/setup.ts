@@ -1,5 +1,5 @@
 import { closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap, indentWithTab, isolateHistory } from "@codemirror/commands";
+import { defaultKeymap, history, historyKeymap, indentLess, insertTab, isolateHistory } from "@codemirror/commands";
 import { goLanguage } from "@codemirror/lang-go";
 import { bracketMatching, HighlightStyle, indentOnInput, indentUnit, syntaxHighlighting } from "@codemirror/language";
 import { type Diagnostic, linter, lintGutter, lintKeymap } from "@codemirror/lint";
@@ -31,6 +31,8 @@ export const reading: Extension = [
   EditorView.lineWrapping,
 ];
 
+const tab = { key: "Tab", run: insertTab, shift: indentLess };
+
 export function editing(api: Api, onChange: (code: string) => void, onChecked: (problems: Problem[]) => void): Extension {
   return [
     lintGutter(),
@@ -45,7 +47,7 @@ export function editing(api: Api, onChange: (code: string) => void, onChecked: (
     completion(api),
     signatureHelp(api),
     linter((view) => check(api, view, onChecked), { delay: 250 }),
-    keymap.of([...closeBracketsKeymap, ...defaultKeymap, ...searchKeymap, ...historyKeymap, ...lintKeymap, indentWithTab]),
+    keymap.of([...closeBracketsKeymap, ...defaultKeymap, ...searchKeymap, ...historyKeymap, ...lintKeymap, tab]),
     EditorView.contentAttributes.of({ "aria-label": "The function's code" }),
     EditorView.updateListener.of((update) => update.docChanged && onChange(update.state.doc.toString())),
   ];

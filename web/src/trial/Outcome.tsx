@@ -17,7 +17,8 @@ export function fateOf({ input, outputs, deadLetters, omitted, error, stopped }:
 }
 
 function consequence({ stopped, holds, error }: Outcome) {
-  if (stopped) return "It took too long, so the run ended here. Look for a loop with no end, or allow more with foz console --timeout.";
+  if (stopped)
+    return "It took too long, so the run ended here. Look for a loop with no end, or allow more: foz console --timeout and the function's own timeout both apply.";
   if (holds) return "A pipeline would try this message again until it passes, and hold up those behind it.";
   return error && "A pipeline would pass this message on, flagged as failed.";
 }
