@@ -2,9 +2,7 @@ package kafka
 
 import (
 	"context"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -129,10 +127,7 @@ func (in *input) withoutDeadLetters() []kgo.Opt {
 	if in.patterns == nil || !failure.DefaultExpected(in.res) {
 		return nil
 	}
-	suffix := kafka.DeadSuffix
-	if slices.ContainsFunc(in.patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), suffix) }) {
-		suffix += suffix // it is there to read another stream's
-	}
+	suffix := kafka.UnreadSuffix(in.patterns...)
 	in.log.Infof("Topics that end in %s are not read, as this stream's dead letters may go there", suffix)
 	return []kgo.Opt{kgo.ConsumeExcludeTopics(suffix + "$")}
 }

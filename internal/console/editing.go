@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -74,11 +75,12 @@ func (e edit) checkSize() error {
 }
 
 func (e edit) draft(f *workspace.Function) (editor.Draft, error) {
-	if err := e.checkSize(); err != nil {
-		return editor.Draft{}, err
-	}
 	setting, err := f.Setting()
-	return editor.Draft{Site: setting.Site, Code: e.Code, NoDeadLetters: setting.NoDeadLetters()}, err
+	return e.draftIn(setting), cmp.Or(e.checkSize(), err)
+}
+
+func (e edit) draftIn(setting workspace.Setting) editor.Draft {
+	return editor.Draft{Site: setting.Site, Code: e.Code, NoDeadLetters: setting.NoDeadLetters(), NoToolchain: !function.HasToolchain()}
 }
 
 type saveRequest struct {
@@ -98,11 +100,15 @@ func (c *Console) save(_ *http.Request, f *workspace.Function, in saveRequest) (
 }
 
 func (c *Console) check(_ *http.Request, f *workspace.Function, in edit) ([]editor.Problem, error) {
-	draft, err := in.draft(f)
-	if err != nil {
+	setting, err := f.Setting()
+	if err := cmp.Or(in.checkSize(), err); err != nil {
 		return nil, err
 	}
-	return draft.Check(), nil
+	problems := in.draftIn(setting).Check()
+	if err := setting.DeadLetterFault(); err != nil {
+		problems = append(problems, editor.Problem{Text: fmt.Sprintf("%s:%d: %v", setting.Config, setting.Settings.Line(), err)})
+	}
+	return problems, nil
 }
 
 type formatted struct {

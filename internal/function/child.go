@@ -43,7 +43,7 @@ type Command struct {
 	Place func(string) string
 }
 
-func spawn(command Command, log func(LogLine)) (*child, error) {
+func spawn(command Command, host Host) (*child, error) {
 	childReads, requests, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -56,8 +56,8 @@ func spawn(command Command, log func(LogLine)) (*child, error) {
 	defer childWrites.Close()
 
 	ctx, kill := context.WithCancel(context.Background())
-	stdout := &printed{log: log, place: command.Place, level: wire.Info, stream: "stdout"}
-	stderr := &printed{log: log, place: command.Place, level: wire.Warn, stream: "stderr"}
+	stdout := &printed{log: host.Log, place: command.Place, level: wire.Info, stream: "stdout", eager: host.Unbuffered}
+	stderr := &printed{log: host.Log, place: command.Place, level: wire.Warn, stream: "stderr"}
 	cmd := exec.CommandContext(ctx, command.Path)
 	cmd.Args[0] = cmp.Or(command.Name, command.Path)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(command.Input), stdout, stderr
@@ -69,7 +69,7 @@ func spawn(command Command, log func(LogLine)) (*child, error) {
 	}
 
 	c := &child{requests: requests, frames: make(chan wire.Frame), metrics: make(chan wire.Frame, 1), kill: kill, exited: make(chan struct{})}
-	go c.read(replies, log)
+	go c.read(replies, host.Log)
 	go func() {
 		_ = cmd.Wait()   // the state says more
 		_ = cmd.Cancel() // ends what it started
@@ -128,6 +128,7 @@ type printed struct {
 	place   func(string) string
 	level   wire.Level
 	stream  string
+	eager   bool
 	partial []byte
 	crash   string // the line with which the Go runtime gave up
 }
@@ -135,7 +136,7 @@ type printed struct {
 func (p *printed) Write(data []byte) (int, error) {
 	for line := range bytes.Lines(data) {
 		p.partial = append(p.partial, line...)
-		if line[len(line)-1] == '\n' || len(p.partial) > maxLine {
+		if line[len(line)-1] == '\n' || len(p.partial) > maxLine || p.eager {
 			p.flush()
 		}
 	}

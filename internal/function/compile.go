@@ -20,6 +20,12 @@ import (
 var ErrNoToolchain = errors.New("go_function needs the Go toolchain, and there is no `go` on PATH: install it from https://go.dev/dl, " +
 	"or run `foz fn build` where there is one, or set engine: interpreted")
 
+// HasToolchain reports whether there is a go command, whether or not it works.
+func HasToolchain() bool {
+	_, err := exec.LookPath("go")
+	return !errors.Is(err, exec.ErrNotFound)
+}
+
 // toolchain is the go command on PATH.
 type toolchain struct {
 	env     []string

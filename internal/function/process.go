@@ -24,6 +24,8 @@ type Host struct {
 	// Timeout bounds one call of process, less its time in sendDlq.
 	Timeout time.Duration
 	Debug   bool
+	// Unbuffered passes standard output on at once, rather than at the end of its line.
+	Unbuffered bool
 	// Log may be called from several goroutines.
 	Log func(LogLine)
 	// Letter takes a sendDlq made outside any batch.
@@ -77,7 +79,7 @@ type call struct {
 
 // Start starts a function's process, and returns once initVars has.
 func Start(ctx context.Context, command Command, host Host) (*Process, error) {
-	c, err := spawn(command, host.Log)
+	c, err := spawn(command, host)
 	if err != nil {
 		return nil, fmt.Errorf("starting the function: %w", err)
 	}

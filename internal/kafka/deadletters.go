@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +21,14 @@ import (
 
 // DeadSuffix makes the name of a topic's dead-letter topic.
 const DeadSuffix = "-dlq"
+
+// UnreadSuffix ends the topics that patterns must leave out, or a stream would read its own dead letters.
+func UnreadSuffix(patterns ...*regexp.Regexp) string {
+	if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), DeadSuffix) }) {
+		return DeadSuffix + DeadSuffix // it is there to read another stream's
+	}
+	return DeadSuffix
+}
 
 // DeadLetters writes to the <topic>-dlq topics of one cluster.
 type DeadLetters struct {

@@ -53,7 +53,8 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	f := fields.Read(conf)
 	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, Letter: p.sendLooseLetter}
 	if draft != nil {
-		p.host.Debug, p.host.Log = true, func(line function.LogLine) { draft.Log(line.Level, line.Text, line.Fields) }
+		p.host.Debug, p.host.Unbuffered = true, true
+		p.host.Log = func(line function.LogLine) { draft.Log(line.Level, line.Text, line.Fields) }
 	}
 	chosen, workers := f.Option(fieldEngine, function.Compiled, function.Interpreted), f.Int(fieldWorkers)
 	if workers < 1 || workers > maxWorkers {

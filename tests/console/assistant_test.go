@@ -112,6 +112,20 @@ func TestTheAssistantMendsItsCode(t *testing.T) {
 	}
 }
 
+func TestTheAssistantWritesWhatCanRunHere(t *testing.T) {
+	t.Parallel()
+	model := newStandIn(t)
+	c := rig.StartConsole(t, append(model.env(), "PATH="+t.TempDir()), filepath.Join(t.TempDir(), "process.go"))
+	model.will(offer("", functionOf("slices.Sort([]int{})\nreturn nil, nil", "slices")), offer("", passes))
+	question := rig.Body{"task": "write", "prompt": "Sort", "code": passes, "sendSamples": true, "samples": values(strings.Repeat("é", 1<<20))}
+	expect(t, c.Call("assist", question), "[mends,problems]", "[1,[]]")
+	for _, text := range []string{"It runs on an interpreter", "has no slices.Sort", "é (the rest is left out)"} {
+		if last := model.got()[1]; !strings.Contains(last, text) || len(last) > 32<<10 {
+			t.Errorf("the request has %d bytes, and should have %q", len(last), text)
+		}
+	}
+}
+
 func TestTheAssistantsFailures(t *testing.T) {
 	t.Parallel()
 	model, path := newStandIn(t), filepath.Join(t.TempDir(), "process.go")

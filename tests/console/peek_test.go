@@ -40,7 +40,7 @@ func TestPeekGivesTheNewestAndLeavesNoTrace(t *testing.T) {
 	}
 	config := rig.WriteFile(t, dir, "pipeline.yaml", fmt.Sprintf(`
 kafka_connections: [ { label: default, seed_brokers: [ '${BROKERS}' ] } ]
-input: { kafka_franz: { topics: [ '%s, %s', missing ], consumer_group: replica } }
+input: { kafka_franz: { topics: [ missing, '%s, %s' ], consumer_group: replica } }
 `, busy, empty)+oneFunction)
 	c := rig.StartConsole(t, nil, "-e", rig.WriteFile(t, dir, "env", "BROKERS="+k.Address), config)
 	expect(t, c.Call("peek", nil), "samples.#.value", `["v35","v36","v37","v38","v39"]`, "notes", "[]", "topics.#", "3",
@@ -72,4 +72,25 @@ pipeline:
 
 	rig.WriteFile(t, dir, "pipeline.yaml", strings.Replace(config, k.Address, rig.FreeAddress(t), 1))
 	c.Refused("peek", nil, 422, "connection refused")
+}
+
+func TestPeekReadsAsTheInputDoes(t *testing.T) {
+	t.Parallel()
+	k := rig.NewKafka(t)
+	topic := k.Topic(1)
+	_, err := k.Admin.CreateTopic(t.Context(), 1, -1, nil, topic+"-dlq")
+	rig.Check(t, err)
+	k.Produce(topic, &kgo.Record{Key: []byte("gone")}, &kgo.Record{Value: []byte("a"), Timestamp: time.UnixMilli(1234)})
+	c := rig.StartConsole(t, nil, rig.WriteFile(t, t.TempDir(), "pipeline.yaml", fmt.Sprintf(`
+input:
+  broker:
+    inputs:
+      - kafka_franz: { seed_brokers: [ '%s' ], topics: [ unreachable ] }
+      - kafka_franz: { seed_brokers: [ '%s' ], topics: [ '^%s' ], regexp_topics: true }
+pipeline:
+  processors:
+    - mapping: 'root = if @kafka_tombstone_message { deleted() } else { [ @kafka_partition, @kafka_offset, @kafka_timestamp_ms ] }'
+    - go_function: { file: a.go }
+`, rig.FreeAddress(t), k.Address, topic)))
+	expect(t, c.Call("peek", nil), "samples.#.value", `["[0,1,1234]"]`, "topics", `["unreachable","`+topic+`"]`, "notes.0", `"Another input can't be read…`)
 }

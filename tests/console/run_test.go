@@ -34,7 +34,7 @@ var obeys = functionOf(`switch value {
 	case "log":
 		log.Debug("seen", zap.Int("n", 1))
 	case "print":
-		fmt.Println("printed", os.Getenv("FOZ_ASSISTANT_KEY"))
+		fmt.Print("printed ", os.Getenv("FOZ_ASSISTANT_KEY"))
 	case "many":
 		return make([]ProcessResult, 600), nil
 	case "loop":
@@ -177,6 +177,9 @@ func TestWithNoToolchain(t *testing.T) {
 	config := filepath.Join(dir, "process.test.yaml")
 	expect(t, saveAsTest(c, 0, run), "config", strconv.Quote(config))
 	passesItsTests(t, config, noGo)
+
+	sorts := functionOf("slices.Sort([]int{})\nreturn nil, nil", "slices")
+	expect(t, c.Call("check", rig.Body{"code": sorts}), "0.text", `"the interpreter has no slices.Sort, which is generic; write it out, or install Go…`)
 
 	failsToStart := functionOf("return nil, nil", "context", "errors") + `func initVars(_ context.Context, log *zap.Logger) error { log.Warn("starting"); return errors.New("no pool") }`
 	expect(t, c.Call("run", rig.Body{"code": failsToStart, "samples": values("")}), "start.error", `"initVars: no pool"`, "start.logs.#.text", `["starting"]`, "samples", "[]")

@@ -47,6 +47,10 @@ func TestSaveKeepsTheFormOfAFile(t *testing.T) {
 	if info, _ := os.Stat(target); readFile(t, target) != "\uFEFFc\r\nd\r\n" || info.Mode().Perm() != 0o600 {
 		t.Errorf("the file has %q and mode %v", readFile(t, target), info.Mode())
 	}
+	rig.WriteFile(t, dir, "target.txt", "a\nb\r\nc\r\nd\r\ne\n")
+	if save(c, 0, "a\nb\nnew\nd\ne\n"); readFile(t, target) != "a\nb\r\nnew\r\nd\r\ne\n" {
+		t.Errorf("the file has %q", readFile(t, target))
+	}
 	version := save(c, 0, "e\n")
 	rig.Check(t, os.Chmod(target, 0o400))
 	c.Refused("save", rig.Body{"code": "f", "version": version}, 422, "is read-only")
@@ -85,6 +89,57 @@ func TestInlineCode(t *testing.T) {
 	expect(t, saveAsTest(c, 0, run), "path", `"`+config+`"`) // a file beside it would hide the old test
 	passesItsTests(t, config, env...)
 	expect(t, c.Call("run", rig.Body{"code": functionOf("return 1"), "samples": values("")}), "start.error", `"code:6:8: …`)
+}
+
+func TestASaveFollowsItsFunction(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	configOf := func(codes ...string) string {
+		text := "pipeline:\n  processors:\n"
+		for _, code := range codes {
+			text += "    - go_function:\n" + inline(code)
+		}
+		return text
+	}
+	config := rig.WriteFile(t, dir, "pipeline.yaml", configOf("mine"))
+	c := rig.StartConsole(t, nil, config)
+	version := save(c, 0, "saved")
+	rig.WriteFile(t, dir, "pipeline.yaml", configOf("theirs", "saved"))
+	c.Call("save", rig.Body{"code": "again", "version": version})
+	if got := readFile(t, config); got != configOf("theirs", "again") {
+		t.Errorf("the config is now:\n%s", got)
+	}
+	rig.WriteFile(t, dir, "pipeline.yaml", configOf("theirs", "one", "another"))
+	c.Refused("save", rig.Body{"code": "lost", "version": version}, 422, "can't be told from another")
+}
+
+func TestATestFileOfTheUsersOwn(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	const own = "pipeline: { processors: [ go_function: { file: ./process.go, engine: interpreted } ] }\n"
+	config := rig.WriteFile(t, dir, "process.test.yaml", own)
+	c := rig.StartConsole(t, nil, "--timeout", "1m", rig.WriteFile(t, dir, "process.go", passes))
+	saveAsTest(c, 0, c.Call("run", rig.Body{"code": passes, "samples": values("a")}))
+	passesItsTests(t, config)
+	rig.WriteFile(t, dir, "process.test.yaml", strings.Replace(own, "process.go", "other.go", 1))
+	c.Refused("check", rig.Body{"code": passes}, 422, "has no go_function with that file")
+}
+
+func TestFaultsOfTheSettings(t *testing.T) {
+	t.Parallel()
+	config := rig.WriteFile(t, t.TempDir(), "pipeline.yaml", `pipeline:
+  processors:
+    - go_function: { file: a.go, dlq: nowhere }
+    - go_function: { file: b.go, on_error: dlq }
+    - go_function: { file: c.go, timeout: 5 }
+    - go_function:
+        file: ${FOZ_TEST_UNSET}
+`)
+	c := rig.StartConsole(t, nil, config)
+	expect(t, c.Call("check", rig.Body{"code": passes}), "#.text", `["`+config+`:3: dlq is \"nowhere\", but no entry…`)
+	expect(t, c.Call("check", rig.Body{"function": 1, "code": passes}), "#.text", `["`+config+`:4: on_error is dlq, but…`)
+	c.Refused("run", rig.Body{"function": 2, "code": passes, "samples": values("")}, 422, "pipeline.yaml:5: timeout is")
+	c.Refused("open", rig.Body{"function": 3}, 422, "pipeline.yaml:7: ${FOZ_TEST_UNSET} is empty")
 }
 
 func TestAnEditedConfigOpensNoOtherFile(t *testing.T) {

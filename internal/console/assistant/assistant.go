@@ -3,6 +3,7 @@
 package assistant
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -68,6 +69,9 @@ func (q Question) Check() error {
 
 // Ask puts a question, and has the model mend its code until that passes the checker.
 func (e *Endpoint) Ask(ctx context.Context, q Question) (Answer, error) {
+	if q.Draft.NoToolchain { // its code must be able to run here
+		q.Draft.Site.Engine = function.Interpreted
+	}
 	turns := []turn{{"system", contract}, {"user", q.text()}}
 	answer := Answer{Problems: []editor.Problem{}}
 	for ; ; answer.Mends++ {
@@ -132,7 +136,10 @@ func (q Question) text() string {
 		out.WriteString("Sample messages, one to a line:\n")
 		for _, sample := range q.Samples {
 			line, _ := json.Marshal(sample) // it is only text
-			fmt.Fprintf(&out, "%.*s\n", maxSampleBytes/len(q.Samples), line)
+			if room := maxSampleBytes / len(q.Samples); len(line) > room {
+				line = append(bytes.ToValidUTF8(line[:room], nil), " (the rest is left out)"...)
+			}
+			fmt.Fprintf(&out, "%s\n", line)
 		}
 		out.WriteString("\n")
 	}

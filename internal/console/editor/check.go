@@ -37,17 +37,14 @@ func (d Draft) Check() []Problem {
 	if err != nil {
 		return []Problem{{Text: err.Error()}}
 	}
-	var unchecked []function.Problem
-	if len(found) == 0 && d.Site.Engine == function.Interpreted {
-		found = interpreter.Problems(program.Check())
-	} else if len(found) == 0 {
-		checked := program.Check()
-		found, unchecked = checked.Problems, checked.Unchecked
+	var warnings []function.Problem
+	if len(found) == 0 {
+		found, warnings = d.judge(program.Check())
 	}
 	if len(found) == 0 && d.NoDeadLetters && program.SendsDLQ.IsValid() {
 		found = append(found, function.Problem{At: program.SendsDLQ, Text: failure.ErrNowhere.Error()})
 	}
-	for i, p := range append(found, unchecked...) {
+	for i, p := range append(found, warnings...) {
 		problem := Problem{Text: program.Report(p).Error()}
 		if p.InOwnFile() {
 			problem = d.problemAt(p.At, program.Place(p.Text))
@@ -56,6 +53,18 @@ func (d Draft) Check() []Problem {
 		problems = append(problems, problem)
 	}
 	return problems
+}
+
+func (d Draft) judge(checked *function.Checked) (found, warnings []function.Problem) {
+	switch interpreted := d.Site.Engine == function.Interpreted; {
+	case interpreted && d.NoToolchain:
+		return interpreter.WithNoToolchain(interpreter.Problems(checked)), nil
+	case interpreted:
+		return interpreter.Problems(checked), nil
+	case d.NoToolchain && len(checked.Problems) == 0: // it can't be run here, but may be elsewhere
+		return nil, interpreter.WithNoToolchain(interpreter.Problems(checked))
+	}
+	return checked.Problems, checked.Unchecked
 }
 
 // culprit is as much as is underlined: a name with its selectors, a string, a variable, or one character.

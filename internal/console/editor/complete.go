@@ -102,6 +102,13 @@ func (c *completer) add(object types.Object, rank int, needs *Edit) {
 	if object.Name() == "_" || !object.Exported() && object.Pkg() != nil && object.Pkg() != c.Package {
 		return
 	}
+	home := object.Pkg()
+	if name, ok := object.(*types.PkgName); ok {
+		home = name.Imported()
+	}
+	if home != nil && slices.Contains(c.assumed, home.Path()) {
+		needs = c.imports.add(home.Path())
+	}
 	item := Item{Label: object.Name(), Rank: rank, Import: needs}
 	if object.Type() != nil && object.Type() != types.Typ[types.Invalid] {
 		item.Detail = types.TypeString(object.Type(), c.qualify)

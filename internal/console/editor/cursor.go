@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -16,6 +17,8 @@ type cursor struct {
 	pos token.Pos
 	// path has the nodes around the word at the cursor, innermost first.
 	path []ast.Node
+	// assumed are the imports that the draft lacks, and was given to find its types.
+	assumed []string
 }
 
 // placeholder stands for the word that is being typed, which may be empty or spell a keyword.
@@ -40,17 +43,25 @@ func firstError(code string) int {
 	return len(code) + 1
 }
 
+var opensBlock = regexp.MustCompile(`^\s*(if|for) ..`)
+
 // withoutBrokenLines blanks out a few, as after an error the parser skips statements.
-// It leaves the last line, and one that opens or closes a block.
+// It leaves the last line, and each block's braces.
 func withoutBrokenLines(code string) string {
 	for range 5 {
 		at := min(firstError(code), len(code))
 		from := strings.LastIndex(code[:at], "\n") + 1
 		line, _, whole := strings.Cut(code[from:], "\n")
-		if !whole || strings.Count(line, "{") != strings.Count(line, "}") {
+		opens, kept := strings.Count(line, "{")-strings.Count(line, "}"), ""
+		if opens == 1 && opensBlock.MatchString(line) {
+			kept = "if _{"
+		} else if opens != 0 {
 			break
 		}
-		code = code[:from] + strings.Repeat(" ", len(line)) + code[from+len(line):]
+		if !whole {
+			break
+		}
+		code = code[:from] + kept + strings.Repeat(" ", len(line)-len(kept)) + code[from+len(line):]
 	}
 	return code
 }
@@ -73,8 +84,18 @@ func (d Draft) cursorAt(from, to int, word string) (cursor, error) {
 		return cursor{}, err
 	}
 	c := cursor{typed: t, pos: t.start + token.Pos(from)}
+	if end := importsOf(d.Code).end; 0 < end && end < from {
+		c.assumed = t.missingImports()
+		if added := `;import("` + strings.Join(c.assumed, `";"`) + `")`; len(c.assumed) > 0 {
+			d.Code = d.Code[:end] + added + d.Code[end:]
+			if c.typed, err = d.typed(); err != nil {
+				return cursor{}, err
+			}
+			c.pos = c.start + token.Pos(from+len(added))
+		}
+	}
 	// Around a syntax error a node's range can't be trusted, so none is passed over.
-	ast.PreorderStack(t.file, nil, func(node ast.Node, stack []ast.Node) bool {
+	ast.PreorderStack(c.file, nil, func(node ast.Node, stack []ast.Node) bool {
 		if node.Pos() <= c.pos && c.pos < node.End() {
 			c.path = []ast.Node{node}
 			for i := range stack {

@@ -21,6 +21,8 @@ type Draft struct {
 	Code string
 	// NoDeadLetters is set when the config has nowhere to send one.
 	NoDeadLetters bool
+	// NoToolchain is set when the interpreter would have to stand in for the compiler.
+	NoToolchain bool
 }
 
 func (d Draft) open() (*function.Program, []function.Problem, error) {
@@ -33,7 +35,8 @@ func (d Draft) open() (*function.Program, []function.Problem, error) {
 type typed struct {
 	*function.Checked
 	file *ast.File
-	// start is where the draft's text starts.
+	// code is the text, and start is where it starts.
+	code  string
 	start token.Pos
 }
 
@@ -44,7 +47,7 @@ func (d Draft) typed() (typed, error) {
 	}
 	checked := program.Check()
 	file := checked.Files[0]
-	return typed{checked, file, file.FileEnd - token.Pos(len(d.Code))}, nil
+	return typed{checked, file, d.Code, file.FileEnd - token.Pos(len(d.Code))}, nil
 }
 
 // qualify names a package as code does.

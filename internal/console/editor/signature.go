@@ -2,7 +2,6 @@ package editor
 
 import (
 	"go/ast"
-	"go/token"
 	"go/types"
 	"strings"
 )
@@ -43,14 +42,14 @@ func (d Draft) Signature(offset int) (Signature, error) {
 			return Signature{}, nil
 		case *ast.CallExpr:
 			if signature, ok := c.Info.TypeOf(node.Fun).(*types.Signature); ok && node.Lparen < c.pos {
-				return c.describeCall(node, signature, d.Code), nil
+				return c.describeCall(node, signature), nil
 			}
 		}
 	}
 	return Signature{}, nil
 }
 
-func (c cursor) describeCall(call *ast.CallExpr, signature *types.Signature, code string) Signature {
+func (c cursor) describeCall(call *ast.CallExpr, signature *types.Signature) Signature {
 	var params []string
 	for param := range signature.Params().Variables() {
 		text := types.TypeString(param.Type(), c.qualify)
@@ -64,7 +63,7 @@ func (c cursor) describeCall(call *ast.CallExpr, signature *types.Signature, cod
 	}
 	active := 0
 	for _, arg := range call.Args {
-		if arg.End() < c.pos && strings.Contains(c.between(code, arg.End(), c.pos), ",") {
+		if arg.End() < c.pos && strings.Contains(c.code[arg.End()-c.start:c.pos-c.start], ",") {
 			active = min(active+1, len(params)-1)
 		}
 	}
@@ -78,8 +77,4 @@ func (c cursor) describeCall(call *ast.CallExpr, signature *types.Signature, cod
 		Active: params[active],
 		After:  strings.Join(append([]string{""}, params[active+1:]...), ", ") + strings.TrimPrefix(results, "func("),
 	}
-}
-
-func (c cursor) between(code string, from, to token.Pos) string {
-	return code[from-c.start : to-c.start]
 }

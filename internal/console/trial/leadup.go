@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/foz-stream/foz/internal/configfile"
 	"github.com/foz-stream/foz/internal/configtest"
 	"github.com/foz-stream/foz/internal/console/workspace"
@@ -22,12 +25,16 @@ var (
 
 // leadUp turns records into what the function would get, such as rows in place of
 // Debezium's envelopes. If that could touch anything, it leaves them and says so.
-func leadUp(ctx context.Context, s workspace.Setting, records []Message) (samples []Message, note string, err error) {
+func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (samples []Message, note string, err error) {
+	var untouched []Message
+	for _, r := range records {
+		untouched = append(untouched, fromRecord(r))
+	}
 	const raw = "These are the records as the topic has them: "
 	all := slices.Concat(s.Root.Get("input", "processors").Items(), s.Root.Get("pipeline", "processors").Items(), s.Root.Get("output", "processors").Items())
 	at := slices.Index(all, s.Root.Locate(s.Pointer))
 	if at < 0 || len(s.Root.Get("input").Find("resource")) > 0 && len(s.Root.Get("input_resources").Find("processors")) > 0 {
-		return records, raw + "no processor that comes before the function was run.", nil
+		return untouched, raw + "no processor that comes before the function was run.", nil
 	}
 	var before []configfile.Node
 	var kinds []string
@@ -35,22 +42,22 @@ func leadUp(ctx context.Context, s workspace.Setting, records []Message) (sample
 		if kind, _ := processor.Component(); slices.Contains(harmless, kind) {
 			before, kinds = append(before, processor), append(kinds, kind)
 		} else if !slices.Contains(idle, kind) {
-			return records, raw + fmt.Sprintf("the %s processor before this function may have effects, so none was run.", kind), nil
+			return untouched, raw + fmt.Sprintf("the %s processor before this function may have effects, so none was run.", kind), nil
 		}
 	}
 	if len(before) == 0 {
-		return records, "", nil
+		return untouched, "", nil
 	}
 	samples, err = passThrough(ctx, before, records)
 	if ctx.Err() != nil {
 		return nil, "", err
 	} else if err != nil {
-		return records, raw + fmt.Sprintf("a processor before the function failed: %v", err), nil
+		return untouched, raw + fmt.Sprintf("a processor before the function failed: %v", err), nil
 	}
 	return samples, fmt.Sprintf("They have passed through %s, as in the pipeline.", strings.Join(kinds, ", ")), nil
 }
 
-func passThrough(ctx context.Context, processors []configfile.Node, records []Message) (samples []Message, err error) {
+func passThrough(ctx context.Context, processors []configfile.Node, records []*kgo.Record) (samples []Message, err error) {
 	release, err := takeTurn(ctx)
 	if err != nil {
 		return nil, err
@@ -63,7 +70,7 @@ func passThrough(ctx context.Context, processors []configfile.Node, records []Me
 	}
 	defer func() { err = errors.Join(err, chain.Stop(context.WithoutCancel(ctx))) }()
 	for _, record := range records {
-		batches, err := chain.Process(ctx, oneBatch(record))
+		batches, err := chain.Process(ctx, service.MessageBatch{asRead(record)})
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/internal/message"
 )
@@ -71,6 +72,23 @@ func (m Message) forEngine() *service.Message {
 	return out
 }
 
+func fromRecord(r *kgo.Record) Message {
+	m := Message{Value: Text(r.Value), Key: Text(r.Key), Topic: r.Topic, Headers: map[string]Text{}}
+	for _, h := range r.Headers {
+		m.Headers[h.Key] = Text(h.Value)
+	}
+	return m
+}
+
+// asRead gives a record all the metadata that the Kafka input does, as a mapping may use it.
+func asRead(r *kgo.Record) *service.Message {
+	m := fromRecord(r).forEngine()
+	origin := &message.Origin{Position: message.Position{Offset: r.Offset}, Time: r.Timestamp, Key: r.Key, Blank: message.BlankOf(r.Value)}
+	m.MetaSetMut(message.MetaPartition, int(r.Partition))
+	message.Spell(m, origin)
+	return message.WithOrigin(m, origin)
+}
+
 func fromEngine(m *service.Message) Message {
 	out := Message{Value: Text(message.Value(m)), Key: Text(message.Key(m)), Topic: message.Meta(m, message.MetaTopic), Headers: map[string]Text{}}
 	for _, h := range message.AppendHeaders(nil, m) {
@@ -86,5 +104,3 @@ func (m Message) size() int {
 	}
 	return size
 }
-
-func oneBatch(m Message) service.MessageBatch { return service.MessageBatch{m.forEngine()} }

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/foz-stream/foz/internal/console/workspace"
 	"github.com/foz-stream/foz/internal/fields"
 	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/redact"
 )
 
 const (
@@ -39,36 +41,55 @@ type Peeked struct {
 // CanPeek reports whether the function's config reads Kafka.
 func CanPeek(s workspace.Setting) bool { return len(kafka.InputsOf(s.Root, s.Resources)) > 0 }
 
-// Peek reads one of the config's topics, or the first if topic is "". It joins no group and commits nothing.
+// Peek reads one of the config's topics, or if topic is "" the first that can be read. It joins no group and commits nothing.
 func Peek(ctx context.Context, s workspace.Setting, topic string) (*Peeked, error) {
-	ctx, cancel := context.WithTimeout(ctx, peekWithin)
-	defer cancel()
 	p := &Peeked{Samples: []Message{}, Notes: []string{}}
 	var records []*kgo.Record
+	var faults []error
 	for _, input := range kafka.InputsOf(s.Root, s.Resources) {
-		client, topics, err := connect(ctx, s.Root, input)
-		if err != nil {
-			return nil, err
-		}
-		defer client.Abort()
-		if p.Topics = append(p.Topics, topics...); p.Topic == "" && len(topics) > 0 && (topic == "" || slices.Contains(topics, topic)) {
-			p.Topic = topics[max(0, slices.Index(topics, topic))]
-			if records, err = newest(ctx, client, p.Topic); err != nil {
-				return nil, err
-			}
+		found, err := p.visit(ctx, s.Root, input, topic)
+		if records = append(records, found...); err != nil {
+			faults, p.Notes = append(faults, err), append(p.Notes, fmt.Sprintf("Another input can't be read: %s.", redact.Error(err)))
 		}
 	}
 	if p.Topic == "" && topic != "" {
-		return nil, fmt.Errorf("the config doesn't read topic %q", topic)
+		return nil, cmp.Or(errors.Join(faults...), fmt.Errorf("the config doesn't read topic %q", topic))
 	} else if p.Topic == "" {
-		return nil, errors.New("the config reads no Kafka topic that exists")
+		return nil, cmp.Or(errors.Join(faults...), errors.New("the config reads no Kafka topic that exists"))
 	}
-	samples, note, err := leadUp(ctx, s, messagesOf(records))
+	ctx, cancel := context.WithTimeout(ctx, peekWithin)
+	defer cancel()
+	samples, note, err := leadUp(ctx, s, records)
 	if note != "" && len(records) > 0 {
 		p.Notes = append(p.Notes, note)
 	}
 	p.take(samples)
 	return p, err
+}
+
+// visit lists an input's topics, and reads one unless an earlier input has given it.
+func (p *Peeked) visit(ctx context.Context, root, input configfile.Node, wanted string) ([]*kgo.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, peekWithin)
+	defer cancel()
+	client, topics, err := connect(ctx, root, input)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Abort()
+	p.Topics = append(p.Topics, topics...)
+	topics = slices.DeleteFunc(topics, func(name string) bool { return wanted != "" && name != wanted })
+	if p.Topic != "" || len(topics) == 0 {
+		return nil, nil
+	}
+	topic, err := firstReadable(ctx, client, topics)
+	if err != nil {
+		return nil, err
+	}
+	records, err := client.Newest(ctx, topic, peekCount)
+	if err == nil {
+		p.Topic = topic
+	}
+	return records, err
 }
 
 // connect reads an input's fields as the input does, and lists its topics.
@@ -114,7 +135,8 @@ func matching(ctx context.Context, client *kafka.Client, patterns []string) (nam
 	}
 	all, err := client.Topics(ctx, nil, false)
 	for _, topic := range all {
-		if pattern.MatchString(topic.Name) && !strings.HasPrefix(topic.Name, "__") { // those are Kafka's own
+		own := strings.HasPrefix(topic.Name, "__") // Kafka's
+		if pattern.MatchString(topic.Name) && !own && !strings.HasSuffix(topic.Name, kafka.UnreadSuffix(pattern)) {
 			names = append(names, topic.Name)
 		}
 	}
@@ -122,25 +144,18 @@ func matching(ctx context.Context, client *kafka.Client, patterns []string) (nam
 	return names, err
 }
 
-func newest(ctx context.Context, client *kafka.Client, topic string) ([]*kgo.Record, error) {
-	found, err := client.Topics(ctx, []string{topic}, false)
-	if err != nil {
-		return nil, err
-	} else if len(found) > 0 && found[0].Err != nil {
-		return nil, found[0].Err
-	}
-	return client.Newest(ctx, topic, peekCount)
-}
-
-func messagesOf(records []*kgo.Record) (messages []Message) {
-	for _, r := range records {
-		m := Message{Value: Text(r.Value), Key: Text(r.Key), Topic: r.Topic, Headers: map[string]Text{}}
-		for _, h := range r.Headers {
-			m.Headers[h.Key] = Text(h.Value)
+func firstReadable(ctx context.Context, client *kafka.Client, names []string) (string, error) {
+	topics, err := client.Topics(ctx, names, false)
+	for _, name := range names { // the cluster has an order of its own
+		for _, topic := range topics {
+			if topic.Name == name && topic.Err == nil {
+				return name, nil
+			} else if topic.Name == name {
+				err = cmp.Or(err, topic.Err)
+			}
 		}
-		messages = append(messages, m)
 	}
-	return messages
+	return names[0], err
 }
 
 // take keeps the samples that fit.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
+
 	"github.com/foz-stream/foz/internal/configfile"
 	"github.com/foz-stream/foz/internal/configtest"
 	"github.com/foz-stream/foz/internal/function"
@@ -53,8 +55,13 @@ func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 		return nil, err
 	}
 	defer release()
-	if own, err := time.ParseDuration(t.Site.Settings.Get("timeout").Text()); err == nil && own > 0 {
-		t.Limit = min(t.Limit, own)
+	if field := t.Site.Settings.Get("timeout"); field.Exists() {
+		own, err := time.ParseDuration(field.Text())
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: timeout is %q; it must be a duration, such as 30s", t.Site.Config, field.Line(), field.Text())
+		} else if own > 0 {
+			t.Limit = min(t.Limit, own)
+		}
 	}
 	r := &recorder{current: newOutcome(Message{}), tidy: strings.NewReplacer()}
 	if path, err := t.Site.Path(); err == nil && t.Site.File != "" {
@@ -121,7 +128,7 @@ func prepare(ctx context.Context, site function.Site, result *Result) error {
 		return err
 	}
 	result.Engine, result.NoToolchain = function.Interpreted, true
-	return interpreter.Check(program)
+	return program.Report(interpreter.WithNoToolchain(interpreter.Problems(program.Check()))...)
 }
 
 func (t Trial) try(ctx context.Context, chain *configtest.Chain, sample Message, r *recorder) (stopped bool) {
@@ -129,7 +136,7 @@ func (t Trial) try(ctx context.Context, chain *configtest.Chain, sample Message,
 	ctx, cancel := context.WithTimeout(ctx, t.Limit+time.Second)
 	defer cancel()
 	began := time.Now()
-	batches, err := chain.Process(ctx, oneBatch(sample))
+	batches, err := chain.Process(ctx, service.MessageBatch{sample.forEngine()})
 	took := time.Since(began)
 	r.fail(err)
 	for _, batch := range batches {

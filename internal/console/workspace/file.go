@@ -22,9 +22,10 @@ const (
 
 // file is a text as an editor wants it, and how to put it back as it was saved.
 type file struct {
-	text      string
-	bom, crlf bool
-	missing   bool
+	text string
+	// saved is text with the line ends that it has on disk.
+	saved        string
+	bom, missing bool
 }
 
 func readFile(path string) (file, error) {
@@ -44,8 +45,24 @@ func readFile(path string) (file, error) {
 		return file{}, fmt.Errorf("%s is not UTF-8 text: save it in that encoding", path)
 	}
 	text, hasBOM := strings.CutPrefix(string(content), bom)
-	first, _, _ := strings.Cut(text, "\n")
-	return file{text: unixLines(text), bom: hasBOM, crlf: strings.HasSuffix(first, "\r")}, nil
+	return file{text: unixLines(text), saved: text, bom: hasBOM}, nil
+}
+
+// withLineEnds leaves the lines around a change as they were, and ends the rest as most of the file's do.
+func (f file) withLineEnds(text string) string {
+	old, lines := strings.SplitAfter(f.saved, "\n"), strings.SplitAfter(text, "\n")
+	head, tail := 0, 0
+	for head < min(len(old), len(lines)) && unixLines(old[head]) == lines[head] {
+		head++
+	}
+	for head+tail < min(len(old), len(lines)) && unixLines(old[len(old)-1-tail]) == lines[len(lines)-1-tail] {
+		tail++
+	}
+	changed := strings.Join(lines[head:len(lines)-tail], "")
+	if 2*strings.Count(f.saved, "\r\n") > strings.Count(f.saved, "\n") {
+		changed = strings.ReplaceAll(changed, "\n", "\r\n")
+	}
+	return strings.Join(old[:head], "") + changed + strings.Join(old[len(old)-tail:], "")
 }
 
 func unixLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
@@ -64,10 +81,7 @@ func update(path string, change func(old file) (string, error)) error {
 	if err != nil {
 		return err
 	}
-	if old.crlf {
-		text = strings.ReplaceAll(text, "\n", "\r\n")
-	}
-	if old.bom {
+	if text = old.withLineEnds(text); old.bom {
 		text = bom + text
 	}
 	if old.missing {

@@ -54,7 +54,9 @@ func (f *Function) sourceIn(content file) (source Source, pointer string, err er
 	}
 	pointer = setting.Pointer + "/go_function/code"
 	code := root.Locate(pointer)
-	if !code.IsBlock() {
+	if file := root.Locate(setting.Pointer + "/go_function/file"); file.Text() != "" && !code.Exists() {
+		return Source{}, "", fmt.Errorf("%s:%d: %s is empty: set that variable, or give it in a file with -e", f.Path, file.Line(), file.Text())
+	} else if !code.IsBlock() {
 		return Source{}, "", fmt.Errorf("%s:%d: the console edits a function that is in a file, or on the lines below `code: |`", f.Path, setting.Settings.Line())
 	}
 	return sourceOf(code.Text()), pointer, nil
@@ -78,5 +80,6 @@ func (f *Function) Save(code, version string) (now Source, err error) {
 		now, _, err = f.sourceIn(file{text: text})
 		return text, err
 	})
+	_, _ = f.Setting() // so that it is known by its new code, if it is moved next
 	return now, err
 }

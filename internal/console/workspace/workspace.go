@@ -9,11 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/foz-stream/foz/internal/configfile"
 	"github.com/foz-stream/foz/internal/configtest"
+	"github.com/foz-stream/foz/internal/failure"
 	"github.com/foz-stream/foz/internal/function"
 	"github.com/foz-stream/foz/internal/kafka"
 )
@@ -29,9 +29,9 @@ type Function struct {
 	resources []string
 	// alone is set if the console was opened on its Go file. Its config then holds only tests, and may not exist.
 	alone bool
-	// It is the nth of the config's functions with this label and file, wherever edits move it.
+	// label and file find it wherever edits move it, with place's help if others have the same.
 	label, file string
-	nth         int
+	place       place
 }
 
 // Open lists the functions of a config, or the one in a Go file, which need not exist yet.
@@ -41,7 +41,7 @@ func Open(path string, resources []string) ([]*Function, error) {
 	}
 	if ext := filepath.Ext(path); strings.EqualFold(ext, ".go") {
 		name, config := filepath.Base(path), strings.TrimSuffix(path, ext)+".test.yaml"
-		return []*Function{{Name: name, Path: path, config: config, alone: true, label: aloneLabel, file: name}}, nil
+		return []*Function{{Name: name, Path: path, config: config, alone: true, file: name}}, nil
 	}
 	root, err := configfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +53,8 @@ func Open(path string, resources []string) ([]*Function, error) {
 	sites := function.Sites(path, root)
 	for i, site := range sites {
 		f := &Function{Path: path, config: path, resources: resources, label: site.Label, file: site.File}
-		f.Name, f.nth = cmp.Or(site.Label, site.File, fmt.Sprint("code on line ", site.Settings.Line())), len(f.namesakes(sites[:i]))
+		f.Name = cmp.Or(site.Label, site.File, fmt.Sprint("code on line ", site.Settings.Line()))
+		f.place = place{nth: len(f.namesakes(sites[:i])), codes: codesOf(f.namesakes(sites))}
 		if f.Path = site.File; !filepath.IsAbs(site.File) {
 			f.Path = filepath.Join(filepath.Dir(path), cmp.Or(site.File, filepath.Base(path)))
 		}
@@ -65,15 +66,9 @@ func Open(path string, resources []string) ([]*Function, error) {
 	return functions, nil
 }
 
-func (f *Function) namesakes(sites []function.Site) []function.Site {
-	return slices.DeleteFunc(slices.Clone(sites), func(s function.Site) bool { return s.Label != f.label || s.File != f.file })
-}
-
-const aloneLabel = "function"
-
 // aloneConfig has no stream, so that foz lint asks for no place for dead letters.
 func (f *Function) aloneConfig(engine string) string {
-	text := fmt.Sprintf("# Tests of the function beside this file. Run them with foz test.\nprocessor_resources:\n  - label: %s\n    go_function:\n      file: %q\n", aloneLabel, f.file)
+	text := fmt.Sprintf("# Tests of the function beside this file. Run them with foz test.\nprocessor_resources:\n  - label: function\n    go_function:\n      file: %q\n", f.file)
 	if engine == function.Interpreted {
 		text += "      engine: interpreted # as there was no Go toolchain\n"
 	}
@@ -99,11 +94,11 @@ func (f *Function) Setting() (Setting, error) {
 	if err != nil {
 		return Setting{}, fmt.Errorf("%s: %w", f.config, err)
 	}
-	sites := f.namesakes(function.Sites(f.config, root))
-	if f.nth >= len(sites) {
-		return Setting{}, fmt.Errorf("%s no longer has the function %s: put it back, or start foz console again", f.config, f.Name)
+	site, err := f.among(function.Sites(f.config, root))
+	if err != nil {
+		return Setting{}, err
 	}
-	s := Setting{Site: sites[f.nth], Root: root, Resources: []configfile.Node{root}}
+	s := Setting{Site: site, Root: root, Resources: []configfile.Node{root}}
 	s.Pointer = strings.TrimSuffix(root.Pointer(s.Settings), "/go_function")
 	for _, path := range f.resources {
 		more, err := configfile.Read(path)
@@ -118,6 +113,14 @@ func (f *Function) Setting() (Setting, error) {
 // NoDeadLetters reports whether foz lint would refuse a call of sendDlq.
 func (s Setting) NoDeadLetters() bool {
 	return s.Root.HasStream() && s.Settings.Get("dlq").Text() == "" && !kafka.TakesDeadLetters(s.Root, s.Resources)
+}
+
+// DeadLetterFault is what foz lint has against the function's dlq and on_error.
+func (s Setting) DeadLetterFault() error {
+	if !s.Root.HasStream() {
+		return nil
+	}
+	return failure.CheckDestination(s.Settings, s.Resources, kafka.TakesDeadLetters(s.Root, s.Resources))
 }
 
 // testFile is where foz test looks. A new file would hide the tests that a config has.
@@ -136,7 +139,7 @@ func (f *Function) AddTest(engine string, test func(target string) (string, erro
 	if err != nil {
 		return "", "", err
 	}
-	item, err := test(cmp.Or(f.label, setting.Pointer))
+	item, err := test(cmp.Or(setting.Label, setting.Pointer))
 	if err != nil {
 		return "", "", err
 	}

@@ -33,6 +33,14 @@ func Problems(checked *function.Checked) []function.Problem {
 	return s.problems
 }
 
+// WithNoToolchain rewords [Problems] for a user who can't simply choose the other engine.
+func WithNoToolchain(problems []function.Problem) []function.Problem {
+	for i, p := range problems {
+		problems[i].Text = strings.Replace(p.Text, "use engine: compiled", "install Go to compile it", 1)
+	}
+	return problems
+}
+
 func (s *scan) refuse(at token.Pos, format string, args ...any) {
 	problem := function.Problem{At: s.Fset.Position(at), Text: "the interpreter " + fmt.Sprintf(format, args...)}
 	if !slices.ContainsFunc(s.problems, func(p function.Problem) bool {

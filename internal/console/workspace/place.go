@@ -1,0 +1,65 @@
+package workspace
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/foz-stream/foz/internal/function"
+)
+
+// among picks the function out of those that its config has now.
+func (f *Function) among(sites []function.Site) (function.Site, error) {
+	if f.alone {
+		if i := slices.IndexFunc(sites, func(s function.Site) bool { return filepath.Clean(s.File) == f.file }); i >= 0 {
+			return sites[i], nil
+		}
+		return function.Site{}, fmt.Errorf("%s is for the tests of %s, but has no go_function with that file: add one, or rename it", f.config, f.file)
+	}
+	sites = f.namesakes(sites)
+	if nth, found := f.place.follow(codesOf(sites)); found {
+		return sites[nth], nil
+	}
+	return function.Site{}, fmt.Errorf("%s no longer has the function %s, or it can't be told from another: undo that change, or start foz console again", f.config, f.Name)
+}
+
+func (f *Function) namesakes(sites []function.Site) []function.Site {
+	return slices.DeleteFunc(slices.Clone(sites), func(s function.Site) bool { return s.Label != f.label || s.File != f.file })
+}
+
+func codesOf(sites []function.Site) (codes []string) {
+	for _, site := range sites {
+		codes = append(codes, site.Code)
+	}
+	return codes
+}
+
+// place tells inline functions with no label apart, so that a save never lands on another.
+type place struct {
+	mu  sync.Mutex
+	nth int
+	// codes are those of all namesakes, as last seen.
+	codes []string
+}
+
+// follow finds a function that has moved or has been edited, but not both.
+func (p *place) follow(now []string) (nth int, found bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	own := p.codes[p.nth]
+	gained := func(code string) int { return count(now, code) - count(p.codes, code) }
+	switch {
+	case len(now) == len(p.codes) && (now[p.nth] == own || gained(own) < 0 && gained(now[p.nth]) > 0):
+	case count(now, own) == 1 && gained(own) == 0:
+		p.nth = slices.Index(now, own)
+	default:
+		return 0, false
+	}
+	p.codes = now
+	return p.nth, true
+}
+
+func count(codes []string, code string) int {
+	return len(slices.DeleteFunc(slices.Clone(codes), func(other string) bool { return other != code }))
+}

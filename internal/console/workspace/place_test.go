@@ -1,0 +1,39 @@
+package workspace
+
+import (
+	"strings"
+	"testing"
+)
+
+// Each letter is a function's code.
+func TestFollow(t *testing.T) {
+	const lost = -1
+	for _, c := range []struct {
+		before string
+		nth    int
+		after  string
+		want   int
+	}{
+		{"ab", 0, "ab", 0},
+		{"ab", 0, "xb", 0},
+		{"ab", 0, "xy", 0},
+		{"ab", 0, "bb", 0},
+		{"aa", 0, "xa", 0},
+		{"aa", 1, "xa", 1},
+		{"a", 0, "xa", 1},
+		{"ab", 0, "ba", 1},
+		{"ab", 1, "b", 0},
+		{"ab", 0, "xa", 1},
+		{"ab", 0, "b", lost},
+		{"ab", 0, "bx", lost},
+		{"a", 0, "xy", lost},
+		{"a", 0, "aa", lost},
+		{"aa", 1, "a", lost},
+		{"a", 0, "", lost},
+	} {
+		p := place{nth: c.nth, codes: strings.Split(c.before, "")}
+		if got, found := p.follow(strings.Split(c.after, "")); found != (c.want != lost) || found && got != c.want {
+			t.Errorf("%+v gives %d, %v", c, got, found)
+		}
+	}
+}
