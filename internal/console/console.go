@@ -3,6 +3,7 @@
 package console
 
 import (
+	"bytes"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -120,7 +121,7 @@ func decode[T any](body io.Reader, into *T) error {
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return refusal{error: fmt.Errorf("the request is over the limit of %d MiB", maxRequest>>20), status: http.StatusRequestEntityTooLarge}
 	} else if err == nil {
-		err = strictjson.Unmarshal(text, into, strictjson.RejectUnknownMembers(true))
+		err = strictjson.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), into, strictjson.RejectUnknownMembers(true))
 	}
 	if err != nil {
 		return refusal{error: fmt.Errorf("the request is not understood: %w", err), status: http.StatusBadRequest}

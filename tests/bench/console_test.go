@@ -12,7 +12,7 @@ import (
 	"github.com/foz-stream/foz/tests/rig"
 )
 
-// longFunction has 300 lines and ten imports, some of the largest among them. %s is its last statement but one.
+// longFunction has 300 lines and ten imports, some of the largest among them. ‸ is its last statement but one.
 func longFunction() string {
 	code := `package main
 
@@ -74,6 +74,7 @@ func BenchmarkConsole(b *testing.B) {
 		{"member", "complete", "if http.DefaultClient.", `items.#(label=="Do")`},
 		{"name", "complete", "_ = s", `items.#(label=="step0")`},
 		{"import", "complete", "_ = template.", `items.#(label=="Must").import`},
+		{"value", "complete", "_ = regexp.MustCompile(key).", `items.#(label=="Split").import`},
 	} {
 		var times []float64
 		for i := range requests {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -98,6 +99,15 @@ pipeline:
 	if out, ok := foz(t, nil, "test", config); ok || !strings.Contains(out, "expected: 2") {
 		t.Errorf("another function passes the test: %s", out)
 	}
+}
+
+func TestARequestMayHaveAByteOrderMark(t *testing.T) {
+	t.Parallel()
+	c := rig.StartConsole(t, nil, filepath.Join(t.TempDir(), "process.go"))
+	req, body := c.Request("format", nil), "\uFEFF{\"code\": \"package  main\"}\r\n"
+	req.Body, req.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
+	_, answer := c.Send(req)
+	expect(t, answer, "code", `"package main\n"`)
 }
 
 func waitUntilEnded(t *testing.T, pidFile string) {
