@@ -17,6 +17,7 @@ func TestThePage(t *testing.T) {
 	t.Parallel()
 	in := chromium(t)
 	t.Run("from typing to a saved test", func(t *testing.T) { writeRunAndSave(t, in) })
+	t.Run("Enter and Tab", func(t *testing.T) { pressEnterAndTab(t, in) })
 	t.Run("a change on disk", func(t *testing.T) { meetAChangeOnDisk(t, in) })
 	t.Run("peeked markup", func(t *testing.T) { peekAtMarkup(t, in) })
 	t.Run("the assistant", func(t *testing.T) { askTheAssistant(t, in) })
@@ -70,6 +71,28 @@ func writeRunAndSave(t *testing.T, in *rod.Browser) {
 	b.click("[role=tab]", "Trial run")
 	b.until("innerWidth === 360 && document.documentElement.scrollWidth <= 360")
 	b.until("performance.getEntriesByType('resource').every((r) => r.name.startsWith(location.origin))")
+}
+
+func pressEnterAndTab(t *testing.T, in *rod.Browser) {
+	const offered = ".cm-tooltip-autocomplete .cm-completionLabel"
+	path := rig.WriteFile(t, t.TempDir(), "process.go", functionOf("\t// Here.\n\treturn nil, nil"))
+	b := visit(t, in, rig.StartConsole(t, nil, path).URL)
+	b.click(".cm-line", "// Here.")
+	b.press(input.End)
+	b.press(input.Tab)
+	b.write("Tabbed.")
+	b.press(input.Enter)
+	b.write("te")
+	b.see(offered, "template")
+	b.write("mt") // which has only some of that package's letters
+	b.until(showing(offered, "template") + ".length === 0")
+	b.press(input.Enter)
+	b.write("// Next.")
+	b.press(input.ControlLeft, input.KeyS)
+	b.see(".state", "Saved")
+	if code, want := readFile(t, path), functionOf("\t// Here.\tTabbed.\n\ttemt\n\t// Next.\n\treturn nil, nil"); code != want {
+		t.Errorf("the file has:\n%s\nwant:\n%s", code, want)
+	}
 }
 
 func meetAChangeOnDisk(t *testing.T, in *rod.Browser) {

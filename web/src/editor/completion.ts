@@ -3,6 +3,7 @@ import {
   autocompletion,
   type Completion,
   type CompletionContext,
+  type CompletionResult,
   closeCompletion,
   pickedCompletion,
   selectedCompletion,
@@ -37,11 +38,23 @@ async function complete(api: Api, context: CompletionContext) {
   if (!context.explicit && !context.matchBefore(/[\p{L}\p{N}_./]$/u)) return null;
   const found = await api("complete", { code: context.state.doc.toString(), offset: context.pos }).catch(() => null); // the checker says why
   if (!found?.items.length) return null;
-  // Matched loosely, one of the many packages would fit any word, and Enter would take it.
   const typed = context.state.sliceDoc(found.from, context.pos).toLowerCase();
-  const items = found.items.filter((item) => !item.import || item.kind !== "package" || item.label.startsWith(typed));
-  const validFor = (text: string) => text.toLowerCase().startsWith(typed) && word.exec(text)?.[0] === text;
-  return { from: found.from, options: items.map(option), validFor };
+  const options = found.items.map((item) => ({ item, option: option(item) }));
+
+  /** Narrows the list as the word grows. Null has the editor ask again. */
+  function narrow(from: number, now: CompletionContext): CompletionResult | null {
+    const text = now.state.sliceDoc(from, now.pos).toLowerCase();
+    if (!text.startsWith(typed) || word.exec(text)?.[0] !== text) return null;
+    return offer(from, text);
+  }
+
+  function offer(from: number, text: string): CompletionResult {
+    // Matched loosely, one of the many packages would fit any word, and Enter would take it.
+    const fitting = options.filter(({ item }) => !item.import || item.kind !== "package" || item.label.startsWith(text));
+    return { from, options: fitting.map(({ option }) => option), update: (_, start, _end, now) => narrow(start, now) };
+  }
+
+  return offer(found.from, typed);
 }
 
 function option(item: Item): Completion {
