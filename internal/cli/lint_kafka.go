@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/foz-stream/foz/internal/configfile"
@@ -18,7 +17,7 @@ func checkKafka(file config, main configfile.Node, common []configfile.Node) (pr
 	}
 	known := func(label string) bool {
 		return !main.HasStream() && hint != "" || // resources alone have no connections to judge by
-			slices.ContainsFunc(holders, func(root configfile.Node) bool { return root.Get("kafka_connections").Labelled(label).Exists() })
+			configfile.HasLabel(holders, "kafka_connections", label)
 	}
 	for _, name := range kafka.Names {
 		for _, component := range file.root.Find(name) {

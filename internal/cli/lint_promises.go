@@ -42,7 +42,7 @@ func findings(root configfile.Node, resources []configfile.Node) []promise.Findi
 // checkLabels reports a dlq of an output, or a checkpoint_cache, that names nothing.
 func checkLabels(file config, resources []configfile.Node) (problems []error) {
 	unknown := func(label configfile.Node, section string) bool {
-		return label.Text() != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get(section).Labelled(label.Text()).Exists() })
+		return label.Text() != "" && !configfile.HasLabel(resources, section, label.Text())
 	}
 	for _, kind := range host.OurOutputs() {
 		for _, output := range file.root.Find(kind) {

@@ -206,3 +206,8 @@ func (n Node) Labelled(label string) Node {
 	}
 	return Node{}
 }
+
+// HasLabel reports whether any of the files has an item with that label in a section.
+func HasLabel(roots []Node, section, label string) bool {
+	return slices.ContainsFunc(roots, func(root Node) bool { return root.Get(section).Labelled(label).Exists() })
+}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -31,7 +30,7 @@ func UnknownLabel(label string) error {
 // hasDefault says whether its stream has a topic to name one for dead letters after.
 func CheckDestination(settings configfile.Node, resources []configfile.Node, hasDefault bool) error {
 	label := settings.Get("dlq").Text()
-	if label != "" && !slices.ContainsFunc(resources, func(root configfile.Node) bool { return root.Get("output_resources").Labelled(label).Exists() }) {
+	if label != "" && !configfile.HasLabel(resources, "output_resources", label) {
 		return UnknownLabel(label)
 	} else if label == "" && !hasDefault && strings.EqualFold(settings.Get("on_error").Text(), string(DLQ)) {
 		return fmt.Errorf("on_error is dlq, but %w", ErrNowhere)
