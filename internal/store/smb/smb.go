@@ -113,14 +113,18 @@ func (c *conn) Close() {
 	_ = c.tcp.Close()
 }
 
-// statusDeletePending is the answer about a file that another client is removing.
-const statusDeletePending = 0xC0000056
+// The answers about a file that another client has open, or is removing.
+const statusSharingViolation, statusDeletePending = 0xC0000043, 0xC0000056
+
+var errInUse = errors.New("sharing violation: a frozen writer or another program has the file open; if that lasts, end it or close its session at the server")
 
 func (c *conn) Explain(err error) error {
 	var response *smb2.ResponseError
 	switch answered := errors.As(err, &response); {
 	case answered && response.Code == statusDeletePending:
 		return store.Refused{Err: fs.ErrNotExist}
+	case answered && response.Code == statusSharingViolation:
+		return store.Refused{Err: errInUse}
 	case answered, errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrExist), errors.Is(err, fs.ErrPermission):
 		return store.Refused{Err: err}
 	}
