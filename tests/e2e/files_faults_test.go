@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
-	"syscall"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,6 +57,33 @@ func (b *filesBed) finish(p *rig.Process) []string {
 	p.WaitReady(http.StatusOK)
 	fnSucceeds(b.t, p.Stop())
 	return filesWhenClean(b.t, b.d)
+}
+
+// thaw lets a writer go on once another has its partitions, and waits until it knows that.
+func (b *filesBed) thaw(p *rig.Process) {
+	b.t.Helper()
+	b.WaitCommitted(b.topic, b.topic)
+	p.Thaw()
+	p.WaitLog("The group went on without this consumer")
+}
+
+// finishBoth stops writer a, and the other once that has cleared up after it: a writer
+// that lost its lease may leave a late append, or a lease that it was just taking again.
+func (b *filesBed) finishBoth(a, other *rig.Process) {
+	b.t.Helper()
+	b.send(100, 1)
+	b.WaitCommitted(b.topic, b.topic)
+	a.WaitReady(http.StatusOK)
+	fnSucceeds(b.t, a.Stop())
+	rig.Eventually(b.t, func() error {
+		_, work := b.d.Published()
+		if slices.ContainsFunc(work, regexp.MustCompile(`_foz/a[./]`).MatchString) {
+			return fmt.Errorf("_foz still has %q", work)
+		}
+		return nil
+	})
+	b.finish(other)
+	filesWait(b.t, b.d, b.sent...)
 }
 
 func (b *filesBed) wantOnceInKeyOrder(got []string) {
@@ -166,16 +195,55 @@ func TestFilesThroughARebalance(t *testing.T) {
 		b.send(100, 1)
 		other.WaitLog("Reading topic")
 		b.WaitCommitted(b.topic, b.topic)
-		frozen.Signal(syscall.SIGSTOP)
+		frozen.Freeze()
+		if d.Output == "smb_roll" {
+			d.Proxy.Cut() // it may have a file open, which is the next test's case
+		}
 		b.send(100, 1)
 		filesWait(t, d, b.sent[:100]...)
-		frozen.Signal(syscall.SIGCONT)
+		b.thaw(frozen)
 		frozen.WaitLog("Lost the lease")
-		b.send(100, 1)
-		b.WaitCommitted(b.topic, b.topic)
-		frozen.WaitReady(http.StatusOK)
-		fnSucceeds(t, frozen.Stop())
-		b.finish(other)
-		filesWait(t, d, b.sent...)
+		b.finishBoth(frozen, other)
 	})
+}
+
+// SMB deletes no file that is open, and a frozen writer's kernel keeps its session alive.
+func TestFilesOfAWriterFrozenWithAFileOpenOnSMB(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		messages int
+		writesTo func(request []byte) bool
+	}{
+		"lease": {0, dest.IsSMBFlush}, // an idle writer flushes nothing else
+		"log":   {1, func(request []byte) bool { return bytes.Contains(request, []byte(`"n":100,`)) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := dest.NewSamba(t).Destination
+			b := filesNewBed(t, d)
+			frozen := b.start("writer_id: a, compression: none")
+			b.send(100, 1)
+			b.WaitCommitted(b.topic, b.topic)
+			var stopped atomic.Bool
+			d.Proxy.Watch(func(request []byte) {
+				if !stopped.Load() && c.writesTo(request) {
+					frozen.Freeze()
+					stopped.Store(true)
+				}
+			})
+			b.send(c.messages, 1)
+			rig.Eventually(t, func() error {
+				if !stopped.Load() {
+					return fmt.Errorf("the writer has not written to its %s", name)
+				}
+				return nil
+			})
+
+			other := b.start("writer_id: b")
+			other.WaitLog("What writer a left is not published yet", "sharing violation: a frozen writer")
+			b.send(100, 1)
+			b.thaw(frozen)
+			b.finishBoth(frozen, other)
+		})
+	}
 }

@@ -77,7 +77,7 @@ func TestPostgresConsumerFrozenPastItsSession(t *testing.T) {
 				b.sendAndSee(model, 1000)
 				b.WaitCommitted(b.topic, b.topic)
 				release := b.stall(func() { b.send(model.changes(3000)...) })
-				frozen.Signal(syscall.SIGSTOP)
+				frozen.Freeze()
 				if !inTransaction { // it will try its old batch again
 					b.db.Exec(b.t, "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and application_name = 'foz'")
 				}
@@ -89,7 +89,7 @@ func TestPostgresConsumerFrozenPastItsSession(t *testing.T) {
 				if inTransaction {
 					second.WaitLog("its session has been ended")
 				}
-				frozen.Signal(syscall.SIGCONT)
+				frozen.Thaw()
 				second.Stop()
 				b.send(model.changes(100)...)
 			})

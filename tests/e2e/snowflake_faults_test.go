@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -139,7 +138,7 @@ func TestSnowflakeConsumerFrozenPastItsSession(t *testing.T) {
 		b.sendAndSee(model, 1000)
 		b.WaitCommitted(b.topic, b.topic)
 		stopped := b.once("copy", func(run func() warehouse.Reply) warehouse.Reply {
-			frozen.Signal(syscall.SIGSTOP)
+			frozen.Freeze()
 			return run()
 		})
 		b.send(model.changes(1000)...)
@@ -150,7 +149,7 @@ func TestSnowflakeConsumerFrozenPastItsSession(t *testing.T) {
 		b.want("select id, version from t order by id", model.table("")...)
 		second.Stop()
 		undone := b.once("rollback", func(run func() warehouse.Reply) warehouse.Reply { return run() })
-		frozen.Signal(syscall.SIGCONT)
+		frozen.Thaw()
 		b.await(undone)
 		b.send(model.changes(100)...)
 	})

@@ -90,6 +90,15 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
+// Freeze returns once every thread has stopped, which the signal alone doesn't wait for.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	_, _ = syscall.Wait4(p.Pid(), nil, syscall.WUNTRACED, nil)
+}
+
+// Thaw undoes Freeze.
+func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
+
 // Kill is kill -9.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)

@@ -1,6 +1,7 @@
 package dest
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -85,4 +86,11 @@ server smb encrypt = required
 		})
 	}
 	return s
+}
+
+// IsSMBFlush reports whether a request, on the share "plain", flushes a file.
+func IsSMBFlush(request []byte) bool {
+	const commandAt, flush = 8, 7 // after the protocol's mark
+	_, header, _ := bytes.Cut(request, []byte("\xFESMB"))
+	return len(header) > commandAt && header[commandAt] == flush
 }
