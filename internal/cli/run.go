@@ -152,10 +152,10 @@ func buildResources(res *service.Resources, configs []configfile.Node) error {
 }
 
 func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
-	serveReady(r.res, stream, r.streams)
 	stop, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM) // Benthos hears it too
 	host.StopsWith(stop, r.res)
 	context.AfterFunc(stop, func() { r.signalled.Store(new(time.Now())) })
+	serveReady(r.res, stream, r.streams) // once it answers, a signal no longer kills
 	r.start()
 	return nil
 }

@@ -215,7 +215,12 @@ input: {generate: {mapping: root = 1}}
 pipeline: {processors: [{log: {message: taken}}, {sleep: {duration: 1h}}]}
 output: {drop: {}}`)
 	foz.WaitLog("taken")
-	foz.WaitReady(http.StatusOK)
+	rig.Eventually(t, func() error { // stock components run before signals are listened for
+		if _, endpoints := foz.Get("/endpoints"); !strings.Contains(endpoints, "nothing is stuck") {
+			return fmt.Errorf("/ready is not yet Foz's own: %s", endpoints)
+		}
+		return nil
+	})
 	if status := foz.Stop(); status != 1 {
 		t.Errorf("the status is %d", status)
 	}
