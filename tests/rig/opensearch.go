@@ -51,7 +51,7 @@ func NewOpenSearch(t T, java string, settings ...string) *OpenSearch {
 		<-exited
 		_ = os.RemoveAll(dir)
 	}}
-	Eventually(t, func() error {
+	eventuallyWithin(t, 3*Patience, func() error { // a JVM starts slowly beside other tests
 		select {
 		case <-exited:
 			s.Remove()

@@ -69,10 +69,15 @@ func Check(t T, err error) {
 // Eventually waits until done returns nil.
 func Eventually(t T, done func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	eventuallyWithin(t, Patience, done)
+}
+
+func eventuallyWithin(t T, limit time.Duration, done func() error) {
+	t.Helper()
+	deadline := time.Now().Add(limit)
 	for err := done(); err != nil; err = done() {
 		if time.Now().After(deadline) {
-			t.Fatalf("after %v: %v", Patience, err)
+			t.Fatalf("after %v: %v", limit, err)
 		}
 		time.Sleep(25 * time.Millisecond)
 	}
