@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -28,6 +25,7 @@ type run struct {
 	overridden bool
 	res        *service.Resources
 	start      func()
+	delay      time.Duration
 	// drainWithin is how long after a signal Benthos gives up on messages in flight.
 	drainWithin time.Duration
 	signalled   atomic.Pointer[time.Time]
@@ -73,8 +71,8 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 	r.res = conf.Resources()
 	r.start = host.HoldStart(r.res)
 	timeout, _ := conf.FieldDuration("shutdown_timeout") // Benthos reports it
-	delay, _ := conf.FieldDuration("shutdown_delay")
-	r.drainWithin = delay + timeout*3/4
+	r.delay, _ = conf.FieldDuration("shutdown_delay")
+	r.drainWithin = r.delay + timeout*3/4
 	if err := kafka.LoadConnections(conf); err != nil {
 		return err
 	}
@@ -152,7 +150,7 @@ func buildResources(res *service.Resources, configs []configfile.Node) error {
 }
 
 func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
-	stop, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM) // Benthos hears it too
+	stop := listenForStop(r.delay)
 	host.StopsWith(stop, r.res)
 	context.AfterFunc(stop, func() { r.signalled.Store(new(time.Now())) })
 	serveReady(r.res, stream, r.streams) // once it answers, a signal no longer kills
