@@ -91,16 +91,17 @@ func TestInlineCode(t *testing.T) {
 	expect(t, c.Call("run", rig.Body{"code": functionOf("return 1"), "samples": values("")}), "start.error", `"code:6:8: …`)
 }
 
+func configOf(codes ...string) string {
+	text := "pipeline:\n  processors:\n"
+	for _, code := range codes {
+		text += "    - go_function:\n" + inline(code)
+	}
+	return text
+}
+
 func TestASaveFollowsItsFunction(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	configOf := func(codes ...string) string {
-		text := "pipeline:\n  processors:\n"
-		for _, code := range codes {
-			text += "    - go_function:\n" + inline(code)
-		}
-		return text
-	}
 	config := rig.WriteFile(t, dir, "pipeline.yaml", configOf("mine"))
 	c := rig.StartConsole(t, nil, config)
 	version := save(c, 0, "saved")
@@ -111,6 +112,15 @@ func TestASaveFollowsItsFunction(t *testing.T) {
 	}
 	rig.WriteFile(t, dir, "pipeline.yaml", configOf("theirs", "one", "another"))
 	c.Refused("save", rig.Body{"code": "lost", "version": version}, 422, "can't be told from another")
+}
+
+func TestOneFunctionsSaveIsNotTakenForAnothersEdit(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	c := rig.StartConsole(t, nil, rig.WriteFile(t, dir, "pipeline.yaml", configOf("first", "second")))
+	version := save(c, 0, "saved")
+	rig.WriteFile(t, dir, "pipeline.yaml", configOf("second, edited", "saved"))
+	c.Refused("save", rig.Body{"function": 1, "code": "lost", "version": version}, 422, "can't be told from another")
 }
 
 func TestATestFileOfTheUsersOwn(t *testing.T) {

@@ -35,7 +35,7 @@ func codesOf(sites []function.Site) (codes []string) {
 	return codes
 }
 
-// place tells inline functions with no label apart, so that a save never lands on another.
+// place tells inline functions with no label apart, so that a save stays on its own.
 type place struct {
 	mu  sync.Mutex
 	nth int

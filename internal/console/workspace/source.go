@@ -80,6 +80,8 @@ func (f *Function) Save(code, version string) (now Source, err error) {
 		now, _, err = f.sourceIn(file{text: text})
 		return text, err
 	})
-	_, _ = f.Setting() // so that it is known by its new code, if it is moved next
+	for _, sibling := range f.siblings { // so that all know the new code as this one's, if it is moved next
+		_, _ = sibling.Setting()
+	}
 	return now, err
 }

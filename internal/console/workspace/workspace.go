@@ -32,6 +32,8 @@ type Function struct {
 	// label and file find it wherever edits move it, with place's help if others have the same.
 	label, file string
 	place       place
+	// siblings are the functions that were opened with it, itself among them.
+	siblings []*Function
 }
 
 // Open lists the functions of a config, or the one in a Go file, which need not exist yet.
@@ -59,6 +61,9 @@ func Open(path string, resources []string) ([]*Function, error) {
 			f.Path = filepath.Join(filepath.Dir(path), cmp.Or(site.File, filepath.Base(path)))
 		}
 		functions = append(functions, f)
+	}
+	for _, f := range functions {
+		f.siblings = functions
 	}
 	if len(functions) == 0 {
 		return nil, fmt.Errorf("%s has no go_function. Add one, such as `- go_function: {file: process.go}`, to its processors: the console makes the file", path)
