@@ -70,6 +70,10 @@ pipeline:
 	expect(t, c.Call("peek", nil), "samples.#.value", `["{\"id\":1}"]`, "notes.0", `"They have passed through debezium…`)
 	expect(t, c.Call("peek", rig.Body{"function": 1}), "samples.0.value", `"{\"before\"…`, "notes.0", `"These are the records as the topic has them: the go_function…`)
 
+	brokered := strings.NewReplacer("{ kafka_franz:", "{ broker: { inputs: [ { processors: [ mapping: root = this.after ], kafka_franz:", "true } }", "true } } ] } }")
+	rig.WriteFile(t, dir, "pipeline.yaml", brokered.Replace(config))
+	expect(t, c.Call("peek", nil), "samples.0.value", `"{\"before\"…`, "notes.0", `"These are the records as the topic has them: no processor…`)
+
 	rig.WriteFile(t, dir, "pipeline.yaml", strings.Replace(config, k.Address, rig.FreeAddress(t), 1))
 	c.Refused("peek", nil, 422, "connection refused")
 }

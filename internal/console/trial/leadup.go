@@ -33,7 +33,7 @@ func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (sa
 	const raw = "These are the records as the topic has them: "
 	all := slices.Concat(s.Root.Get("input", "processors").Items(), s.Root.Get("pipeline", "processors").Items(), s.Root.Get("output", "processors").Items())
 	at := slices.Index(all, s.Root.Locate(s.Pointer))
-	if at < 0 || len(s.Root.Get("input").Find("resource")) > 0 && len(s.Root.Get("input_resources").Find("processors")) > 0 {
+	if at < 0 || hasInnerProcessors(s.Root) {
 		return untouched, raw + "no processor that comes before the function was run.", nil
 	}
 	var before []configfile.Node
@@ -55,6 +55,14 @@ func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (sa
 		return untouched, raw + fmt.Sprintf("a processor before the function failed: %v", err), nil
 	}
 	return samples, fmt.Sprintf("They have passed through %s, as in the pipeline.", strings.Join(kinds, ", ")), nil
+}
+
+// hasInnerProcessors reports those that only some of an input's messages may pass:
+// of a broker's child, of a batching policy, or of a resource.
+func hasInnerProcessors(root configfile.Node) bool {
+	input := root.Get("input")
+	_, settings := input.Component()
+	return len(settings.Find("processors")) > 0 || len(input.Find("resource")) > 0 && len(root.Get("input_resources").Find("processors")) > 0
 }
 
 func passThrough(ctx context.Context, processors []configfile.Node, records []*kgo.Record) (samples []Message, err error) {
