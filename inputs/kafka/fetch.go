@@ -53,7 +53,9 @@ func (in *input) fetch() {
 			switch err := failed.Err; {
 			case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 			case errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.UnknownTopicOrPartition): // watch reports it
-			case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.FencedInstanceID):
+			case errors.Is(err, kerr.FencedInstanceID):
+				in.stop(in.whyStopped(failed))
+			case errors.Is(err, kerr.OffsetOutOfRange):
 				if !in.recreated(failed) && !in.misled(failed) {
 					in.stop(in.whyStopped(failed))
 				}
