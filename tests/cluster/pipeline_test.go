@@ -70,12 +70,3 @@ func noAlarm(t *testing.T, foz *rig.Process) {
 		}
 	}
 }
-
-// stopsWith checks that Foz ends by itself with status 1, and logs a cause with all the texts.
-func stopsWith(t *testing.T, foz *rig.Process, texts ...string) {
-	t.Helper()
-	foz.WaitLog(texts...)
-	if status := foz.Wait(); status != 1 {
-		t.Fatalf("the exit status is %d", status)
-	}
-}

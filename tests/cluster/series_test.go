@@ -18,6 +18,8 @@ import (
 // keys is how many rows a series changes, each in its turn.
 const keys = 50
 
+var inOrder, onceInOrder = rig.Series(keys).InOrder, rig.Series(keys).OnceInOrder
+
 // series makes changes from to to-1. Each holds its number.
 func series(from, to int) (records []*kgo.Record) {
 	for n := from; n < to; n++ {
@@ -34,31 +36,6 @@ func numbersOf(t *testing.T, records []*kgo.Record) []int {
 		rig.Check(t, err)
 	}
 	return numbers
-}
-
-// inOrder checks that all n of a series arrived. A key may go back and replay, but never jump ahead.
-func inOrder(t *testing.T, numbers []int, n int) {
-	t.Helper()
-	var next [keys]int
-	for at, number := range numbers {
-		key, turn := number%keys, number/keys
-		if turn > next[key] {
-			t.Fatalf("arrival %d is change %d, which overtook change %d", at, number, next[key]*keys+key)
-		}
-		next[key] = turn + 1
-	}
-	for key, turn := range next {
-		if number := turn*keys + key; number < n {
-			t.Fatalf("the last arrivals of key %d stop short of change %d", key, number)
-		}
-	}
-}
-
-func onceInOrder(t *testing.T, numbers []int, n int) {
-	t.Helper()
-	if inOrder(t, numbers, n); len(numbers) != n {
-		t.Fatalf("%d changes arrived; want %d", len(numbers), n)
-	}
 }
 
 func newClient(t *testing.T, brokers string, opts ...kgo.Opt) *kgo.Client {

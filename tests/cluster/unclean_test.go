@@ -61,19 +61,19 @@ func TestAnUncleanElectionStopsFoz(t *testing.T) {
 
 	t.Run("while it runs, and at the next start", func(t *testing.T) {
 		for _, f := range []*forked{running, runningMirror} {
-			stopsWith(t, f.foz, "offsets 100 to 199 were read, but the cluster has lost them", "unclean leader election", "on_gap: skip")
-			stopsWith(t, run(t, f), "up to offset 199, but the log ends at 100", "on_gap: skip")
+			f.foz.StopsWith("offsets 100 to 199 were read, but the cluster has lost them", "unclean leader election", "on_gap: skip")
+			run(t, f).StopsWith("up to offset 199, but the log ends at 100", "on_gap: skip")
 		}
 	})
 	t.Run("while it is down", func(t *testing.T) {
 		for _, f := range []*forked{down, downMirror} {
-			stopsWith(t, run(t, f), "up to offset 199, but the log ends at 100", "unclean leader election", "on_gap: skip")
+			run(t, f).StopsWith("up to offset 199, but the log ends at 100", "unclean leader election", "on_gap: skip")
 		}
 	})
 	t.Run("while it is down, and the log grows past its offset", func(t *testing.T) {
 		for _, f := range []*forked{overtaken, overtakenMirror} {
 			c.Produce(f.topic, series(1000, 1150)...)
-			stopsWith(t, run(t, f), "up to offset 199, but the log now has another record there", "unclean leader election", "on_gap: skip")
+			run(t, f).StopsWith("up to offset 199, but the log now has another record there", "unclean leader election", "on_gap: skip")
 		}
 	})
 	t.Run("until the gap is accepted", func(t *testing.T) {

@@ -38,8 +38,8 @@ func TestARestoredReplicaStopsPostgresCDC(t *testing.T) {
 
 			restore()
 			b.insert(201, 300)
-			stopsWith(t, foz, "holds less than it had stored", "To start afresh")
-			stopsWith(t, run(), "holds less than it had stored", "on_gap: skip")
+			foz.StopsWith("holds less than it had stored", "To start afresh")
+			run().StopsWith("holds less than it had stored", "on_gap: skip")
 			rig.Check(t, sql.Has(countRows, "100"))
 
 			foz = run("on_gap: skip")
@@ -64,7 +64,7 @@ func TestAReplicaThatIsRestoredWhileTheSourceIsIdleStopsPostgresCDC(t *testing.T
 	b.same("t")
 	b.confirmed()
 	restore()
-	stopsWith(t, foz, "holds less than it had stored")
+	foz.StopsWith("holds less than it had stored")
 }
 
 func TestASlotFeedsOneReplica(t *testing.T) {
@@ -78,8 +78,8 @@ func TestASlotFeedsOneReplica(t *testing.T) {
 
 	second := *b
 	second.replica = rig.NewDatabase(t)
-	stopsWith(t, second.replicate("t"), "feeding another destination", "its own slot_name")
-	stopsWith(t, b.print("t"), "feeding a database that this pipeline doesn't write to")
+	second.replicate("t").StopsWith("feeding another destination", "its own slot_name")
+	b.print("t").StopsWith("feeding a database that this pipeline doesn't write to")
 	foz = b.replicate("t")
 	b.same("t")
 	stopsQuietly(t, foz)
@@ -111,7 +111,7 @@ func TestASourceThatIsPutBackWhileFozIsDownStopsIt(t *testing.T) {
 			b.insert(3001, 3050)
 			b.source.Exec(t, fmt.Sprintf("insert into other select generate_series(1, %d)", filler))
 			for range 2 {
-				stopsWith(t, b.replicate("t"), "that the source doesn't have", "To start afresh")
+				b.replicate("t").StopsWith("that the source doesn't have", "To start afresh")
 			}
 			// It is accepted for good, though nothing is written meanwhile.
 			foz = b.replicate("t", "on_gap: skip")
@@ -136,7 +136,7 @@ func TestAFirstStartWantsTheTablesOfAnEarlierOneEmptied(t *testing.T) {
 	b.source.WaitFor(t, fmt.Sprintf("select active from pg_replication_slots where slot_name = '%s'", b.slot), "f")
 	b.source.Exec(t, fmt.Sprintf("select pg_drop_replication_slot('%s'); drop publication %[1]s; delete from t where id > 5", b.slot))
 
-	stopsWith(t, b.replicate("t"), "has rows from an earlier checkpoint")
+	b.replicate("t").StopsWith("has rows from an earlier checkpoint")
 	b.replica.Exec(t, "truncate t")
 	foz = b.replicate("t")
 	b.same("t")
@@ -192,7 +192,7 @@ func TestAPublisherThatMissedAFailoverGoesOnOnlyIfNothingCanBeLost(t *testing.T)
 	b.stop(foz)
 	cluster.FailOver()
 	for range 2 {
-		stopsWith(t, b.print("t"), "history forked", "synchronized_standby_slots", "on_gap: skip")
+		b.print("t").StopsWith("history forked", "synchronized_standby_slots", "on_gap: skip")
 	}
 
 	b.source.Exec(t, "alter system set synchronized_standby_slots = 'standby'")

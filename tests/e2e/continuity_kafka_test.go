@@ -64,7 +64,7 @@ func TestARestoredReplicaStopsFozIfTheRecordsAreGone(t *testing.T) {
 		kafkaTrim(t, b.Kafka, b.topic, 150)
 		b.sendRange("sent", 201, 300)
 		for range 2 { // a restart must not make it go away
-			stopsWith(t, b.runWith(""), "holds less than it had stored", "offsets 100 to 149", "on_gap: skip")
+			b.runWith("").StopsWith("holds less than it had stored", "offsets 100 to 149", "on_gap: skip")
 		}
 		rig.Check(t, b.sql.Has(countRows, "100"))
 
@@ -94,7 +94,7 @@ func TestExpiredOffsetsResumeWhereTheReplicaEnds(t *testing.T) {
 		expire(t, b.Kafka, b.topic)
 		b.sendRange("sent", 51, 100)
 		kafkaTrim(t, b.Kafka, b.topic, 90)
-		stopsWith(t, b.runWith(""), "the group has no offset", "offsets 50 to 89")
+		b.runWith("").StopsWith("the group has no offset", "offsets 50 to 89")
 
 		// Moving the group says that it is meant.
 		rig.Check(t, b.Admin.CommitAllOffsets(t.Context(), b.topic, kafkaAt(b.topic, 90)))
@@ -183,18 +183,18 @@ func TestAGroupFeedsOneDestination(t *testing.T) {
 	b.sendRange("sent", 21, 40)
 
 	input, other := kafkaInput(b.topic), rig.NewDatabase(t)
-	stopsWith(t, b.run("table: b"), "feeding another destination", "its own consumer_group", "on_gap: skip")
-	stopsWith(t, kafkaRun(t, b.Kafka, input, fmt.Sprintf("output: {postgres: {dsn: %q, table: a}}", other.DSN)), "feeding another destination")
-	stopsWith(t, kafkaRun(t, b.Kafka, input, "output: {drop: {}}"), "feeding a database that this pipeline doesn't write to")
+	b.run("table: b").StopsWith("feeding another destination", "its own consumer_group", "on_gap: skip")
+	kafkaRun(t, b.Kafka, input, fmt.Sprintf("output: {postgres: {dsn: %q, table: a}}", other.DSN)).StopsWith("feeding another destination")
+	kafkaRun(t, b.Kafka, input, "output: {drop: {}}").StopsWith("feeding a database that this pipeline doesn't write to")
 	both := fmt.Sprintf("output: {broker: {outputs: [postgres: {dsn: %q, table: a}, postgres: {dsn: %[1]q, table: b}]}}", b.db.DSN)
-	stopsWith(t, kafkaRun(t, b.Kafka, input, both), "is new to it")
+	kafkaRun(t, b.Kafka, input, both).StopsWith("is new to it")
 	rig.Check(t, other.Has("select to_regclass('_foz_positions')", "<null>"))
 
 	// Once that was meant, the first destination gets what it has missed when it is back.
 	foz = kafkaRun(t, b.Kafka, kafkaInput(b.topic, "on_gap: skip"), b.output("table: b"))
 	b.want("select count(*) from b", "20")
 	foz.Stop()
-	stopsWith(t, b.run("table: a"), "feeding another destination")
+	b.run("table: a").StopsWith("feeding another destination")
 	kafkaRun(t, b.Kafka, kafkaInput(b.topic, "on_gap: skip"), b.output("table: a"))
 	b.db.WaitFor(t, "select count(*) from a", "40")
 }
@@ -227,8 +227,8 @@ func TestARestoredBrokerStopsFoz(t *testing.T) {
 				b.want(countRows, "100")
 
 				restore(func() { b.sendRange("new", 101, 100+added) })
-				stopsWith(t, foz, "has stopped at a gap")
-				stopsWith(t, b.runWith(""), "up to offset 99", "as when a cluster is restored", "on_gap: skip")
+				foz.StopsWith("has stopped at a gap")
+				b.runWith("").StopsWith("up to offset 99", "as when a cluster is restored", "on_gap: skip")
 				rig.Check(t, b.sql.Has(countRows, "100"))
 
 				foz = b.runWith("on_gap: skip")
@@ -265,7 +265,7 @@ func TestARestoredBrokerStopsFiles(t *testing.T) {
 	filesWait(t, d, "9")
 	foz.Kill()
 	restore(func() { k.Produce(topic, kafkaNumbered(100, 120)...) })
-	stopsWith(t, run(), "up to offset 9", "another record there")
+	run().StopsWith("up to offset 9", "another record there")
 }
 
 func TestABrokerThatIsRestoredUnderFilesStopsEachStart(t *testing.T) {
@@ -288,8 +288,8 @@ func TestABrokerThatIsRestoredUnderFilesStopsEachStart(t *testing.T) {
 		return nil
 	})
 	restore(func() { k.Produce(topic, kafkaNumbered(100, 120)...) })
-	stopsWith(t, foz, "up to offset 10", "another record there")
-	stopsWith(t, run(), "up to offset 10", "another record there")
+	foz.StopsWith("up to offset 10", "another record there")
+	run().StopsWith("up to offset 10", "another record there")
 }
 
 func TestARecreatedTopicIsReadFromItsStartOnABrokerThatCommitsByName(t *testing.T) {

@@ -73,15 +73,6 @@ func expire(t *testing.T, k *rig.Kafka, group string) {
 	})
 }
 
-// stopsWith checks that Foz ends by itself with status 1, and logs a cause with all the texts.
-func stopsWith(t *testing.T, foz *rig.Process, texts ...string) {
-	t.Helper()
-	foz.WaitLog(texts...)
-	if status := foz.Wait(); status != 1 {
-		t.Fatalf("the exit status is %d", status)
-	}
-}
-
 // stopsQuietly stops Foz, and checks that it has raised no alarm.
 func stopsQuietly(t *testing.T, foz *rig.Process) {
 	t.Helper()

@@ -47,7 +47,7 @@ func TestARestoreInASnapshotStopsAStreamThatIsNotSequential(t *testing.T) {
 	b.replica.Exec(t, "update open set below = 21")
 	b.replica.WaitFor(t, countRows, "20")
 	restore()
-	stopsWith(t, foz, "holds less than it had stored")
+	foz.StopsWith("holds less than it had stored")
 }
 
 func TestTwoPipelinesThatTakeTurnsInOneGroupAndDatabaseStop(t *testing.T) {
@@ -68,7 +68,7 @@ func TestTwoPipelinesThatTakeTurnsInOneGroupAndDatabaseStop(t *testing.T) {
 		b.WaitCommitted(b.topic, b.topic)
 		stopsQuietly(t, foz)
 	}
-	stopsWith(t, run("first", "a"), "has been feeding other tables", "its own consumer_group")
+	run("first", "a").StopsWith("has been feeding other tables", "its own consumer_group")
 }
 
 func TestOnlyASwitchMayGainAResource(t *testing.T) {
@@ -82,7 +82,7 @@ func TestOnlyASwitchMayGainAResource(t *testing.T) {
 	foz := run("{resource: one}")
 	b.want(countRows, "10")
 	foz.Stop()
-	stopsWith(t, run("{processors: [noop: {}], broker: {outputs: [resource: one, resource: two]}}"), "output two is new to it")
+	run("{processors: [noop: {}], broker: {outputs: [resource: one, resource: two]}}").StopsWith("output two is new to it")
 	run(`{switch: {cases: [{check: 'this.v == "other"', output: {resource: two}}, output: {resource: one}]}}`).WaitLog("output two is new, and gets nothing")
 }
 

@@ -19,7 +19,7 @@ func TestRetentionThatPassesAPartitionWhichWasEmptyStopsFoz(t *testing.T) {
 	foz.Stop()
 	b.Produce(quiet, rowEvents("sent", 1, 50)...)
 	kafkaTrim(t, b.Kafka, quiet, 40)
-	stopsWith(t, run(), "offsets 0 to 39 were removed")
+	run().StopsWith("offsets 0 to 39 were removed")
 }
 
 func TestLatestIsOnlyForAGroupsFirstStart(t *testing.T) {

@@ -101,32 +101,24 @@ func kafkaNumbered(from, to int) (records []*kgo.Record) {
 	return records
 }
 
-// kafkaInOrder checks that all n of a series arrived, and each straight after the
-// one before it of its key. A key may go back and replay, but never jump ahead.
 func kafkaInOrder(t *testing.T, values []string, n int) {
 	t.Helper()
-	var next [kafkaKeys]int
-	for at, value := range values {
-		i, err := strconv.Atoi(value)
-		rig.Check(t, err)
-		key, turn := i%kafkaKeys, i/kafkaKeys
-		if turn > next[key] {
-			t.Fatalf("arrival %d is record %d, which overtook record %d", at, i, next[key]*kafkaKeys+key)
-		}
-		next[key] = turn + 1
-	}
-	for key, turn := range next {
-		if i := turn*kafkaKeys + key; i < n {
-			t.Fatalf("the last arrivals of key %d stop short of record %d", key, i)
-		}
-	}
+	rig.Series(kafkaKeys).InOrder(t, kafkaNumbers(t, values), n)
 }
 
 func kafkaOnceInOrder(t *testing.T, values []string, n int) {
 	t.Helper()
-	if kafkaInOrder(t, values, n); len(values) != n {
-		t.Fatalf("%d records arrived; want %d", len(values), n)
+	rig.Series(kafkaKeys).OnceInOrder(t, kafkaNumbers(t, values), n)
+}
+
+func kafkaNumbers(t *testing.T, values []string) (numbers []int) {
+	t.Helper()
+	for _, value := range values {
+		n, err := strconv.Atoi(value)
+		rig.Check(t, err)
+		numbers = append(numbers, n)
 	}
+	return numbers
 }
 
 // kafkaSink is a web server that keeps the lines of the requests that it accepts.

@@ -25,7 +25,6 @@ func TestMain(m *testing.M) {
 	rig.Main(m)
 }
 
-// It is here, and not beside the writer, to keep the driver out of the build with the race detector.
 func TestSnowflakeBatchesGiveWhatOneByOneGives(t *testing.T) {
 	want, got := rig.NewDatabase(t), warehouse.New(t)
 	account, err := session.NewAccount(got.Settings)

@@ -130,6 +130,15 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// StopsWith checks that Foz ends by itself with status 1, and logs a cause with all the texts.
+func (p *Process) StopsWith(texts ...string) {
+	p.t.Helper()
+	p.WaitLog(texts...)
+	if status := p.Wait(); status != 1 {
+		p.t.Fatalf("the exit status is %d", status)
+	}
+}
+
 // Stdout is what it has printed on standard output.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
