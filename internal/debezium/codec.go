@@ -70,7 +70,7 @@ var logicals = map[string]codec{
 	"io.debezium.time.IsoTime":        {"time", isoText(false)},
 	"io.debezium.time.IsoTimestamp":   {"timestamp without time zone", isoText(false)},
 	"io.debezium.time.Interval":       {"interval", unchanged(change.String)},
-	"io.debezium.time.MicroDuration":  {"interval", clock(time.Microsecond)},
+	microDuration:                     {"interval", clock(time.Microsecond)},
 	"io.debezium.time.NanoDuration":   {"interval", clock(time.Nanosecond)},
 	"io.debezium.time.Year":           {"integer", year},
 
@@ -81,6 +81,8 @@ var logicals = map[string]codec{
 
 const (
 	nanoTimestamp = "io.debezium.time.NanoTimestamp"
+	microDuration = "io.debezium.time.MicroDuration"
+	varyingBits   = "bit varying"
 	jsonName      = "io.debezium.data.Json"
 	// maxDepth bounds nesting, as each level reads its text again.
 	maxDepth = 8
@@ -113,7 +115,7 @@ func (from dialect) codec(s *schema, depth int) codec {
 		return shapes[s.Name]
 	case s.Name == geometryName && from == postgres:
 		return geometryCodec(s, from.structCodec(s, depth))
-	case s.Name == "io.debezium.time.MicroDuration" && from == postgres:
+	case s.Name == microDuration && from == postgres:
 		return codec{"interval", estimate}
 	case logicals[s.Name].decode != nil:
 		return logicals[s.Name]

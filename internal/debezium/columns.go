@@ -25,7 +25,9 @@ func (d *Decoder) appendRow(dst []byte, fields []change.Field, t *table) (_ []by
 		case cells[i].Kind != row.Absent:
 			err = errors.New("comes twice")
 		default:
-			cells[i], err = d.column(t.codecs[i], f)
+			if cells[i], err = d.column(t.codecs[i], f); err == nil {
+				err = d.checkLosses(f.Value, cells[i], t.suspects[i])
+			}
 		}
 		if err != nil {
 			return nil, "", fmt.Errorf("column %.70q %w", f.Name, err)
@@ -48,6 +50,9 @@ func (d *Decoder) appendColumns(dst []byte, fields []change.Field, isKey bool, t
 			}
 		}
 		cell, err := d.column(c, f)
+		if err == nil && !isKey {
+			err = d.checkLosses(f.Value, cell, nil)
+		}
 		if err == nil && cell.Kind != row.Absent {
 			dst, err = appendCell(appendName(dst, f.Name), cell)
 		} else if err == nil && isKey {

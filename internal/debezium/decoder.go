@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/foz-stream/foz/internal/cdc/row"
@@ -47,10 +48,20 @@ type Decoder struct {
 	schemas     schemas
 	// unchanged has the columns of this record that hold the placeholder.
 	unchanged []string
+	// unaccepted has the losses that the user didn't accept, and refused those of them that this record is open to.
+	unaccepted, refused []Loss
 }
 
 // NewDecoder returns a decoder that leaves out columns that hold the placeholder.
-func NewDecoder(unavailable Placeholder) *Decoder { return &Decoder{unavailable: unavailable} }
+func NewDecoder(unavailable Placeholder, accepted ...Loss) *Decoder {
+	d := &Decoder{unavailable: unavailable}
+	for loss := range Losses {
+		if !slices.Contains(accepted, loss) {
+			d.unaccepted = append(d.unaccepted, loss)
+		}
+	}
+	return d
+}
 
 // Decode reads one record. Every error is the record's own, and holds no value of a row.
 func (d *Decoder) Decode(key, value []byte) (Event, error) {
@@ -66,8 +77,18 @@ func (d *Decoder) Decode(key, value []byte) (Event, error) {
 		return Event{Kind: env.kind}, err
 	}
 	e := Event{Kind: env.kind, Op: env.op}
-	if e.Schema, e.Table, err = d.tableOf(env.source); err != nil || e.Kind == Truncate {
+	source, err := d.objects.Parse(env.source.Text)
+	if err != nil {
+		return e, fmt.Errorf("source: %w", err)
+	}
+	if e.Schema, e.Table, err = tableOf(source); err != nil || e.Kind == Truncate {
 		return e, err
+	}
+	d.refused = d.refused[:0]
+	for _, loss := range d.unaccepted {
+		if e.Op != "d" && (loss != NullAsDefault || replacesNulls(source, table)) {
+			d.refused = append(d.refused, loss)
+		}
 	}
 	if table != nil && !table.ofEnvelope {
 		err = errors.New("the schema has no struct for after")
@@ -154,11 +175,7 @@ func (d *Decoder) key(fields []change.Field, tables ...*table) ([]byte, error) {
 }
 
 // tableOf takes the database for the schema where there is none, as in MySQL.
-func (d *Decoder) tableOf(source change.Value) (schema, table string, err error) {
-	fields, err := d.objects.Parse(source.Text)
-	if err != nil {
-		return "", "", fmt.Errorf("source: %w", err)
-	}
+func tableOf(fields []change.Field) (schema, table string, err error) {
 	if table = textOf(fields, "table"); table == "" {
 		return "", "", errors.New("the envelope has no source.table: only the connectors of relational databases are supported")
 	}

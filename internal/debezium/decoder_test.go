@@ -12,12 +12,12 @@ import (
 	"github.com/foz-stream/foz/internal/change"
 )
 
-func newDecoder(t interface{ Fatal(...any) }, placeholder string) *Decoder {
+func newDecoder(t interface{ Fatal(...any) }, placeholder string, accepted ...Loss) *Decoder {
 	p, err := NewPlaceholder(cmp.Or(placeholder, DefaultPlaceholder))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewDecoder(p)
+	return NewDecoder(p, accepted...)
 }
 
 // field is a column's schema, from its members.

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foz-stream/foz/internal/cdc/row"
 )
@@ -17,6 +19,8 @@ type schema struct {
 	// Name is that of a logical type, and Field that of a struct's field.
 	Name       string            `json:"name"`
 	Field      string            `json:"field"`
+	Optional   bool              `json:"optional"`
+	Default    jsontext.Value    `json:"default"`
 	Parameters map[string]string `json:"parameters"`
 	Fields     []schema          `json:"fields"`
 	Items      *schema           `json:"items"`
@@ -49,11 +53,14 @@ func (s *schema) item() *schema {
 
 // table is the columns of a row or of a key.
 type table struct {
-	layout *row.Layout
-	codecs []codec
-	index  map[string]int
+	layout   *row.Layout
+	codecs   []codec
+	suspects [][]suspect
+	index    map[string]int
 	// ofEnvelope is set if the columns are those of an envelope's rows.
 	ofEnvelope bool
+	// snapshotHasDefault is set if source.snapshot has one: see [replacesNulls].
+	snapshotHasDefault bool
 }
 
 // codecOf works on a nil table too.
@@ -108,6 +115,7 @@ func newTable(s *schema) (*table, error) {
 			fields, t.ofEnvelope = f.Fields, true
 		case f.Field == "source":
 			from = dialect(f.Name)
+			t.snapshotHasDefault = slices.ContainsFunc(f.Fields, func(s schema) bool { return s.Field == "snapshot" && len(s.Default) > 0 })
 		}
 	}
 	columns := make([]row.Column, len(fields))
@@ -117,6 +125,7 @@ func newTable(s *schema) (*table, error) {
 			return nil, fmt.Errorf("it has column %.70q twice", name)
 		}
 		c := from.codec(&fields[i], 0)
+		t.suspects = append(t.suspects, from.suspects(&fields[i], c))
 		t.codecs, t.index[name], columns[i] = append(t.codecs, c), i, row.Column{Name: name, Type: c.typeName}
 	}
 	t.layout = row.NewLayout(columns, nil)

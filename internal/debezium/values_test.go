@@ -143,7 +143,7 @@ var values = []valueCase{
 }
 
 func TestValues(t *testing.T) {
-	d := newDecoder(t, "")
+	d := newDecoder(t, "", LeadingZeroBits)
 	for _, c := range values {
 		want := fmt.Sprintf(`change u shop t {"c":%s} {"c":%q}`, c.want, c.typeName)
 		if c.typeName == "" {

@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -17,12 +20,17 @@ import (
 )
 
 const (
-	fieldPlaceholder = "unavailable_value_placeholder"
-	fieldTombstones  = "tombstones"
-	fieldTruncates   = "truncates"
+	fieldPlaceholder  = "unavailable_value_placeholder"
+	fieldTombstones   = "tombstones"
+	fieldTruncates    = "truncates"
+	fieldAcceptLosses = "accept_losses"
 )
 
 func spec() *service.ConfigSpec {
+	var losses []string
+	for _, loss := range slices.Sorted(maps.Keys(debezium.Losses)) {
+		losses = append(losses, string(loss))
+	}
 	return service.NewConfigSpec().
 		Stable().
 		Categories("Parsing").
@@ -38,6 +46,12 @@ func spec() *service.ConfigSpec {
 				"delete": "A delete from the table in the topic's name, `prefix.schema.table`. On a compacted topic, a reader that is behind may find only the tombstone.",
 			}).Description("What a tombstone becomes.").Default("drop"),
 			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It has no order against a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
+			service.NewStringListField(fieldAcceptLosses).
+				Description("A row with a value that Debezium may have changed is a bad message. Name a loss here to store such values as they come: `"+
+					strings.Join(losses, "`, `")+"`.").
+				LintRule(fmt.Sprintf(`root = if this.type() == "string" && !%q.split(",").contains(this) { "%%q is not one of %s".format(this) }`,
+					strings.Join(losses, ","), strings.Join(losses, ", "))).
+				Default([]string{}),
 		)
 }
 
@@ -55,8 +69,14 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (service.B
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", fieldPlaceholder, err)
 	}
+	var accepted []debezium.Loss
+	for _, name := range f.Strings(fieldAcceptLosses) {
+		if accepted = append(accepted, debezium.Loss(name)); debezium.Losses[debezium.Loss(name)] == "" {
+			return nil, fmt.Errorf("%s: %q is not one of %q", fieldAcceptLosses, name, slices.Sorted(maps.Keys(debezium.Losses)))
+		}
+	}
 	p := &processor{
-		decoders:         sync.Pool{New: func() any { return debezium.NewDecoder(placeholder) }},
+		decoders:         sync.Pool{New: func() any { return debezium.NewDecoder(placeholder, accepted...) }},
 		tombstonesDelete: f.Option(fieldTombstones, "drop", "delete") == "delete",
 		skipTruncate:     f.Option(fieldTruncates, "emit", "skip") == "skip",
 		dropped:          res.Metrics().NewCounter("foz_dropped", "reason"),

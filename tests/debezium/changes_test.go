@@ -40,4 +40,17 @@ var commonChanges = []string{
 	"insert into emptied values ('after the truncate', 0)",
 
 	"update defaults set n = null where id = 'set to null'",
+	"insert into defaults (id) values ('the default')",
+}
+
+// required has a column in which the connector can't send null for a value that it can't convert.
+func required(declared, byDefault string) table {
+	return table{name: "required", columns: []column{{name: "n", declared: declared + " not null default " + byDefault, target: declared}}}
+}
+
+func requiredRows(value, phase string) []string {
+	return []string{
+		"insert into required (id) values (" + quoted("the default in the "+phase) + ")",
+		"insert into required values (" + quoted(value+" in the "+phase) + ", " + quoted(value) + ")",
+	}
 }

@@ -125,9 +125,9 @@ func fullMySQL(t *testing.T) *source {
 		column{name: "amount", declared: "decimal(6,2) default 1.5"},
 		column{name: "hash", declared: "varbinary(4) default 'ab'", target: "bytea", read: hexBytes},
 	)...)
-	s.create(t, mysqlKinds)
-	s.rows = slices.Concat(commonRows, mysqlKinds.inserts())
-	s.changes = slices.Concat(commonChanges, []string{"delete from kinds"}, mysqlKinds.inserts(), []string{
+	s.create(t, required("date", "'2031-01-02'"), mysqlKinds)
+	s.rows = slices.Concat(commonRows, requiredRows("0000-00-00", "snapshot"), mysqlKinds.inserts())
+	s.changes = slices.Concat(commonChanges, requiredRows("0000-00-00", "stream"), []string{"delete from kinds"}, mysqlKinds.inserts(), []string{
 		"update kinds set id = concat(id, ', moved') where a_text is not null or a_blob is not null",
 	})
 	return s

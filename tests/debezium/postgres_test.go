@@ -213,11 +213,11 @@ func fullPostgres(t *testing.T) *source {
 		column{name: "token", declared: "uuid default 'ffffffff-ffff-ffff-ffff-ffffffffffff'"},
 		column{name: "hash", declared: `bytea default '\x00ff'`},
 	)...)
-	s.create(t, postgresKinds, table{name: "large", columns: large}, table{name: "large_full", columns: large})
+	s.create(t, required("numeric(5,2)", "1.5"), postgresKinds, table{name: "large", columns: large}, table{name: "large_full", columns: large})
 	s.Exec(t, "alter table keyless replica identity full; alter table large_full replica identity full")
 	largeRows, largeUpdates := largeChanges("large")
 	fullRows, fullUpdates := largeChanges("large_full")
-	s.rows = slices.Concat(commonRows, postgresKinds.inserts(), largeRows, fullRows)
-	s.changes = slices.Concat(commonChanges, []string{"delete from kinds"}, postgresKinds.inserts(), largeUpdates, fullUpdates)
+	s.rows = slices.Concat(commonRows, requiredRows("NaN", "snapshot"), postgresKinds.inserts(), largeRows, fullRows)
+	s.changes = slices.Concat(commonChanges, requiredRows("NaN", "stream"), []string{"delete from kinds"}, postgresKinds.inserts(), largeUpdates, fullUpdates)
 	return s
 }

@@ -75,8 +75,8 @@ func (r *replica) differences(t *testing.T, in table) (lines []string) {
 		}
 	}
 	for id := range want {
-		if got[id] == nil {
-			lines = append(lines, fmt.Sprintf("%s: %s => %s", in.name, id, cmp.Or(causes[id], "missing")))
+		if cause := causes[id]; got[id] == nil || cause != "" {
+			lines = append(lines, fmt.Sprintf("%s: %s => %s", in.name, id, cmp.Or(cause, "missing")))
 			continue
 		}
 		for i, c := range in.columns {
@@ -114,13 +114,16 @@ func brief(value *string) string {
 // beforeCause ends at the column's name, or at the code of a server's error, whose words vary.
 var beforeCause = regexp.MustCompile(`(?s)^.*?column (?:"\w+"|\w+ \(.*?\):) (?:the value(?:, an? \w+,)? )?|^.*\((SQLSTATE \w+)\)`)
 
+// namedLoss is in the cause of a value that Debezium may have changed.
+var namedLoss = regexp.MustCompile(`.* add (\w+) to the processor's accept_losses.*`)
+
 // causes says why each row is a dead letter, by its id.
 func (r *replica) causes() map[string]string {
 	causes := map[string]string{}
 	for _, letter := range r.kafka.Read(r.dead, 0) {
 		for _, h := range letter.Headers {
 			if h.Key == "foz_error" {
-				causes[idOf(letter.Key)] = "refused: " + beforeCause.ReplaceAllString(string(h.Value), "$1")
+				causes[idOf(letter.Key)] = "refused: " + beforeCause.ReplaceAllString(namedLoss.ReplaceAllString(string(h.Value), "$1"), "$1")
 			}
 		}
 	}

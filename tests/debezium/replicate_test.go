@@ -63,7 +63,11 @@ func replicate(t *testing.T, s *source, name string, settings map[string]string,
 		// A topic is in order, so a table that has its last row has all before it.
 		last := quoted("end of " + phase)
 		for _, table := range s.tables {
-			s.Exec(t, fmt.Sprintf("insert into %s (id) values (%s)", table.name, last))
+			if table.name == "defaults" { // a row with the default may be refused
+				s.Exec(t, fmt.Sprintf("insert into defaults values (%s, 1)", last))
+			} else {
+				s.Exec(t, fmt.Sprintf("insert into %s (id) values (%s)", table.name, last))
+			}
 		}
 		for _, r := range replicas {
 			var differences []string
