@@ -34,7 +34,7 @@ page: web/node_modules
 page-check: web/node_modules
 	npm run -s --prefix web check
 	npm run -s --prefix web build -- node_modules/.page
-	diff -rq web/node_modules/.page internal/console/page || { echo "The page is stale: run make page"; exit 1; }
+	diff -rq web/node_modules/.page internal/app/console/page || { echo "The page is stale: run make page"; exit 1; }
 
 demo: build
 	scripts/install postgresql

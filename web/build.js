@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const outdir = process.argv[2] ?? "../internal/console/page";
+const outdir = process.argv[2] ?? "../internal/app/console/page";
 rmSync(outdir, { recursive: true, force: true });
 const { metafile } = await build({
   entryPoints: ["src/main.tsx", "src/style.css", "src/index.html", "src/icon.svg"],

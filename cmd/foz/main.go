@@ -15,7 +15,7 @@ import (
 	_ "github.com/foz-stream/foz/inputs/kafka"
 	_ "github.com/foz-stream/foz/inputs/postgres"
 	_ "github.com/foz-stream/foz/inputs/sqlserver"
-	"github.com/foz-stream/foz/internal/cli"
+	"github.com/foz-stream/foz/internal/app/cli"
 	_ "github.com/foz-stream/foz/outputs/elasticsearch"
 	_ "github.com/foz-stream/foz/outputs/file"
 	_ "github.com/foz-stream/foz/outputs/gcs"

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/foz-stream/foz/internal/continuity"
-	"github.com/foz-stream/foz/internal/retry"
-	"github.com/foz-stream/foz/internal/stuck"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
 // auditWithin bounds one look at the destinations, or at the logs.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/foz-stream/foz/internal/continuity"
-	"github.com/foz-stream/foz/internal/fence"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/foz-stream/foz/internal/continuity"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
 )
 
 // Every later release must read this text.

@@ -11,11 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/foz-stream/foz/internal/continuity"
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/retry"
-	"github.com/foz-stream/foz/internal/stuck"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // commitWithin bounds one commit, and leaving the group.

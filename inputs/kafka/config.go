@@ -11,10 +11,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/window"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
 func spec() *service.ConfigSpec {

@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/window"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const (

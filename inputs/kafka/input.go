@@ -10,15 +10,15 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/continuity"
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fence"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/retry"
-	"github.com/foz-stream/foz/internal/stuck"
-	"github.com/foz-stream/foz/internal/window"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 type delivery = window.Delivery[message.Source, *kgo.Record]

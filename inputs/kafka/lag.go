@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/foz-stream/foz/internal/retry"
-	"github.com/foz-stream/foz/internal/window"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
 func (in *input) reportAge() {

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // maxModelBytes bounds the models that a maker keeps.

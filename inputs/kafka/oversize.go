@@ -6,7 +6,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // isOversize knows the client's error by its text, as it exports no value for it.

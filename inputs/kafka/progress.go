@@ -3,7 +3,7 @@ package kafka
 import (
 	"context"
 
-	"github.com/foz-stream/foz/internal/fence"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
 // progress gives the group's committed offsets, those of other members too, or nil.

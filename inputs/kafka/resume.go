@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/foz-stream/foz/internal/continuity"
-	"github.com/foz-stream/foz/internal/fence"
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // stopError is a gap that only a person can mend or accept.

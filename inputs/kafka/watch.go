@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/retry"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const watchEvery = 3 * time.Second

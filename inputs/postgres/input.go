@@ -6,10 +6,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	"github.com/foz-stream/foz/internal/cdc/pgsource"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/postgres"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/sink/tables/postgres"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	pgsource "github.com/foz-stream/foz/internal/source/postgres"
 )
 
 func spec() *service.ConfigSpec {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	"github.com/foz-stream/foz/internal/cdc/mssource"
-	"github.com/foz-stream/foz/internal/cdc/mssource/tsql"
-	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
 )
 
 func spec() *service.ConfigSpec {

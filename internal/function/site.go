@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/foz-stream/foz/internal/configfile"
+	"github.com/foz-stream/foz/internal/config/configfile"
 )
 
 // MaxSource is the largest file of a function.

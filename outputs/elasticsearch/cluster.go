@@ -9,8 +9,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/elastic"
-	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/sink/elastic"
 )
 
 func clusterFields() []*service.ConfigField {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/elastic"
-	"github.com/foz-stream/foz/internal/engine"
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/elastic"
 )
 
 const (

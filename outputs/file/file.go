@@ -7,10 +7,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/rollout"
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/local"
+	"github.com/foz-stream/foz/internal/config/fields"
+	rollout "github.com/foz-stream/foz/internal/sink/files"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/local"
 )
 
 func init() {

@@ -10,10 +10,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/httppost"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/httppost"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/engine"
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 )
 
 const (

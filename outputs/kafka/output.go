@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/change"
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/kafka"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 type output struct {

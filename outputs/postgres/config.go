@@ -5,11 +5,11 @@ package postgres
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/postgres"
-	"github.com/foz-stream/foz/internal/tables"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/tables"
+	"github.com/foz-stream/foz/internal/sink/tables/postgres"
 )
 
 const name = "postgres"

@@ -6,11 +6,11 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/park"
-	"github.com/foz-stream/foz/internal/postgres"
-	"github.com/foz-stream/foz/internal/tables"
-	"github.com/foz-stream/foz/internal/turn"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/delivery/turn"
+	"github.com/foz-stream/foz/internal/sink/tables"
+	"github.com/foz-stream/foz/internal/sink/tables/postgres"
+	park "github.com/foz-stream/foz/internal/sink/tables/waiting"
 )
 
 // tick is how often we look after what no batch brings along.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/snowflake"
-	"github.com/foz-stream/foz/internal/snowflake/session"
-	"github.com/foz-stream/foz/internal/tables"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/tables"
+	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
+	"github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 )
 
 const name = "snowflake"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/snowflake"
-	"github.com/foz-stream/foz/internal/tables"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/tables"
+	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
 )
 
 type output struct {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/debezium"
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/format/debezium"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/change"
-	"github.com/foz-stream/foz/internal/debezium"
+	"github.com/foz-stream/foz/internal/format/debezium"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // Only rows that hold JSON get a types header, and the guards on a replica must not depend on that.

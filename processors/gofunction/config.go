@@ -7,8 +7,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/engine"
-	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/configfile"
-	"github.com/foz-stream/foz/internal/engine"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/function"
-	"github.com/foz-stream/foz/internal/host"
 )
 
 // locate finds the config file that a processor was written in, which Benthos

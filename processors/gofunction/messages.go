@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/function/wire"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // inputs turns messages into a function's inputs, reusing its memory.

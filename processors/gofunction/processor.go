@@ -11,12 +11,12 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/foz-stream/foz/internal/engine"
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
 	"github.com/foz-stream/foz/internal/function/wire"
-	"github.com/foz-stream/foz/internal/host"
 )
 
 type processor struct {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // call is a message and what became of it. It waits here until those before it are done.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
+	"github.com/foz-stream/foz/internal/function/scrape"
 	"github.com/foz-stream/foz/internal/function/wire"
-	"github.com/foz-stream/foz/internal/host"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/scrape"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const emptyValueHint = " (the value is empty, as a delete's is: check for value == \"\" before parsing it)"

@@ -5,7 +5,7 @@ package kafka
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/client/kafka"
 )
 
 // ConnectionsField is the field to add to the schema that is given to

@@ -6,8 +6,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/fields"
-	"github.com/foz-stream/foz/internal/kafka"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/fields"
 )
 
 func spec() *service.ConfigSpec {

@@ -14,7 +14,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/config/fields"
 )
 
 func spec() *service.ConfigSpec {

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/fields"
+	"github.com/foz-stream/foz/internal/config/fields"
 )
 
 func spec() *service.ConfigSpec {

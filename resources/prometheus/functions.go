@@ -13,7 +13,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/foz-stream/foz/internal/scrape"
+	"github.com/foz-stream/foz/internal/function/scrape"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 )
 
 // pageLicences is written by web/build.js. Each text follows a heading.
-const pageLicences = "internal/console/page/licences.txt"
+const pageLicences = "internal/app/console/page/licences.txt"
 
 var heading = regexp.MustCompile(`(?m)^-- (\S+) (\S+) --$`)
 

@@ -96,7 +96,7 @@ func TestPackagesStandAlone(t *testing.T) {
 			t.Errorf("docs/moving.md doesn't list %s", name)
 		}
 		for _, dep := range imported {
-			if deps[dep] != nil || dep == "internal/cli" {
+			if deps[dep] != nil || dep == "internal/app/cli" {
 				t.Errorf("%s links %s", name, dep)
 			}
 		}

@@ -17,7 +17,7 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/catalog"
+	"github.com/foz-stream/foz/internal/config/catalog"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/foz-stream/foz/internal/catalog"
+	"github.com/foz-stream/foz/internal/config/catalog"
 )
 
 const generated = "<!-- Generated from the specs by: " + regenerate + " -->\n"

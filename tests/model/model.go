@@ -11,7 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
-	"github.com/foz-stream/foz/internal/failure"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
-	"github.com/foz-stream/foz/internal/snowflake"
-	"github.com/foz-stream/foz/internal/snowflake/session"
+	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
+	"github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 	"github.com/foz-stream/foz/tests/model"
 	"github.com/foz-stream/foz/tests/rig"
 	"github.com/foz-stream/foz/tests/rig/warehouse"

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	ms "github.com/foz-stream/foz/internal/cdc/mssource"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	ms "github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
 // connection answers Foz from a model.

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const afresh = "set another checkpoint_key"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/foz-stream/foz/internal/cdc"
+	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
 // These need control over the server, so they run only on the model.

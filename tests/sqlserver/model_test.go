@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	ms "github.com/foz-stream/foz/internal/cdc/mssource"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	ms "github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
 // values are columns' values, of the driver's types. A missing one is NULL.

@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
 // trial is a database that is written, captured and cleaned up while Foz reads it and is killed.

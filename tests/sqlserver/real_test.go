@@ -12,7 +12,7 @@ import (
 
 	mssql "github.com/microsoft/go-mssqldb"
 
-	"github.com/foz-stream/foz/internal/cdc/mssource/tsql"
+	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/foz-stream/foz/internal/cdc"
+	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

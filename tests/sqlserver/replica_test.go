@@ -13,10 +13,10 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	ms "github.com/foz-stream/foz/internal/cdc/mssource"
-	"github.com/foz-stream/foz/internal/configfile"
-	"github.com/foz-stream/foz/internal/host"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	ms "github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	ms "github.com/foz-stream/foz/internal/cdc/mssource"
-	"github.com/foz-stream/foz/internal/message"
-	"github.com/foz-stream/foz/internal/window"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	ms "github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

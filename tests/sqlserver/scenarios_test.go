@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const read = "The snapshot is read"

@@ -16,9 +16,9 @@ import (
 
 	mssql "github.com/microsoft/go-mssqldb"
 
-	"github.com/foz-stream/foz/internal/cdc"
-	ms "github.com/foz-stream/foz/internal/cdc/mssource"
-	"github.com/foz-stream/foz/internal/cdc/mssource/tsql"
+	"github.com/foz-stream/foz/internal/source/cdc"
+	ms "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

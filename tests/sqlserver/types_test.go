@@ -11,7 +11,7 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/message"
+	"github.com/foz-stream/foz/internal/model/message"
 	_ "github.com/foz-stream/foz/outputs/postgres"
 	"github.com/foz-stream/foz/tests/rig"
 )

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/foz-stream/foz/internal/store"
+	"github.com/foz-stream/foz/internal/sink/files/store"
 	"github.com/foz-stream/foz/tests/rig"
 	"github.com/foz-stream/foz/tests/rig/dest"
 )

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/local"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/local"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -22,8 +22,8 @@ import (
 
 	"github.com/fsouza/fake-gcs-server/fakestorage"
 
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/gcs"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/gcs"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

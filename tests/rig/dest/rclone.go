@@ -15,8 +15,8 @@ import (
 	pkgsftp "github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/sftp"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/sftp"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

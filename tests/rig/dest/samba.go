@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/smb"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/smb"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/foz-stream/foz/internal/store"
-	"github.com/foz-stream/foz/internal/store/sftp"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	"github.com/foz-stream/foz/internal/sink/files/store/sftp"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

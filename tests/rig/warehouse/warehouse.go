@@ -23,7 +23,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/snowflakedb/gosnowflake"
 
-	signin "github.com/foz-stream/foz/internal/snowflake/session"
+	signin "github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

@@ -1,0 +1,139 @@
+// Package cli is the foz command: Benthos's, with Foz's defaults, checks and
+// subcommands.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/urfave/cli/v2"
+
+	"github.com/foz-stream/foz/internal/app/configtest"
+	"github.com/foz-stream/foz/internal/app/stock"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/model/redact"
+	"github.com/foz-stream/foz/resources/kafka"
+)
+
+type app struct{ version, date string }
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("")
+
+// Main runs the command and returns its exit status.
+func Main(ctx context.Context, args []string, version, date string) int {
+	engine.DefaultToOneThread()
+	stock.Amend(service.GlobalEnvironment())
+	host.HoldStreams(service.GlobalEnvironment())
+	if os.Getenv("GOGC") == "" { // the live heap is small and bounded, so Go's 100 collects very often
+		debug.SetGCPercent(125)
+	}
+	a := app{version: version, date: date}
+	var r run
+	err := a.benthos(ctx, args,
+		service.CLIOptAddCommand(a.lintCommand()),
+		service.CLIOptAddCommand(a.testCommand()),
+		service.CLIOptAddCommand(a.fnCommand()),
+		service.CLIOptAddCommand(a.consoleCommand()),
+		service.CLIOptAddCommand(a.listCommand()),
+		service.CLIOptAddCommand(brokerCommand()),
+		service.CLIOptOnLoggerInit(func(log *service.Logger) { engine.FilterLog(log, redact.Text) }),
+		service.CLIOptCustomRunFlags(runFlags(), r.flagsParsed),
+		service.CLIOptOnConfigParse(r.configParsed),
+		service.CLIOptOnStreamStart(r.streamStarted),
+	)
+	if err == nil {
+		err = r.finished()
+	}
+	if err == nil {
+		return 0
+	}
+	report(err)
+	return 1
+}
+
+func report(err error) {
+	if err == nil {
+		return
+	}
+	if text := strings.TrimSpace(redact.Error(err)); text != "" {
+		// Benthos leaves this unfilled in one of its errors.
+		fmt.Fprintln(os.Stderr, strings.ReplaceAll(text, "{{.ProductName}}", "Foz"))
+	}
+}
+
+// benthos runs Benthos's own command line, under our name and with our schema.
+func (a app) benthos(ctx context.Context, args []string, opts ...service.CLIOptFunc) error {
+	status, err := service.RunCLIToCode(ctx, append([]service.CLIOptFunc{
+		service.CLIOptSetArgs(args...),
+		service.CLIOptSetBinaryName("foz"),
+		service.CLIOptSetProductName("Foz"),
+		service.CLIOptSetVersion(a.version, a.date),
+		service.CLIOptSetDocumentationURL("https://github.com/foz-stream/foz/tree/main/docs"),
+		service.CLIOptSetDefaultConfigPaths(defaultConfigs...),
+		service.CLIOptSetMainSchemaFrom(a.schema),
+	}, opts...)...)
+	if err == nil && status != 0 {
+		return errReported
+	}
+	return err
+}
+
+func (a app) schema() *service.ConfigSchema {
+	schema := service.GlobalEnvironment().FullConfigSchema(a.version, a.date)
+	engine.RemoveField(schema, "tests")
+	schema.Fields(kafka.ConnectionsField(), configtest.Field())
+	schema.SetFieldDefault(map[string]any{"@service": "foz"}, "logger", "static_fields")
+	return schema
+}
+
+// fileFlags are the flags that name more files.
+func fileFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "resources", Aliases: []string{"r"}, Usage: "take more resources from these files (a quoted glob)"},
+		&cli.StringSliceFlag{Name: "env-file", Aliases: []string{"e"}, Usage: "take environment variables from a dotenv file"},
+		&cli.StringSliceFlag{Name: "templates", Aliases: []string{"t"}, Usage: "take component templates from these files (a quoted glob)"},
+	}
+}
+
+// stockLint runs Benthos's lint on configs, with these of the command's flags.
+func (a app) stockLint(c *cli.Context, flags []cli.Flag, configs []string, more ...string) error {
+	line := append([]string{"foz", "lint"}, more...)
+	for _, flag := range flags {
+		name := flag.Names()[0]
+		if _, isList := flag.(*cli.StringSliceFlag); isList {
+			for _, value := range listFlag(c, name) {
+				line = append(line, "--"+name, value)
+			}
+		} else if c.IsSet(name) {
+			line = append(line, fmt.Sprintf("--%s=%v", name, c.Value(name)))
+		}
+	}
+	line = append(line, "--")
+	for _, config := range configs {
+		line = append(line, asPattern(config))
+	}
+	return a.benthos(c.Context, line)
+}
+
+// lintFields checks the fields of configs whose variables may be set later. On
+// the way, Benthos takes in the command's environment files and templates.
+func (a app) lintFields(c *cli.Context, paths ...string) error {
+	return a.stockLint(c, fileFlags(), paths, "--skip-env-var-check")
+}
+
+// listFlag reads a flag that may come before the subcommand or after it.
+func listFlag(c *cli.Context, name string) []string {
+	for _, level := range c.Lineage() {
+		if values := level.StringSlice(name); len(values) > 0 {
+			return values
+		}
+	}
+	return nil
+}

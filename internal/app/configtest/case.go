@@ -1,0 +1,83 @@
+// Package configtest runs the tests of a config. It takes Benthos's test format,
+// and adds keys, headers, errors and dead letters to it.
+//
+// Benthos's own runner can't be extended: it has no hook around a case, never
+// closes a processor, and passes a test whose condition is misspelled.
+package configtest
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"gopkg.in/yaml.v3"
+
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+// Case is one test.
+type Case struct {
+	Name             string               `yaml:"name"`
+	Environment      map[string]string    `yaml:"environment"`
+	TargetProcessors string               `yaml:"target_processors"`
+	TargetMapping    string               `yaml:"target_mapping"`
+	Mocks            map[string]yaml.Node `yaml:"mocks"`
+	InputBatch       []input              `yaml:"input_batch"`
+	InputBatches     [][]input            `yaml:"input_batches"`
+	OutputBatches    [][]conditions       `yaml:"output_batches"`
+	// DeadLetters is nil if they are not checked.
+	DeadLetters []conditions `yaml:"dead_letters"`
+
+	Line int `yaml:"-"`
+}
+
+type input struct {
+	Content     string         `yaml:"content"`
+	JSONContent any            `yaml:"json_content"`
+	FileContent string         `yaml:"file_content"`
+	Key         string         `yaml:"key"`
+	Metadata    map[string]any `yaml:"metadata"`
+}
+
+// beside resolves a path that a test gives.
+func beside(config, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(config), path)
+}
+
+func (c Case) inputs(config string) (batches []service.MessageBatch, err error) {
+	for _, inputs := range append(c.InputBatches, c.InputBatch) {
+		var batch service.MessageBatch
+		for _, in := range inputs {
+			m, err := in.message(config)
+			if err != nil {
+				return nil, err
+			}
+			batch = append(batch, m)
+		}
+		if len(batch) > 0 {
+			batches = append(batches, batch)
+		}
+	}
+	return batches, nil
+}
+
+func (in input) message(config string) (m *service.Message, err error) {
+	value := []byte(in.Content)
+	if in.FileContent != "" {
+		value, err = os.ReadFile(beside(config, in.FileContent))
+	} else if in.JSONContent != nil {
+		value, err = json.Marshal(in.JSONContent)
+	}
+	m = service.NewMessage(value)
+	for name, v := range in.Metadata {
+		m.MetaSetMut(name, v)
+	}
+	if in.Key != "" {
+		m.MetaSetMut(message.MetaKey, in.Key)
+	}
+	return m, err
+}

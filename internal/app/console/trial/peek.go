@@ -1,0 +1,172 @@
+package trial
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"gopkg.in/yaml.v3"
+
+	"github.com/foz-stream/foz/internal/app/console/workspace"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/model/redact"
+)
+
+const (
+	peekCount = 5
+	// peekBytes leaves room in a request for the samples to come back, escaped.
+	peekBytes  = 2 << 20
+	peekWithin = 20 * time.Second
+)
+
+// Peeked is the newest messages of a topic.
+type Peeked struct {
+	// Topics are all that the config reads.
+	Topics  []string  `json:"topics"`
+	Topic   string    `json:"topic"`
+	Samples []Message `json:"samples"`
+	// Notes say how the samples differ from the topic's records, or from what the function would get.
+	Notes []string `json:"notes"`
+}
+
+// CanPeek reports whether the function's config reads Kafka.
+func CanPeek(s workspace.Setting) bool { return len(kafka.InputsOf(s.Root, s.Resources)) > 0 }
+
+// Peek reads one of the config's topics, or if topic is "" the first that can be read. It joins no group and commits nothing.
+func Peek(ctx context.Context, s workspace.Setting, topic string) (*Peeked, error) {
+	p := &Peeked{Samples: []Message{}, Notes: []string{}}
+	var records []*kgo.Record
+	var faults []error
+	for _, input := range kafka.InputsOf(s.Root, s.Resources) {
+		found, err := p.visit(ctx, s.Root, input, topic)
+		if records = append(records, found...); err != nil {
+			faults, p.Notes = append(faults, err), append(p.Notes, fmt.Sprintf("Another input can't be read: %s.", redact.Error(err)))
+		}
+	}
+	if p.Topic == "" && topic != "" {
+		return nil, cmp.Or(errors.Join(faults...), fmt.Errorf("the config doesn't read topic %q", topic))
+	} else if p.Topic == "" {
+		return nil, cmp.Or(errors.Join(faults...), errors.New("the config reads no Kafka topic that exists"))
+	}
+	ctx, cancel := context.WithTimeout(ctx, peekWithin)
+	defer cancel()
+	samples, note, err := leadUp(ctx, s, records)
+	if note != "" && len(records) > 0 {
+		p.Notes = append(p.Notes, note)
+	}
+	p.take(samples)
+	return p, err
+}
+
+// visit lists an input's topics, and reads one unless an earlier input has given it.
+func (p *Peeked) visit(ctx context.Context, root, input configfile.Node, wanted string) ([]*kgo.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, peekWithin)
+	defer cancel()
+	client, topics, err := connect(ctx, root, input)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Abort()
+	p.Topics = append(p.Topics, topics...)
+	topics = slices.DeleteFunc(topics, func(name string) bool { return wanted != "" && name != wanted })
+	if p.Topic != "" || len(topics) == 0 {
+		return nil, nil
+	}
+	topic, err := firstReadable(ctx, client, topics)
+	if err != nil {
+		return nil, err
+	}
+	records, err := client.Newest(ctx, topic, peekCount)
+	if err == nil {
+		p.Topic = topic
+	}
+	return records, err
+}
+
+// connect reads an input's fields as the input does, and lists its topics.
+func connect(ctx context.Context, root, input configfile.Node) (*kafka.Client, []string, error) {
+	sections := map[string]configfile.Node{"input": input.Copy()}
+	if connections := root.Get("kafka_connections"); connections.Exists() {
+		sections["kafka_connections"] = connections.Copy()
+	}
+	text, err := yaml.Marshal(sections)
+	if err != nil {
+		return nil, nil, err
+	}
+	own := append(kafka.Fields(), service.NewStringListField("topics"), service.NewBoolField("regexp_topics").Default(false))
+	conf, err := service.NewConfigSpec().Fields(kafka.ConnectionsField(), service.NewObjectField("input", own...)).ParseYAML(string(text), nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := kafka.LoadConnections(conf); err != nil {
+		return nil, nil, err
+	}
+	conn, err := kafka.ConnectionOf(conf.Namespace("input"))
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := conn.Open(service.MockResources().Logger())
+	if err != nil {
+		return nil, nil, err
+	}
+	f := fields.Read(conf.Namespace("input"))
+	topics := f.List("topics")
+	if f.Bool("regexp_topics") {
+		if topics, err = matching(ctx, client, f.Strings("topics")); err != nil {
+			client.Abort()
+		}
+	}
+	return client, topics, err
+}
+
+func matching(ctx context.Context, client *kafka.Client, patterns []string) (names []string, err error) {
+	pattern, err := regexp.Compile("(?:" + strings.Join(patterns, ")|(?:") + ")")
+	if err != nil {
+		return nil, fmt.Errorf("topics: %w", err)
+	}
+	all, err := client.Topics(ctx, nil, false)
+	for _, topic := range all {
+		own := strings.HasPrefix(topic.Name, "__") // Kafka's
+		if pattern.MatchString(topic.Name) && !own && !strings.HasSuffix(topic.Name, kafka.UnreadSuffix(pattern)) {
+			names = append(names, topic.Name)
+		}
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+func firstReadable(ctx context.Context, client *kafka.Client, names []string) (string, error) {
+	topics, err := client.Topics(ctx, names, false)
+	for _, name := range names { // the cluster has an order of its own
+		for _, topic := range topics {
+			if topic.Name == name && topic.Err == nil {
+				return name, nil
+			} else if topic.Name == name {
+				err = cmp.Or(err, topic.Err)
+			}
+		}
+	}
+	return names[0], err
+}
+
+// take keeps the samples that fit.
+func (p *Peeked) take(samples []Message) {
+	room := peekBytes
+	for _, m := range samples {
+		if m.size() <= room && len(p.Samples) < MaxSamples {
+			p.Samples, room = append(p.Samples, m), room-m.size()
+		}
+	}
+	if left := len(samples) - len(p.Samples); left > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("%d left out, as a peek keeps %d messages and %d MiB.", left, MaxSamples, peekBytes>>20))
+	}
+}

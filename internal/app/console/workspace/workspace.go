@@ -1,0 +1,162 @@
+// Package workspace is the files that the console was opened on. Their paths
+// are settled at the start, and nothing that the page sends can add to them.
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/foz-stream/foz/internal/app/configtest"
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/function"
+)
+
+// Function is a function that can be edited.
+type Function struct {
+	// Name is its label, or else says where it is.
+	Name string
+	// Path is the file that has its text: the config, for inline code.
+	Path string
+
+	config    string
+	resources []string
+	// alone is set if the console was opened on its Go file. Its config then holds only tests, and may not exist.
+	alone bool
+	// label and file find it wherever edits move it, with place's help if others have the same.
+	label, file string
+	place       place
+	// siblings are the functions that were opened with it, itself among them.
+	siblings []*Function
+}
+
+// Open lists the functions of a config, or the one in a Go file, which need not exist yet.
+func Open(path string, resources []string) ([]*Function, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder: give a function's Go file, or a config", path)
+	}
+	if ext := filepath.Ext(path); strings.EqualFold(ext, ".go") {
+		name, config := filepath.Base(path), strings.TrimSuffix(path, ext)+".test.yaml"
+		return []*Function{{Name: name, Path: path, config: config, alone: true, file: name}}, nil
+	}
+	root, err := configfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no config %s; to start a new function, give a name that ends in .go", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is neither a .go file nor a config: %w", path, err)
+	}
+	var functions []*Function
+	sites := function.Sites(path, root)
+	for i, site := range sites {
+		f := &Function{Path: path, config: path, resources: resources, label: site.Label, file: site.File}
+		f.Name = cmp.Or(site.Label, site.File, fmt.Sprint("code on line ", site.Settings.Line()))
+		f.place = place{nth: len(f.namesakes(sites[:i])), codes: codesOf(f.namesakes(sites))}
+		if f.Path = site.File; !filepath.IsAbs(site.File) {
+			f.Path = filepath.Join(filepath.Dir(path), cmp.Or(site.File, filepath.Base(path)))
+		}
+		functions = append(functions, f)
+	}
+	for _, f := range functions {
+		f.siblings = functions
+	}
+	if len(functions) == 0 {
+		return nil, fmt.Errorf("%s has no go_function. Add one, such as `- go_function: {file: process.go}`, to its processors: the console makes the file", path)
+	}
+	return functions, nil
+}
+
+// aloneConfig has no stream, so that foz lint asks for no place for dead letters.
+func (f *Function) aloneConfig(engine string) string {
+	text := fmt.Sprintf("# Tests of the function beside this file. Run them with foz test.\nprocessor_resources:\n  - label: function\n    go_function:\n      file: %q\n", f.file)
+	if engine == function.Interpreted {
+		text += "      engine: interpreted # as there was no Go toolchain\n"
+	}
+	return text + "\n"
+}
+
+// Setting is a function's place in its config, as that is now.
+type Setting struct {
+	function.Site
+	Root configfile.Node
+	// Resources are the files that may define resources, Root among them.
+	Resources []configfile.Node
+	// Pointer leads from Root to the processor.
+	Pointer string
+}
+
+// Setting reads the config again.
+func (f *Function) Setting() (Setting, error) {
+	root, err := configfile.Read(f.config)
+	if f.alone && errors.Is(err, fs.ErrNotExist) {
+		root, err = configfile.Parse(f.aloneConfig(function.Compiled))
+	}
+	if err != nil {
+		return Setting{}, fmt.Errorf("%s: %w", f.config, err)
+	}
+	site, err := f.among(function.Sites(f.config, root))
+	if err != nil {
+		return Setting{}, err
+	}
+	s := Setting{Site: site, Root: root, Resources: []configfile.Node{root}}
+	s.Pointer = strings.TrimSuffix(root.Pointer(s.Settings), "/go_function")
+	for _, path := range f.resources {
+		more, err := configfile.Read(path)
+		if err != nil {
+			return Setting{}, fmt.Errorf("%s: %w", path, err)
+		}
+		s.Resources = append(s.Resources, more)
+	}
+	return s, nil
+}
+
+// NoDeadLetters reports whether foz lint would refuse a call of sendDlq.
+func (s Setting) NoDeadLetters() bool {
+	return s.Root.HasStream() && s.Settings.Get("dlq").Text() == "" && !kafka.TakesDeadLetters(s.Root, s.Resources)
+}
+
+// DeadLetterFault is what foz lint has against the function's dlq and on_error.
+func (s Setting) DeadLetterFault() error {
+	if !s.Root.HasStream() {
+		return nil
+	}
+	return failure.CheckDestination(s.Settings, s.Resources, kafka.TakesDeadLetters(s.Root, s.Resources))
+}
+
+// testFile is where foz test looks. A new file would hide the tests that a config has.
+func (f *Function) testFile(root configfile.Node) string {
+	beside := configtest.FileBeside(f.config)
+	if _, err := os.Stat(beside); err != nil && (f.alone || len(root.Get("tests").Items()) > 0) {
+		return f.config
+	}
+	return beside
+}
+
+// AddTest appends a case, made for the target_processors that it is given. It
+// returns the file that has it, and the config to give to foz test.
+func (f *Function) AddTest(engine string, test func(target string) (string, error)) (path, config string, err error) {
+	setting, err := f.Setting()
+	if err != nil {
+		return "", "", err
+	}
+	item, err := test(cmp.Or(setting.Label, setting.Pointer))
+	if err != nil {
+		return "", "", err
+	}
+	path = f.testFile(setting.Root)
+	return path, f.config, update(path, func(old file) (string, error) {
+		if old.missing && f.alone {
+			old.text = f.aloneConfig(engine)
+		}
+		text, err := configfile.AppendItem(old.text, "tests", item)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", path, err)
+		}
+		return text, nil
+	})
+}

@@ -1,0 +1,44 @@
+package stock
+
+import (
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+func afterProcessor(kind string, settings any, res *service.Resources) engine.After {
+	node, _ := configfile.From(settings) // they were decoded from YAML or JSON
+	switch {
+	case kind == "resource" && !engine.CanNack(res): // the resource itself can't know where it is used
+		return flagInsteadOfNack
+	case host.MergesUnseen(res, kind, node):
+		return neverSkip
+	}
+	return nil
+}
+
+func flagInsteadOfNack(in service.MessageBatch, out []service.MessageBatch, err error) ([]service.MessageBatch, error) {
+	if err == nil {
+		return out, nil
+	}
+	for _, m := range in {
+		m.SetError(err)
+	}
+	return []service.MessageBatch{in}, nil
+}
+
+// neverSkip keeps outputs from taking a merged message for a replay of its first part.
+func neverSkip(_ service.MessageBatch, out []service.MessageBatch, err error) ([]service.MessageBatch, error) {
+	for _, batch := range out {
+		for i, m := range batch {
+			if origin := *message.OriginOf(m); origin.Delivery != nil {
+				origin.Delivery = nil
+				batch[i] = message.WithOrigin(m, &origin)
+			}
+		}
+	}
+	return out, err
+}

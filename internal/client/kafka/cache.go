@@ -1,0 +1,150 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
+)
+
+// headerExpires holds the end of an item's TTL, in Unix milliseconds.
+const headerExpires = "foz_expires_ms"
+
+// Cache keeps items in a compacted topic, and none in memory. All are in
+// partition 0, so that adding partitions can't hide one.
+type Cache struct {
+	topic    string
+	timeout  time.Duration
+	res      *service.Resources
+	turn     *semaphore.Weighted // guards what follows
+	producer *Producer
+	// fit is set once the topic is known to keep its records, until something fails.
+	fit bool
+}
+
+// NewCache returns a cache that connects when first used. A call fails when
+// the cluster has left it waiting for the timeout.
+func NewCache(res *service.Resources, conn Connection, topic string, timeout time.Duration) *Cache {
+	return &Cache{topic: topic, timeout: timeout, res: res, turn: semaphore.NewWeighted(1), producer: NewProducer(res, ProducerConfig{
+		Connection: conn,
+		Opts:       []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner())},
+		MaxBatch:   conn.UsualBatch(),
+		Timeout:    timeout,
+		needs:      cacheRights,
+	})}
+}
+
+// Get gives [service.ErrKeyNotFound] only after it has read all that could hold the key.
+func (c *Cache) Get(ctx context.Context, key string) (value []byte, err error) {
+	err = c.inTurn(ctx, func() (err error) {
+		value, err = c.read(ctx, key)
+		return err
+	})
+	if err == nil && value == nil {
+		err = service.ErrKeyNotFound
+	}
+	return value, err
+}
+
+// Set returns once all in-sync replicas have the item. One that fails may still be written.
+func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
+	return c.inTurn(ctx, func() error { return c.write(ctx, item(key, value, ttl)) })
+}
+
+// Add is atomic within this process only: Kafka has no conditional write.
+func (c *Cache) Add(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
+	return c.inTurn(ctx, func() error {
+		if old, err := c.read(ctx, key); err != nil || old != nil {
+			return cmp.Or(err, service.ErrKeyAlreadyExists)
+		}
+		return c.write(ctx, item(key, value, ttl))
+	})
+}
+
+// Delete writes a tombstone, whether or not the key exists.
+func (c *Cache) Delete(ctx context.Context, key string) error {
+	return c.inTurn(ctx, func() error { return c.write(ctx, &kgo.Record{Key: []byte(key)}) })
+}
+
+// Close drops the connection.
+func (c *Cache) Close(ctx context.Context) error {
+	return c.inTurn(ctx, func() error {
+		c.producer.Close()
+		return nil
+	})
+}
+
+func (c *Cache) inTurn(ctx context.Context, do func() error) error {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.turn.Release(1)
+	return do()
+}
+
+func item(key string, value []byte, ttl *time.Duration) *kgo.Record {
+	r := &kgo.Record{Key: []byte(key), Value: append([]byte{}, value...)} // nil would be a tombstone
+	if ttl != nil && *ttl != 0 {
+		r.Headers = []kgo.RecordHeader{{Key: headerExpires, Value: strconv.AppendInt(nil, time.Now().Add(*ttl).UnixMilli(), 10)}}
+	}
+	return r
+}
+
+// read gives nil for a key that is missing, deleted or expired.
+func (c *Cache) read(ctx context.Context, key string) ([]byte, error) {
+	c.fit = false // what a topic that deletes has lost would look like a missing key
+	var last *kgo.Record
+	err := c.try(ctx, func(client *Client) (err error) {
+		last, err = client.lastRecord(ctx, c.topic, key, c.timeout)
+		return err
+	})
+	if err != nil || last == nil {
+		return nil, err
+	}
+	for _, h := range last.Headers {
+		if end, err := strconv.ParseInt(string(h.Value), 10, 64); h.Key == headerExpires && err == nil && end <= time.Now().UnixMilli() {
+			return nil, nil
+		}
+	}
+	return last.Value, nil
+}
+
+func (c *Cache) write(ctx context.Context, r *kgo.Record) error {
+	return c.try(ctx, func(*Client) error {
+		fresh := &kgo.Record{Topic: c.topic, Key: r.Key, Value: r.Value, Headers: r.Headers}
+		wait := Wait{Position: "cache topic " + c.topic, GiveUp: func(late bool) bool { return late }}
+		return c.producer.Produce(ctx, []*kgo.Record{fresh}, wait)[0]
+	})
+}
+
+// try waits out what passes by itself, such as a new topic's election.
+func (c *Cache) try(ctx context.Context, do func(*Client) error) error {
+	loop := retry.NewLoop(c.res)
+	defer loop.Close()
+	for start := time.Now(); ; {
+		client, err := c.producer.Client()
+		if err == nil && !c.fit {
+			err = client.ensureCompacted(ctx, c.topic, c.timeout)
+		}
+		if err == nil {
+			err = do(client)
+		}
+		if c.fit = err == nil; c.fit {
+			return nil
+		}
+		c.producer.Close()                                                                                        // it may know of a topic or a leader that is gone
+		passes := kerr.IsRetriable(err) || errors.Is(err, errNoProgress) || errors.Is(err, kerr.OffsetOutOfRange) // the log's start has moved
+		if !passes || time.Since(start) >= c.timeout || loop.Pause(ctx) != nil {
+			return fmt.Errorf("topic %q: %w", c.topic, err)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+// DeadSuffix makes the name of a topic's dead-letter topic.
+const DeadSuffix = "-dlq"
+
+// UnreadSuffix ends the topics that patterns must leave out, or a stream would read its own dead letters.
+func UnreadSuffix(patterns ...*regexp.Regexp) string {
+	if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), DeadSuffix) }) {
+		return DeadSuffix + DeadSuffix // it is there to read another stream's
+	}
+	return DeadSuffix
+}
+
+// DeadLetters writes to the <topic>-dlq topics of one cluster.
+type DeadLetters struct {
+	mu       sync.Mutex
+	producer *Producer
+}
+
+// NewDeadLetters returns a writer that connects when first used.
+func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
+	return &DeadLetters{producer: NewProducer(res, ProducerConfig{
+		Connection: conn,
+		Opts:       []kgo.Opt{kgo.RecordPartitioner(KeyPartitioner())},
+		MaxBatch:   conn.MaxRecord(),
+		Timeout:    10 * time.Second,
+	})}
+}
+
+// Write tries once to write a letter to the topic's dead-letter topic, which it
+// creates if need be.
+func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.Message) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	topic += DeadSuffix
+	_, err := d.producer.Partitions(ctx, topic)
+	if errors.As(err, new(missingTopicError)) {
+		err = d.create(ctx, topic)
+	}
+	if err != nil {
+		return err
+	}
+	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && host.CallerWaits(d.producer.res, letter) }}
+	record := Record(letter, topic, nil)
+	if err := d.producer.Produce(ctx, []*kgo.Record{record}, wait)[0]; err != nil {
+		d.producer.Close()
+		if errors.Is(err, kerr.MessageTooLarge) {
+			err = fmt.Errorf("a dead letter of %d bytes is over the topic's max.message.bytes, or over max_request_bytes: raise that, or set dlq to an output that takes it (%w)", Size(record), err)
+		}
+		return fmt.Errorf("topic %q: %w", topic, err)
+	}
+	return nil
+}
+
+func (d *DeadLetters) create(ctx context.Context, topic string) error {
+	client, err := d.producer.Client()
+	if err != nil {
+		return err
+	}
+	const brokerDefault = -1
+	if _, err := kadm.NewClient(client.Client).CreateTopic(ctx, brokerDefault, brokerDefault, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return fmt.Errorf("topic %q does not exist and can't be created: %w", topic, create.OnTopic(topic, err))
+	}
+	return nil
+}
+
+// Close drops the connection.
+func (d *DeadLetters) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.producer.Close()
+}

@@ -1,0 +1,54 @@
+package fields
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	gather "github.com/foz-stream/foz/internal/benthos/batcher"
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/host"
+)
+
+const batching = "batching"
+
+// BatchingField is the batching block of an output with these defaults. Notes add to its description.
+func BatchingField(defaults service.BatchPolicy, notes ...string) *service.ConfigField {
+	return service.NewBatchPolicyField(batching).Advanced().Description(strings.TrimSpace(fmt.Sprintf(
+		"When a batch closes. A field left unset keeps its default: `count: %d`, `byte_size: %d`, `period: %s`. %s",
+		defaults.Count, defaults.ByteSize, defaults.Period, strings.Join(notes, " "))))
+}
+
+// Batching reads [BatchingField]. Unset fields keep their defaults, so there is
+// always a timer: without one, a batch can wait for messages that the input's
+// window will never release.
+//
+// Without byDefault there is no batching unless the user asks for it. That suits
+// on_error: reject, as Benthos's batcher fails written messages with the others.
+func (r *Reader) Batching(defaults service.BatchPolicy, byDefault bool) service.BatchPolicy {
+	policy := get(r, batching, r.conf.FieldBatchPolicy)
+	if policy.IsNoop() && !byDefault {
+		return policy
+	}
+	policy.Count = cmp.Or(policy.Count, defaults.Count)
+	policy.ByteSize = cmp.Or(policy.ByteSize, defaults.ByteSize)
+	if period, err := time.ParseDuration(policy.Period); policy.Period == "" || err == nil && period <= 0 {
+		policy.Period = defaults.Period
+	}
+	return policy
+}
+
+// Batched gives what an output's constructor returns, for a policy from [Reader.Batching].
+func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
+	others := policy
+	others.Count, others.ByteSize, others.Period = 0, 0, ""
+	period, _ := time.ParseDuration(policy.Period)
+	if period <= 0 || !others.IsNoop() { // check and processors need Benthos's batcher, which also reports a bad period
+		return out, policy, 1, nil
+	}
+	urgent := func(m *service.Message) bool { return host.Urgent(res, m) }
+	return engine.Gathering(out, gather.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
+}

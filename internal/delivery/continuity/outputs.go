@@ -1,0 +1,201 @@
+package continuity
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/host"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+)
+
+// Destination is an output that stores positions.
+type Destination interface {
+	// Inspect reads what the destination holds.
+	Inspect(ctx context.Context, reader string) (Contents, error)
+}
+
+// Table is a destination that keeps its positions for good.
+type Table interface {
+	Destination
+	// Identify stores the database's id, unless it has one by now. For [Unidentified] it makes one up.
+	Identify(ctx context.Context, reader, id string) error
+	// Audit shows the reader's open tracks what the destination holds, and stores how far
+	// they have read. If a look costs money it mostly does nothing, and returns no contents.
+	Audit(ctx context.Context, reader string, last bool) (*Contents, error)
+	// Leftovers names a table with rows that an earlier source of the same name read
+	// from one of these tables, as [message.Origin] has them. It is "" if there is none.
+	Leftovers(ctx context.Context, key fence.Key, from []uint32) (string, error)
+}
+
+// Found is what all of a stream's destinations hold.
+type Found struct {
+	Contents []Contents
+	// Unchecked is set if the stream has a table output that can't take part.
+	Unchecked bool
+}
+
+// member is an output. Its destination is nil if it can't take part.
+type member struct {
+	destination  Destination
+	name, stream string
+	label        string
+	// shared is set for a resource, or an output inside one.
+	shared, sole bool
+	host.Branch
+}
+
+// registry is what all of an engine's components share.
+type registry struct {
+	mu      sync.Mutex
+	members []*member
+	tracks  map[fence.Key]*Track
+}
+
+type registryKey struct{}
+
+func registryOf(res *service.Resources) *registry {
+	found, _ := res.GetOrSetGeneric(registryKey{}, &registry{tracks: map[fence.Key]*Track{}})
+	return found.(*registry)
+}
+
+// Register adds the output that owns res, from its constructor. A table output that
+// stores no positions, or need not be reachable, gives nil. Call leave when it closes.
+func Register(res *service.Resources, d Destination) (leave func()) {
+	path, r := engine.Path(res), registryOf(res)
+	m := &member{
+		destination: d, name: engine.Name(res), stream: engine.Stream(res), label: res.Label(),
+		shared: len(path) > 0 && path[0] == "output_resources", sole: len(path) == 1, Branch: host.BranchAt(path),
+	}
+	if m.name != "output" {
+		m.name = "output " + m.name
+	} else {
+		m.name = "the output"
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = append(r.members, m)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.members = slices.DeleteFunc(r.members, func(other *member) bool { return other == m })
+	}
+}
+
+// Outputs is an input's view of the outputs of its stream.
+type Outputs struct {
+	res *service.Resources
+	*registry
+}
+
+// OutputsOf is for the input that owns res.
+func OutputsOf(res *service.Resources) Outputs { return Outputs{res, registryOf(res)} }
+
+func (o Outputs) ofStream() (members []member) {
+	if !host.Hosted(o.res) { // they may not all be built yet
+		return []member{{}}
+	}
+	stream, shape := engine.Stream(o.res), host.ShapeOf(o.res)
+	branches, known := host.Branches(o.res)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, registered := range o.members {
+		m, ours := *registered, registered.stream == stream
+		if m.shared {
+			m.Branch, ours = branches[m.label]
+			m.sole, ours = m.sole && m.label == shape.OutputResource, ours || !known
+		}
+		if m.Standby { // it may be down, and rightly lacks most records
+			m.destination = nil
+		}
+		if ours {
+			members = append(members, m)
+		}
+	}
+	return members
+}
+
+func (m member) describe(c Contents) Contents {
+	c.Name, c.Routed, c.Sole, c.of = m.name, m.Routed, m.sole, m.destination
+	return c
+}
+
+// Inspect reads what the destinations hold.
+func (o Outputs) Inspect(ctx context.Context, reader string) (found Found, err error) {
+	for _, m := range o.ofStream() {
+		if m.destination == nil {
+			found.Unchecked = true
+			continue
+		}
+		c, err := m.destination.Inspect(ctx, reader)
+		if err != nil {
+			return found, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
+		}
+		found.Contents = append(found.Contents, m.describe(c))
+	}
+	return found, nil
+}
+
+// Check has decide judge what the destinations hold. Those with no id get one only once
+// it has agreed, as Foz would be in the way of a restore; it is then called again.
+func (o Outputs) Check(ctx context.Context, reader string, decide func(Found) error) error {
+	for identified := false; ; identified = true {
+		found, err := o.Inspect(ctx, reader)
+		if err != nil {
+			return err
+		}
+		var nameless []int
+		for i, c := range found.Contents {
+			if c.Database == Unidentified {
+				nameless = append(nameless, i)
+			}
+		}
+		if identified && len(nameless) > 0 {
+			return ErrWentBack
+		}
+		if err := decide(found); err != nil || len(nameless) == 0 {
+			return err
+		}
+		for _, i := range nameless {
+			c := found.Contents[i]
+			if err := c.of.(Table).Identify(ctx, reader, c.Database); err != nil {
+				return fmt.Errorf("storing an id for the database of %s: %w", c.Name, err)
+			}
+		}
+	}
+}
+
+// Audit finds a destination that has gone back while nothing was written to it: see [Track].
+// It returns what was found before, with all that it could read again brought up to date.
+func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bool) (now Found, fresh bool) {
+	now, fresh = Found{slices.Clone(before.Contents), before.Unchecked}, true
+	for i, old := range now.Contents {
+		table, ok := old.of.(Table)
+		if !ok {
+			continue
+		}
+		c, err := table.Audit(ctx, reader, last)
+		if err != nil { // a write would report it
+			o.res.Logger().Debugf("The stored positions of %s were not checked: %v", old.Name, err)
+		}
+		if c == nil {
+			fresh = false
+			continue
+		}
+		c.Name, c.Routed, c.Sole, c.of = old.Name, old.Routed, old.Sole, old.of
+		now.Contents[i] = *c
+	}
+	return now, fresh
+}
+
+// Leftovers is [Table.Leftovers] for the output that has these contents.
+func (c Contents) Leftovers(ctx context.Context, key fence.Key, from []uint32) (string, error) {
+	if table, ok := c.of.(Table); ok {
+		return table.Leftovers(ctx, key, from)
+	}
+	return "", nil
+}

@@ -1,0 +1,118 @@
+package failure
+
+import (
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/config/fields"
+)
+
+// Mode is the value of a component's on_error.
+type Mode string
+
+// The values of on_error. Reject is for outputs, Flag for processors.
+const (
+	Retry  Mode = "retry"
+	DLQ    Mode = "dlq"
+	Reject Mode = "reject"
+	Flag   Mode = "flag"
+)
+
+const (
+	fieldOnError       = "on_error"
+	fieldDLQ           = "dlq"
+	fieldMaxDead       = "max_dead_in_a_row"
+	fieldMaxRetries    = "max_retries"
+	fieldAcceptErrored = "accept_errored"
+
+	describeRetry = "Hold the line: log the cause, fail `/ready` and try again, for ever."
+	describeDLQ   = "Write that one message as a dead letter, with the cause in header `foz_error`, and go on."
+)
+
+// OutputLint is the rule that every output with [OutputFields] adds to its spec.
+const OutputLint = `root = if this.on_error.or("").lowercase() == "dlq" && this.dlq.or("") == "" { [ "` + needsDLQ + `" ] }`
+
+const (
+	needsDLQ        = "on_error: dlq needs dlq, the label of an output resource"
+	negativeRetries = "max_retries can't be negative"
+	tooFewDead      = "max_dead_in_a_row must be at least 1"
+)
+
+// OutputFields are the failure fields of every Foz output.
+func OutputFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewStringAnnotatedEnumField(fieldOnError, map[string]string{
+			string(Retry):  describeRetry,
+			string(DLQ):    describeDLQ,
+			string(Reject): "Hand every failure, of any kind, back to Benthos. For use under `fallback`.",
+		}).Description("What to do with a message that can never succeed. Other faults are retried for ever.").
+			Default(string(Retry)),
+		service.NewStringField(fieldDLQ).Description("The label of the output resource that takes dead letters. `on_error: dlq` needs it.").Default(""),
+		maxDeadField(),
+		service.NewBoolField(fieldAcceptErrored).
+			Description("Write messages that a processor flagged as failed, as an output behind `errored()` must. Otherwise they follow `on_error`.").
+			Default(false).Advanced(),
+	}
+}
+
+// ProcessorFields are the failure fields of every Foz processor.
+func ProcessorFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewStringAnnotatedEnumField(fieldOnError, map[string]string{
+			string(Retry): describeRetry,
+			string(DLQ):   describeDLQ,
+			string(Flag):  "Pass the message on unchanged and flagged as failed, for a `catch` processor.",
+		}).Description("What to do with a message that keeps failing.").Default(string(Retry)),
+		service.NewIntField(fieldMaxRetries).
+			Description("How many more times a failed message is tried before `dlq` or `flag`. `retry` has no limit.").
+			Default(3).LintRule(`root = if this < 0 { [ "` + negativeRetries + `" ] }`),
+		service.NewStringField(fieldDLQ).
+			Description("The label of the output resource that takes dead letters. Without it they go to `<topic>-dlq`, named after the stream's `kafka_franz` output if its topic is fixed, or else its Kafka input. A missing topic is created.").
+			Default(""),
+		maxDeadField(),
+	}
+}
+
+func maxDeadField() *service.ConfigField {
+	return service.NewIntField(fieldMaxDead).
+		Description("After this many dead letters with no success between them, hold the line instead: the fault is unlikely to be the messages'.").
+		Default(1000).Advanced().LintRule(`root = if this < 1 { [ "` + tooFewDead + `" ] }`)
+}
+
+// ForOutput reads [OutputFields].
+func ForOutput(conf *service.ParsedConfig, res *service.Resources) (*Policy, error) {
+	return parse(conf, res, Reject)
+}
+
+// ForProcessor reads [ProcessorFields].
+func ForProcessor(conf *service.ParsedConfig, res *service.Resources) (*Policy, error) {
+	return parse(conf, res, Flag)
+}
+
+func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Policy, error) {
+	f := fields.Read(conf)
+	p := &Policy{
+		Mode:       Mode(f.Option(fieldOnError, string(Retry), string(DLQ), string(third))),
+		MaxRetries: f.Int(fieldMaxRetries),
+		res:        res,
+		maxDead:    f.Int(fieldMaxDead),
+		// A processor takes flagged messages, or it wouldn't work inside catch.
+		acceptErrored: third == Flag || f.Bool(fieldAcceptErrored),
+	}
+	label := f.String(fieldDLQ)
+	if third == Reject && p.Mode == DLQ && label == "" {
+		f.Check(errors.New(needsDLQ))
+	}
+	// Lint says so too, but it can be turned off.
+	if p.MaxRetries < 0 {
+		f.Check(errors.New(negativeRetries))
+	}
+	if p.maxDead < 1 {
+		f.Check(errors.New(tooFewDead))
+	}
+	var err error
+	p.Letters, err = newDeadLetters(p.res, label)
+	f.Check(err)
+	return p, f.Err()
+}

@@ -1,0 +1,190 @@
+package failure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/model/redact"
+)
+
+// ErrNowhere means that a dead letter has no destination.
+var ErrNowhere = errors.New("dead letters have nowhere to go: set dlq to the label of an output resource, " +
+	"as the stream has neither a kafka_franz output with a fixed topic nor a kafka_franz input")
+
+// UnknownLabel is the error of a dlq that names no output.
+func UnknownLabel(label string) error {
+	return fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
+}
+
+// CheckDestination judges a component's dlq and on_error as they stand in a config.
+// hasDefault says whether its stream has a topic to name one for dead letters after.
+func CheckDestination(settings configfile.Node, resources []configfile.Node, hasDefault bool) error {
+	label := settings.Get("dlq").Text()
+	if label != "" && !configfile.HasLabel(resources, "output_resources", label) {
+		return UnknownLabel(label)
+	} else if label == "" && !hasDefault && strings.EqualFold(settings.Get("on_error").Text(), string(DLQ)) {
+		return fmt.Errorf("on_error is dlq, but %w", ErrNowhere)
+	}
+	return nil
+}
+
+// Sink tries once to write a dead letter durably.
+type Sink func(ctx context.Context, letter *service.Message) error
+
+type defaultKey struct{ stream, resource string }
+
+// OfferDefault makes sink the default for dead letters, if res belongs to its
+// stream's output.
+func OfferDefault(res *service.Resources, sink Sink) (withdraw func()) {
+	var key defaultKey
+	switch path := engine.Path(res); {
+	case len(path) == 1 && path[0] == "output":
+		key.stream = engine.Stream(res)
+	case len(path) == 1 && path[0] == "output_resources":
+		key.resource = res.Label()
+	default:
+		return func() {}
+	}
+	res.SetGeneric(key, sink)
+	return func() { res.SetGeneric(key, nil) }
+}
+
+// DeadLetters is the one path by which dead letters leave a component.
+type DeadLetters struct {
+	res    *service.Resources
+	label  string
+	stream string
+	sent   *service.MetricCounter
+}
+
+func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) {
+	// foz test removes output resources.
+	if label != "" && !host.Current().Testing && !res.HasOutput(label) {
+		return nil, UnknownLabel(label)
+	}
+	if label != "" && label == res.Label() {
+		return nil, fmt.Errorf("dlq is %q, which is this output itself", label)
+	}
+	sent := res.Metrics().NewCounter("foz_dead_letters", "reason")
+	for _, reason := range []string{"function", "errored", "not_object", "refused"} {
+		sent.Incr(0, reason) // or an alert on an increase would miss the first
+	}
+	return &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: sent}, nil
+}
+
+func reasonOf(m *service.Message, cause error) string {
+	switch {
+	case cause == nil:
+		return "function"
+	case m.GetError() != nil && errors.Is(cause, m.GetError()):
+		return "errored"
+	case errors.As(cause, new(unwantedError)):
+		return "not_object"
+	}
+	return "refused"
+}
+
+// Named reports whether dlq names an output.
+func (d *DeadLetters) Named() bool { return d.label != "" }
+
+type expectedKey struct{ stream string }
+
+// Expect says, from a constructor, that there may be dead letters.
+func (d *DeadLetters) Expect() {
+	if d.label == "" {
+		d.res.SetGeneric(expectedKey{d.stream}, true)
+	}
+}
+
+// DefaultExpected reports whether a component's stream may write to <topic>-dlq.
+func DefaultExpected(res *service.Resources) bool {
+	_, own := res.GetGeneric(expectedKey{engine.Stream(res)})
+	_, shared := res.GetGeneric(expectedKey{})
+	return own || shared
+}
+
+// Send writes m as a dead letter, with cause in its foz_error header unless it
+// is nil, and returns nil only once that is durable. It waits out faults, but
+// not for a caller of http_server.
+func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
+	letter := m.Copy()
+	letter.SetError(nil)
+	if cause != nil {
+		letter.MetaSetMut(message.HeaderError, redact.Error(cause))
+	}
+	origin := *message.OriginOf(m)
+	if origin.Lean { // the resource may be anyone's
+		message.Spell(letter, &origin)
+	}
+	origin.Delivery = nil // a withdrawn letter would count as written
+	origin.Sender = ctx   // or a stuck resource would hold up shutdown
+	letter = message.WithOrigin(letter, &origin)
+
+	sink := d.sink(&origin)
+	if sink == nil {
+		return ErrNowhere
+	}
+	try := func(ctx context.Context) error {
+		if err := sink(ctx, letter.Copy()); err != nil {
+			return fmt.Errorf("writing a dead letter: %w", err)
+		}
+		d.sent.Incr(1, reasonOf(m, cause))
+		return nil
+	}
+	if host.CallerWaits(d.res, m) {
+		return try(ctx)
+	}
+	return retry.Do(ctx, d.res, message.Where(m), try)
+}
+
+func (d *DeadLetters) sink(origin *message.Origin) Sink {
+	if host.Current().Testing {
+		return d.capture
+	}
+	if d.label != "" {
+		return d.toResource
+	}
+	key := defaultKey{stream: d.stream, resource: host.ShapeOf(d.res).OutputResource}
+	if offered, _ := d.res.GetGeneric(key); offered != nil {
+		return offered.(Sink)
+	}
+	if origin.Feed != nil && origin.Feed.DeadLetters != nil {
+		return func(ctx context.Context, letter *service.Message) error {
+			return origin.Feed.DeadLetters(ctx, origin.Position.Source.Name, letter)
+		}
+	}
+	return nil
+}
+
+func (d *DeadLetters) capture(_ context.Context, letter *service.Message) error {
+	d.res.Logger().With("key", message.Key(letter)).Info("Captured a dead letter")
+	host.Current().Capture(letter)
+	return nil
+}
+
+func (d *DeadLetters) toResource(ctx context.Context, letter *service.Message) error {
+	// Writing within the access would keep shutdown from closing a stuck output.
+	var output *service.ResourceOutput
+	if err := d.res.AccessOutput(ctx, d.label, func(found *service.ResourceOutput) { output = found }); err != nil {
+		return err
+	}
+	// Write ignores ctx once the output has taken the message.
+	done := make(chan error, 1)
+	go func() { done <- output.Write(ctx, letter) }()
+	select {
+	case err := <-done:
+		return cmp.Or(ctx.Err(), err) // once ctx has ended, the output drops the letter
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,104 @@
+package debezium
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/row"
+)
+
+// Loss is a way in which Debezium changes a value, and which a record gives away.
+// A value that it may have changed is refused, unless the user accepts that loss.
+type Loss string
+
+// The losses, as a config names them.
+const (
+	NullAsDefault   Loss = "null_as_default"
+	IntervalMonths  Loss = "interval_months"
+	LeadingZeroBits Loss = "leading_zero_bits"
+	ArrayDimensions Loss = "array_dimensions"
+)
+
+// Losses has each loss, with its cause and remedy. The text follows a column's name.
+var Losses = map[Loss]string{
+	NullAsDefault: "holds its default, which this connector also sends in place of NULL: " +
+		"set value.converter.replace.null.with.default=false and take a new snapshot",
+	IntervalMonths: "is an interval of a month or more, which this connector sends as an estimate in microseconds: " +
+		"set interval.handling.mode=string and take a new snapshot",
+	LeadingZeroBits: "is a bit varying, whose leading zeros Debezium drops: leave it out with column.exclude.list",
+	ArrayDimensions: "is an array of only NULLs, which is how Debezium sends one with several dimensions: leave it out with column.exclude.list",
+}
+
+// suspect is the loss that a column is open to, and a test for the values that it may have hit.
+type suspect struct {
+	loss Loss
+	hits func(change.Value, row.Cell) bool
+}
+
+// suspects leaves out what any array is open to, as that needs no schema.
+func (from dialect) suspects(s *schema, c codec) (all []suspect) {
+	if standIn, ok := defaultOf(s, c); ok && s.Optional {
+		all = append(all, suspect{NullAsDefault, func(_ change.Value, cell row.Cell) bool {
+			return cell.Kind == standIn.Kind && bytes.Equal(cell.Text, standIn.Text)
+		}})
+	}
+	switch {
+	case s.Name == microDuration && from == postgres:
+		all = append(all, suspect{IntervalMonths, spansAMonth})
+	case c.typeName == varyingBits:
+		longest, _ := strconv.Atoi(s.Parameters["length"]) // none is 0, which no value has
+		all = append(all, suspect{LeadingZeroBits, func(_ change.Value, cell row.Cell) bool { return len(cell.Text) != longest }})
+	}
+	return all
+}
+
+func defaultOf(s *schema, c codec) (row.Cell, bool) {
+	var o change.Objects
+	items, _ := o.Items(fmt.Appendf(nil, "[%s]", []byte(s.Default))) // it was valid JSON when parsed
+	if len(items) != 1 || items[0].Value.Kind == change.Null {
+		return row.Cell{}, false
+	}
+	cell, err := c.decode(&o, items[0].Value)
+	return cell, err == nil
+}
+
+// spansAMonth passes shorter intervals: PostgreSQL takes a day as equal to the 24 hours that it arrives as.
+func spansAMonth(v change.Value, _ row.Cell) bool {
+	const month = 365.25 / 12 * secondsPerDay * 1e6
+	n, _ := integer(v)
+	return n >= month || n <= -month
+}
+
+// onlyNulls passes an array of one NULL, as array_agg makes that of an outer join.
+func onlyNulls(v change.Value) bool {
+	return v.Kind == change.Array && string(bytes.TrimLeft(v.Text, "[nul, \t\r\n")) == "]" && bytes.ContainsRune(v.Text, ',')
+}
+
+// replacesNulls reports whether the converter is known to write defaults in place of nulls. Debezium leaves
+// source.snapshot null in its stream, and the schema's default for it is "false". A snapshot's records don't tell.
+func replacesNulls(source []change.Field, t *table) bool {
+	return t != nil && t.snapshotHasDefault && textOf(source, "snapshot") == "false"
+}
+
+// checkLosses is for a column of a row that is to be stored.
+func (d *Decoder) checkLosses(v change.Value, cell row.Cell, suspects []suspect) error {
+	if cell.Kind == row.Null || cell.Kind == row.Absent {
+		return nil
+	}
+	for _, s := range suspects {
+		if slices.Contains(d.refused, s.loss) && s.hits(v, cell) {
+			return s.loss.refusal()
+		}
+	}
+	if slices.Contains(d.refused, ArrayDimensions) && onlyNulls(v) {
+		return ArrayDimensions.refusal()
+	}
+	return nil
+}
+
+func (l Loss) refusal() error {
+	return fmt.Errorf("%s. To store such values as they come, add %s to the processor's accept_losses", Losses[l], l)
+}

@@ -1,0 +1,133 @@
+package debezium
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foz-stream/foz/internal/model/row"
+)
+
+// schema is a Kafka Connect schema, as its JSON converter writes one.
+type schema struct {
+	Type string `json:"type"`
+	// Name is that of a logical type, and Field that of a struct's field.
+	Name       string            `json:"name"`
+	Field      string            `json:"field"`
+	Optional   bool              `json:"optional"`
+	Default    jsontext.Value    `json:"default"`
+	Parameters map[string]string `json:"parameters"`
+	Fields     []schema          `json:"fields"`
+	Items      *schema           `json:"items"`
+	Keys       *schema           `json:"keys"`
+	Values     *schema           `json:"values"`
+}
+
+// The parameters that column.propagate.source.type adds.
+const (
+	sourceTypeParameter   = "__debezium.source.column.type"
+	sourceLengthParameter = "__debezium.source.column.length"
+	sourceScaleParameter  = "__debezium.source.column.scale"
+)
+
+// sourceType is the database's own name for the type, or "".
+func (s *schema) sourceType() string { return strings.ToLower(s.Parameters[sourceTypeParameter]) }
+
+// item is an array's item, with its source type. PostgreSQL calls an array of numeric _numeric.
+func (s *schema) item() *schema {
+	name, named := strings.CutPrefix(s.sourceType(), "_")
+	if !named {
+		return s.Items
+	}
+	item := *s.Items
+	item.Parameters = maps.Clone(s.Parameters)
+	maps.Copy(item.Parameters, s.Items.Parameters)
+	item.Parameters[sourceTypeParameter] = name
+	return &item
+}
+
+// table is the columns of a row or of a key.
+type table struct {
+	layout   *row.Layout
+	codecs   []codec
+	suspects [][]suspect
+	index    map[string]int
+	// ofEnvelope is set if the columns are those of an envelope's rows.
+	ofEnvelope bool
+	// snapshotHasDefault is set if source.snapshot has one: see [replacesNulls].
+	snapshotHasDefault bool
+}
+
+// codecOf works on a nil table too.
+func (t *table) codecOf(column string) (codec, bool) {
+	if t != nil {
+		if i, ok := t.index[column]; ok {
+			return t.codecs[i], true
+		}
+	}
+	return codec{}, false
+}
+
+// maxSchemaBytes bounds the text of the schemas that a decoder remembers.
+const maxSchemaBytes = 16 << 20
+
+// schemas keeps tables by their schema's text, as names stay when columns change.
+type schemas struct {
+	known map[string]*table
+	size  int
+}
+
+func (c *schemas) parse(text []byte) (*table, error) {
+	if t := c.known[string(text)]; t != nil {
+		return t, nil
+	}
+	var s schema
+	if err := json.Unmarshal(text, &s); err != nil {
+		return nil, fmt.Errorf("its schema: %.200s", err.Error())
+	}
+	t, err := newTable(&s)
+	if err != nil {
+		return nil, fmt.Errorf("its schema: %w", err)
+	}
+	if c.size += len(text); c.known == nil || c.size > maxSchemaBytes {
+		c.known, c.size = map[string]*table{}, len(text)
+	}
+	c.known[string(text)] = t
+	return t, nil
+}
+
+func newTable(s *schema) (*table, error) {
+	if s.Type != "struct" {
+		return nil, errors.New("it is not that of a struct")
+	}
+	t := &table{index: map[string]int{}}
+	var from dialect
+	fields := s.Fields
+	for _, f := range s.Fields {
+		switch {
+		case f.Type != "struct":
+		case f.Field == "after":
+			fields, t.ofEnvelope = f.Fields, true
+		case f.Field == "source":
+			from = dialect(f.Name)
+			t.snapshotHasDefault = slices.ContainsFunc(f.Fields, func(s schema) bool { return s.Field == "snapshot" && len(s.Default) > 0 })
+		}
+	}
+	columns := make([]row.Column, len(fields))
+	for i := range fields {
+		name := fields[i].Field
+		if _, repeated := t.index[name]; repeated {
+			return nil, fmt.Errorf("it has column %.70q twice", name)
+		}
+		c := from.codec(&fields[i], 0)
+		t.suspects = append(t.suspects, from.suspects(&fields[i], c))
+		t.codecs, t.index[name], columns[i] = append(t.codecs, c), i, row.Column{Name: name, Type: c.typeName}
+	}
+	t.layout = row.NewLayout(columns, nil)
+	return t, nil
+}

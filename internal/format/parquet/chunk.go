@@ -1,0 +1,67 @@
+package parquet
+
+import (
+	"fmt"
+	"slices"
+
+	pq "github.com/parquet-go/parquet-go"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// chunk is some rows: first as lines, and then as the values of each column.
+type chunk struct {
+	*layout
+	lines     []byte
+	ends      []int
+	endsGroup bool
+
+	values [][]pq.Value
+	// The values point into these, and into lines.
+	buf     []byte
+	objects change.Objects
+	places  places
+}
+
+func (c *chunk) take(row []byte) {
+	c.lines = append(c.lines, row...)
+	c.ends = append(c.ends, len(c.lines))
+}
+
+// size also counts cells, as a short row of a wide file takes many.
+func (c *chunk) size() int { return max(len(c.lines), 4*len(c.ends)*len(c.values)) }
+
+func (c *chunk) reset() {
+	c.objects.Reset()
+	c.lines, c.ends, c.buf = c.lines[:0], c.ends[:0], c.buf[:0]
+}
+
+func (c *chunk) convert() error {
+	for i, values := range c.values {
+		c.values[i] = slices.Grow(values[:0], len(c.ends))[:len(c.ends)]
+		clear(c.values[i]) // to null
+	}
+	start := 0
+	for n, end := range c.ends {
+		c.objects.ResetFields()
+		fields, err := c.objects.Parse(c.lines[start:end])
+		if start = end; err != nil {
+			return damaged(err)
+		}
+		for i := range fields {
+			f := &fields[i]
+			column := c.places.find(i, f.Name, c.byName)
+			if column == nil {
+				return damaged(fmt.Errorf("field %.70q was not there before", f.Name))
+			} else if f.Value.Kind == change.Null {
+				continue
+			}
+			v, err := c.kinds[column.index].encode(f.Value, &c.buf)
+			if err != nil {
+				return damaged(fmt.Errorf("field %.70q %w", f.Name, err))
+			}
+			c.values[column.index][n] = v.Level(0, 1, column.index)
+		}
+	}
+	return nil
+}

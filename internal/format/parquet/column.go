@@ -1,0 +1,151 @@
+package parquet
+
+import (
+	"math"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// column is one column of a file.
+type column struct {
+	name  string
+	index int
+	facts
+
+	// row is the last row that had the column.
+	row int64
+	// header is what the last types header said of it.
+	header struct {
+		of   *change.Types
+		kind kind
+		has  bool
+	}
+}
+
+// facts are what the rows so far say of a column.
+type facts struct {
+	// pin is the type that columns or a types header gave it.
+	pin            kind
+	pinned, config bool
+	// mixed is set once no pin can hold for all its values.
+	mixed bool
+
+	kinds uint8 // a bit for each change.Kind
+	// unbounded is set by a value that should be no minimum or maximum.
+	unbounded bool
+	numbers   numbers
+}
+
+// pinOf gives the type that a row's own value must fit, if there is one.
+func (c *column) pinOf(v change.Value, types *change.Types) (kind, bool) {
+	if c.config || types == nil {
+		return c.pin, c.config
+	}
+	if h := &c.header; h.of != types {
+		t, has := types.Of(c.name)
+		h.of, h.has = types, has
+		if t.Family == change.TimestampOrBinary { // each value says which
+			h.of = nil
+			t, h.has = change.TypeFor(c.name, v, types)
+		}
+		h.kind, _ = kindOf(t)
+	}
+	return c.header.kind, c.header.has
+}
+
+// observe takes in a value of a row that is accepted.
+func (c *column) observe(v change.Value, types *change.Types, buf *[]byte) {
+	switch pin, own := c.pinOf(v, types); {
+	case own && !c.pinned:
+		c.pin, c.pinned, c.mixed = pin, true, c.kinds != 0
+	case own:
+		c.mixed = c.mixed || pin != c.pin
+	case c.pinned && !c.mixed && v.Kind != change.Null:
+		_, err := c.pin.encode(v, buf)
+		c.mixed = err != nil
+	}
+	if v.Kind == change.Null {
+		return
+	}
+	c.kinds |= 1 << v.Kind
+	c.unbounded = c.unbounded || len(v.Text) > maxBound
+	if v.Kind == change.Number && !c.config {
+		c.numbers.observe(v.Text)
+	} else if c.pin.family == change.Float32 || c.pin.family == change.Float64 {
+		f, _ := v.Special()
+		c.unbounded = c.unbounded || math.IsNaN(f)
+	}
+}
+
+func (c *column) kind() kind {
+	switch {
+	case c.pinned && !c.mixed:
+		return c.pin
+	case c.kinds == 1<<change.Bool:
+		return kind{family: change.Boolean}
+	case c.kinds == 1<<change.Number:
+		return c.numbers.kind()
+	}
+	return text
+}
+
+// numbers finds the first type that holds every number seen.
+type numbers struct {
+	fractions, notInt64, notDouble, notDecimal bool
+	whole, scale                               int
+}
+
+func (n *numbers) observe(number []byte) {
+	if len(number) <= 15 && n.observeShort(number) {
+		return
+	}
+	var digits [maxPrecision]byte
+	d, err := change.ParseDecimal(digits[:0], number)
+	if err != nil {
+		n.notInt64, n.notDouble, n.notDecimal = true, true, true
+		return
+	}
+	for _, c := range number {
+		n.fractions = n.fractions || c == '.' || c|0x20 == 'e'
+	}
+	n.whole, n.scale = max(n.whole, len(d.Digits)+d.Exponent), max(n.scale, d.Scale)
+	if _, err := d.Int(64); err != nil {
+		n.notInt64 = true
+	}
+	if !n.notDouble {
+		_, err := change.ParseFloat(number, 64)
+		n.notDouble = err != nil
+	}
+}
+
+// observeShort takes a number with no exponent, and so few digits that any double holds them.
+func (n *numbers) observeShort(number []byte) bool {
+	whole, scale := len(number), 0
+	for i, c := range number {
+		if c == '.' {
+			whole, scale = i, len(number)-1-i
+		} else if c > '9' {
+			return false
+		}
+	}
+	if number[0] == '-' {
+		number, whole = number[1:], whole-1
+	}
+	if number[0] == '0' {
+		whole = 0
+	}
+	n.fractions, n.whole, n.scale = n.fractions || scale > 0, max(n.whole, whole), max(n.scale, scale)
+	return true
+}
+
+func (n *numbers) kind() kind {
+	switch {
+	case !n.fractions && !n.notInt64:
+		return kind{family: change.Int64}
+	case n.fractions && !n.notDouble:
+		return kind{family: change.Float64}
+	case !n.notDecimal && n.whole+n.scale <= maxPrecision:
+		return kind{family: change.Numeric, precision: maxPrecision, scale: n.scale}
+	}
+	return text
+}

@@ -1,0 +1,182 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/bits"
+
+	pq "github.com/parquet-go/parquet-go"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// maxPrecision is the most digits that readers take in a decimal.
+const maxPrecision = 38
+
+// kind is a column's type in the file.
+type kind struct {
+	family           change.Family
+	precision, scale int
+	nanos            bool // else a time has microseconds
+}
+
+var text = kind{family: change.Text}
+
+// kindOf gives text, and false, for a type that Parquet has no match for.
+func kindOf(t change.Type) (k kind, ok bool) {
+	if k.family = t.Family; t.Array {
+		return text, false
+	}
+	switch t.Family {
+	case change.Other, change.TimeOfDayTZ:
+		return text, false
+	case change.TimestampOrBinary: // with no value to say otherwise
+		k.family = change.Timestamp
+	case change.Char, change.UUID, change.JSON:
+		return text, true
+	case change.Numeric:
+		if t.Size < 1 || t.Size > maxPrecision || t.Scale < 0 || t.Scale > t.Size {
+			return text, false
+		}
+		k.precision, k.scale = t.Size, t.Scale
+	case change.Timestamp, change.TimestampTZ:
+		k.nanos = t.Size == 9 // not SQL Server's 7, whose year 9999 they can't hold
+	}
+	return k, true
+}
+
+func (k kind) node() pq.Node {
+	switch k.family {
+	case change.Boolean:
+		return pq.Leaf(pq.BooleanType)
+	case change.Int16:
+		return pq.Int(16)
+	case change.Int32:
+		return pq.Int(32)
+	case change.Int64:
+		return pq.Int(64)
+	case change.Float32:
+		return pq.Leaf(pq.FloatType)
+	case change.Float64:
+		return pq.Leaf(pq.DoubleType)
+	case change.Numeric:
+		switch {
+		case k.precision <= 9:
+			return pq.Decimal(k.scale, k.precision, pq.Int32Type)
+		case k.precision <= 18:
+			return pq.Decimal(k.scale, k.precision, pq.Int64Type)
+		}
+		return pq.Decimal(k.scale, k.precision, pq.FixedLenByteArrayType(16))
+	case change.Binary:
+		return pq.Leaf(pq.ByteArrayType)
+	case change.Date:
+		return pq.Date()
+	case change.TimeOfDay:
+		return pq.TimeAdjusted(pq.Microsecond, false)
+	case change.Timestamp, change.TimestampTZ:
+		if k.nanos {
+			return pq.TimestampAdjusted(pq.Nanosecond, k.family == change.TimestampTZ)
+		}
+		return pq.TimestampAdjusted(pq.Microsecond, k.family == change.TimestampTZ)
+	}
+	return pq.String()
+}
+
+// encode converts a value that is not null. The result may point into v, or into what it adds to buf.
+func (k kind) encode(v change.Value, buf *[]byte) (pq.Value, error) {
+	switch k.family {
+	case change.Text:
+		return pq.ByteArrayValue(v.Text), nil
+	case change.Boolean:
+		yes, err := v.Bool()
+		return pq.BooleanValue(yes), err
+	case change.Int16:
+		n, err := change.ParseInt(v.Text, 16)
+		return pq.Int32Value(int32(n)), err
+	case change.Int32:
+		n, err := change.ParseInt(v.Text, 32)
+		return pq.Int32Value(int32(n)), err
+	case change.Int64:
+		n, err := change.ParseInt(v.Text, 64)
+		return pq.Int64Value(n), err
+	case change.Float32:
+		f, err := v.Float(32)
+		return pq.FloatValue(float32(f)), err
+	case change.Float64:
+		f, err := v.Float(64)
+		return pq.DoubleValue(f), err
+	case change.Numeric:
+		return k.decimal(v, buf)
+	case change.Binary:
+		start := len(*buf)
+		var err error
+		*buf, err = v.AppendBytes(*buf)
+		return pq.ByteArrayValue((*buf)[start:]), err
+	}
+	return k.moment(v)
+}
+
+func (k kind) decimal(v change.Value, buf *[]byte) (pq.Value, error) {
+	var digits [maxPrecision]byte
+	d, err := change.ParseDecimal(digits[:0], v.Text)
+	if err == nil {
+		err = d.Fits(k.precision-k.scale, k.scale)
+	}
+	if err != nil {
+		return pq.Value{}, err
+	}
+	var high, low uint64
+	for i := range len(d.Digits) + d.Exponent + k.scale {
+		var digit, carry uint64
+		if i < len(d.Digits) {
+			digit = uint64(d.Digits[i] - '0')
+		}
+		over, tens := bits.Mul64(low, 10)
+		low, carry = bits.Add64(tens, digit, 0)
+		high = high*10 + over + carry
+	}
+	if d.Negative {
+		var borrow uint64
+		low, borrow = bits.Sub64(0, low, 0)
+		high = -high - borrow
+	}
+	switch {
+	case k.precision <= 9:
+		return pq.Int32Value(int32(low)), nil
+	case k.precision <= 18:
+		return pq.Int64Value(int64(low)), nil
+	}
+	*buf = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(*buf, high), low)
+	return pq.FixedLenByteArrayValue((*buf)[len(*buf)-16:]), nil
+}
+
+func (k kind) moment(v change.Value) (pq.Value, error) {
+	m, err := v.Moment(k.family)
+	perSecond, fraction := int64(1e6), m.Nanos%1e9/1000
+	if k.nanos {
+		perSecond, fraction = 1e9, m.Nanos%1e9
+	}
+	seconds := m.Days*24*60*60 + m.Nanos/1e9 - int64(m.Zone)
+	switch limit := math.MaxInt64 / perSecond; {
+	case err != nil:
+		return pq.Value{}, err
+	case k.family == change.Date && m.Days < math.MaxInt32 && m.Days > math.MinInt32:
+		return pq.Int32Value(int32(m.Days)), nil
+	case k.family == change.Date, seconds >= limit || seconds <= -limit, k.family == change.TimeOfDay && seconds >= 24*60*60:
+		return pq.Value{}, change.ErrRange
+	}
+	return pq.Int64Value(seconds*perSecond + fraction), nil
+}
+
+// String names the type as columns does.
+func (k kind) String() string {
+	if k.family == change.Numeric {
+		return fmt.Sprintf("decimal(%d,%d)", k.precision, k.scale)
+	}
+	return map[change.Family]string{
+		change.Boolean: "boolean", change.Int16: "smallint", change.Int32: "int", change.Int64: "bigint",
+		change.Float32: "real", change.Float64: "double", change.Text: "text", change.Binary: "binary", change.Date: "date",
+		change.TimeOfDay: "time", change.Timestamp: "timestamp", change.TimestampTZ: "timestamptz",
+	}[k.family]
+}

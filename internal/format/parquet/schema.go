@@ -1,0 +1,274 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// The errors of [Schema.Stage] that are no refusal of the row.
+var (
+	ErrNotObject = errors.New("the value is not a JSON object")
+	ErrFull      = errors.New("the file has no room for the row's columns")
+)
+
+// typesMark starts a staged line that gives the types header of the rows after it.
+const typesMark = '#'
+
+// Schema is the columns of one file. It is not safe for concurrent use.
+type Schema struct {
+	options  Options
+	declared *change.Types
+	// promised has the columns of types headers, which a file has even if no row does.
+	promised []change.Column
+	promises map[string]bool
+
+	columns []*column
+	byName  map[string]*column // also under a declared column's other spellings
+	rows    int64
+
+	hasRows, hasRejected bool
+
+	header  string
+	types   *change.Types
+	cache   change.TypesCache
+	objects change.Objects
+	places  places
+	buf     []byte
+}
+
+// NewSchema returns the schema of a file with no rows.
+func NewSchema(o Options) (*Schema, error) {
+	declared, err := o.declared()
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range o.Sort {
+		if slices.Contains(o.Sort[:i], name) {
+			return nil, fmt.Errorf("sort_columns has %q twice", name)
+		}
+	}
+	s := &Schema{options: o, declared: declared, byName: map[string]*column{}, promises: map[string]bool{}}
+	s.promise(declared)
+	return s, nil
+}
+
+// Infer reads staged lines, and returns the schema that staged them.
+func Infer(o Options, staged io.Reader) (*Schema, error) {
+	s, err := NewSchema(o)
+	if err != nil {
+		return nil, err
+	}
+	header := ""
+	err = eachLine(staged, func(line []byte) error {
+		if len(line) > 0 && line[0] == typesMark {
+			return json.Unmarshal(line[1:], &header)
+		} else if len(line) > 0 && line[0] == rejectedMark {
+			s.hasRejected = true
+			return nil
+		}
+		return s.add(line, header)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Stage appends the staged form of a row, which is one line, with its types
+// header. After an error the schema is as it was.
+func (s *Schema) Stage(dst, row []byte, header string) ([]byte, error) {
+	changed := header != s.header
+	if err := s.add(row, header); err != nil {
+		return dst, err
+	}
+	if changed {
+		quoted, _ := json.Marshal(header) // a string
+		dst = append(append(append(dst, typesMark), quoted...), '\n')
+	}
+	return append(append(dst, row...), '\n'), nil
+}
+
+func (s *Schema) add(row []byte, header string) (err error) {
+	s.objects.Reset()
+	s.buf = s.buf[:0]
+	fields, err := s.objects.Parse(row)
+	if err != nil {
+		return whyUnreadable(row, err)
+	}
+	types := s.types
+	if header != s.header {
+		if types, err = s.cache.Parse(header); err != nil {
+			return err
+		}
+	}
+	known := len(s.columns)
+	if err := s.check(fields, types); err != nil {
+		s.forget(known)
+		return err
+	}
+	for i := range fields {
+		s.places[i].column.observe(fields[i].Value, types, &s.buf)
+	}
+	if header != s.header {
+		s.header, s.types = header, types
+		s.promise(types)
+	}
+	s.hasRows = true
+	return nil
+}
+
+// check leaves the fields' columns in s.places.
+func (s *Schema) check(fields []change.Field, types *change.Types) error {
+	if len(fields) > MaxColumns {
+		return fmt.Errorf("the row has %d fields, and the limit is %d", len(fields), MaxColumns)
+	}
+	s.rows++
+	known := len(s.columns)
+	for i := range fields {
+		f := &fields[i]
+		c := s.places.find(i, f.Name, s.byName)
+		if c == nil {
+			if len(f.Name) > maxName {
+				return fmt.Errorf("the name of field %.40q… has more than %d bytes", f.Name, maxName)
+			}
+			s.name(f.Name)
+			c = s.places.find(i, f.Name, s.byName)
+		}
+		if c.row == s.rows {
+			return fmt.Errorf("the row has field %.70q twice", c.name)
+		}
+		c.row = s.rows
+		if f.Value.Kind >= change.Object && tooDeep(f.Value.Text, MaxDepth-1) {
+			return fmt.Errorf("field %.70q is nested past the limit of %d levels", f.Name, MaxDepth)
+		}
+		if pin, own := c.pinOf(f.Value, types); own && f.Value.Kind != change.Null {
+			if _, err := pin.encode(f.Value, &s.buf); err != nil {
+				return fmt.Errorf("the value of field %.70q %w, as its column is %v", f.Name, err, pin)
+			}
+		}
+	}
+	if len(s.columns) > known && s.width() > MaxColumns {
+		if known == 0 {
+			return fmt.Errorf("the row's fields and the declared columns are more than the limit of %d", MaxColumns)
+		}
+		return ErrFull
+	}
+	return nil
+}
+
+// width counts the declared columns too.
+func (s *Schema) width() int {
+	n := len(s.declared.Columns)
+	for _, c := range s.columns {
+		if !c.config {
+			n++
+		}
+	}
+	return n
+}
+
+// name gives a new field name its column: a declared one, ignoring case, or its own.
+func (s *Schema) name(field string) {
+	c := &column{name: field, index: len(s.columns)}
+	if i := match(s.declared.Columns, field, declaredName); i >= 0 {
+		c.name, c.pinned, c.config = s.declared.Columns[i].Name, true, true
+		c.pin, _ = kindOf(s.declared.Columns[i].Type)
+	}
+	if s.byName[c.name] == nil {
+		s.byName[c.name], s.columns = c, append(s.columns, c)
+	}
+	s.byName[field] = s.byName[c.name]
+}
+
+// forget drops the columns past the first n.
+func (s *Schema) forget(n int) {
+	if n == len(s.columns) {
+		return
+	}
+	for name, c := range s.byName {
+		if c.index >= n {
+			delete(s.byName, name)
+		}
+	}
+	s.columns, s.places = s.columns[:n], nil
+}
+
+func (s *Schema) promise(types *change.Types) {
+	if types == nil {
+		return
+	}
+	for _, c := range types.Columns {
+		if !s.promises[c.Name] && len(s.promised) < MaxColumns && len(c.Name) <= maxName {
+			s.promises[c.Name], s.promised = true, append(s.promised, c)
+		}
+	}
+}
+
+// match finds an item by its exact name, or else ignoring case.
+func match[T any](items []T, name string, nameOf func(T) string) int {
+	if i := slices.IndexFunc(items, func(item T) bool { return nameOf(item) == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(items, func(item T) bool { return strings.EqualFold(nameOf(item), name) })
+}
+
+// places remembers the column at each place of the last row, as most rows are alike.
+type places []place
+
+type place struct {
+	name   string
+	column *column
+}
+
+func (p *places) find(i int, name string, byName map[string]*column) *column {
+	if i == len(*p) {
+		*p = append(*p, place{})
+	}
+	at := &(*p)[i]
+	if at.column == nil || at.name != name {
+		at.name, at.column = name, byName[name]
+	}
+	return at.column
+}
+
+// whyUnreadable tells an object that we refuse from what is no object at all.
+func whyUnreadable(row []byte, cause error) error {
+	switch row = bytes.TrimLeft(row, "\uFEFF \t\r\n"); {
+	case !bytes.HasPrefix(row, []byte("{")):
+	case tooDeep(row, MaxDepth):
+		return fmt.Errorf("the row is nested past the limit of %d levels", MaxDepth)
+	case errors.Is(cause, change.ErrTooWide):
+		return fmt.Errorf("the row has more fields than the limit of %d", MaxColumns)
+	case json.Valid(row):
+		return fmt.Errorf("the row has text that Parquet can't hold: %w", cause)
+	}
+	return fmt.Errorf("%w: %w", ErrNotObject, cause)
+}
+
+func tooDeep(value []byte, limit int) bool {
+	if len(value) <= limit {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(value) && depth <= limit; i++ {
+		switch c := value[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > limit
+}

@@ -1,0 +1,234 @@
+package elastic
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+// An update may leave out large values that didn't change, and names them in a header.
+// We copy their bytes from the document before it, and write the whole. The server's
+// own partial update would round every long decimal in the document, and merge objects.
+
+// firstReads is how many documents are read at once while their size is unknown.
+const firstReads = 16
+
+var errNoDocument = errors.New("the index has no such document (to go on without the value, store {} under that id)")
+
+// members is an object's values, as they were written.
+type members map[string]jsontext.Value
+
+// membersOf gives nil for what is not an object.
+func membersOf(object []byte) (m members) {
+	if jsontext.Value(object).Kind() != '{' || decode(bytes.NewReader(object), &m) != nil {
+		return nil
+	}
+	return m
+}
+
+// lacking gives the unchanged columns that a processor has not filled in.
+func lacking(m *service.Message, source []byte) ([]string, error) {
+	names, err := change.Unchanged(m)
+	if len(names) == 0 {
+		return nil, err
+	}
+	has := membersOf(source)
+	return slices.DeleteFunc(names, func(name string) bool { return !blank(has[name]) }), nil
+}
+
+// blank is [change.Value.IsBlank], and also true of a member that is missing.
+func blank(v jsontext.Value) bool {
+	return slices.Contains([]string{"", "null", `""`, "[]", "{}"}, string(v))
+}
+
+// without gives an object's text less some members and its closing brace. The others keep their bytes.
+func without(object []byte, names []string) []byte {
+	kept, d := []byte{'{'}, jsontext.NewDecoder(bytes.NewReader(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_, _ = d.ReadToken() // it was checked when the item was read
+	for d.PeekKind() == '"' {
+		start := d.InputOffset()
+		token, _ := d.ReadToken()
+		drop := slices.Contains(names, token.String())
+		if d.SkipValue() != nil || drop {
+			continue
+		}
+		member := object[start:d.InputOffset()]
+		if len(kept) == 1 {
+			member = bytes.TrimLeft(member, ", \t")
+		}
+		kept = append(kept, member...)
+	}
+	return kept
+}
+
+// complete makes the first message ready, and as many after it as one read serves.
+// All before it are done, so the index has what they wrote. The error is the first's.
+func (w *write) complete(ctx context.Context, msgs service.MessageBatch) error {
+	run, wanted := w.plan(msgs)
+	before, err := w.fetch(ctx, wanted)
+	if err != nil {
+		w.reads = (len(wanted) + 1) / 2
+		return fmt.Errorf("reading the documents that updates take their unchanged values from: %w", err)
+	}
+	size := 0
+	for i, m := range run {
+		it := w.items[m]
+		if it.state == partial {
+			if size > w.maxBytes {
+				break
+			}
+			err := w.fill(ctx, it, m, before[it.document])
+			if failure.IsBad(err) && w.replacedIn(msgs[i+1:], it.document) { // as in a replay, after the row's delete
+				it.state = done
+				w.dropped.Incr(1, "superseded")
+			} else if err != nil && i == 0 {
+				w.reads = (len(wanted) + 1) / 2 // the next may fail too, and waste as much
+				return err
+			} else if err != nil {
+				return nil //nolint:nilerr // it is reported once this message is the first
+			}
+			size += len(it.source)
+		}
+		if it.state != done {
+			before[it.document] = version{source: it.source}
+		}
+	}
+	return nil
+}
+
+// plan gives the first messages, and those of their items whose document must be read.
+func (w *write) plan(msgs service.MessageBatch) (run service.MessageBatch, wanted []*item) {
+	seen := map[document]bool{}
+	for i, m := range msgs {
+		it := w.items[m]
+		if it.state == unread {
+			w.prepare(it, m)
+		}
+		reads := it.state == partial && !seen[it.document]
+		if it.state == unread || reads && len(wanted) == w.reads {
+			return msgs[:i], wanted
+		}
+		if reads {
+			wanted = append(wanted, it)
+		}
+		if it.state != done {
+			seen[it.document] = true
+		}
+	}
+	return msgs, wanted
+}
+
+// fetch sizes the next read by this one, so that an answer is about as large as a request.
+func (w *write) fetch(ctx context.Context, wanted []*item) (map[document]version, error) {
+	versions, err := w.client.get(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	found, size := make(map[document]version, len(wanted)), 1
+	for i, v := range versions {
+		found[wanted[i].document] = v
+		size += len(v.source)
+	}
+	w.reads = max(1, min(max(w.reads, 2*len(wanted)), len(wanted)*w.maxBytes/size))
+	return found, nil
+}
+
+// replacedIn reports that a message deletes the document, or writes all of it.
+func (w *write) replacedIn(msgs service.MessageBatch, d document) bool {
+	return slices.ContainsFunc(msgs, func(m *service.Message) bool {
+		it := w.items[m]
+		if it.state == unread {
+			w.prepare(it, m)
+		}
+		return it.state == ready && it.document == d
+	})
+}
+
+// fill adds to an item the values that it lacks.
+func (w *write) fill(ctx context.Context, it *item, m *service.Message, before version) error {
+	refuse := func(cause error) error {
+		return failure.Badf("the update leaves out unchanged column %.70q, and Foz can't restore it in index %q: %w. "+
+			"A PostgreSQL table with replica identity full sends whole rows; if the document needs no such value, delete header unchanged",
+			it.lacks[0], it.index, cause)
+	}
+	var storage storage
+	switch o := (outcome{Error: before.err}); {
+	case o.is("illegal_argument_exception"), o.is("routing_missing_exception"): // such as an alias of several indexes
+		return refuse(errors.New(before.err.String()))
+	case o.Error != nil && !o.is("index_not_found_exception"):
+		return fmt.Errorf("index %q: reading the document that an update takes its unchanged values from: %v", it.index, before.err)
+	case before.index != "":
+		var err error
+		if storage, err = w.storageOf(ctx, before.index); err != nil {
+			return fmt.Errorf("index %q: reading its settings, to know that it keeps unchanged values: %w", before.index, err)
+		} else if storage.lossy {
+			return refuse(errors.New("the index doesn't keep its _source as it was sent"))
+		}
+		storage.piped = storage.piped || it.pipeline != ""
+	case len(before.source) == 0:
+		return refuse(errNoDocument)
+	}
+
+	old, dropped := membersOf(before.source), false
+	whole := without(it.source, it.lacks)
+	for _, name := range it.lacks {
+		if old[name] == nil && slices.Contains(storage.vectors, name) {
+			return refuse(errors.New("the index doesn't give back the vector that it has for it"))
+		} else if old[name] == nil {
+			dropped = true
+			continue
+		}
+		if storage.piped {
+			return refuse(errors.New("the stored value has been through an ingest pipeline"))
+		}
+		if len(whole) > 1 {
+			whole = append(whole, ',')
+		}
+		whole, _ = jsontext.AppendQuote(whole, name) // it was valid UTF-8 when parsed
+		whole = append(append(whole, ':'), old[name]...)
+	}
+	whole, err := oneLine(append(whole, '}'))
+	if err != nil {
+		return refuse(fmt.Errorf("the stored document: %w", err))
+	}
+	if dropped { // by a processor, which may have put it elsewhere
+		types, _ := w.types.Parse(change.TypesHeader(message.ViewOf(m))) // with none, more counts as lost
+		sent := func(name string) bool {
+			_, column := types.Of(name)
+			return column && !slices.ContainsFunc(it.lacks, func(lacked string) bool { return strings.EqualFold(lacked, name) })
+		}
+		if name, found := lostField(old, membersOf(whole), sent); found {
+			return refuse(fmt.Errorf("the document would lose field %.70q, which may be made from it", name))
+		}
+	}
+	it.source, it.state = whole, ready
+	return nil
+}
+
+// lostField finds a field that had a value and now has none, and is not a column that the source sent.
+func lostField(old, now members, sent func(name string) bool) (string, bool) {
+	missing := func(v jsontext.Value) bool { return v == nil || v.Kind() == 'n' }
+	for _, name := range slices.Sorted(maps.Keys(old)) {
+		if missing(old[name]) || sent(name) {
+			continue
+		}
+		if missing(now[name]) {
+			return name, true
+		}
+		if inner, found := lostField(membersOf(old[name]), membersOf(now[name]), sent); found {
+			return name + "." + inner, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,138 @@
+package roll
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"text/template"
+	"time"
+	_ "time/tzdata" // a container may have no zones
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/Masterminds/sprig/v3"
+
+	"github.com/foz-stream/foz/internal/sink/files/store"
+)
+
+// These leave room for a suffix, within the 255 bytes of a file's name and the 1,024 of an object's.
+const maxElement, maxName = 220, 900
+
+var writerID = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,98}[a-z0-9_-])?$`)
+
+// CheckWriter reports an id that is no folder's name on every store.
+func CheckWriter(id string) error {
+	if !writerID.MatchString(id) {
+		return fmt.Errorf("writer_id is %q; it must be up to 100 letters, digits, dots, hyphens and underscores, with no dot last and a letter or digit first", id)
+	}
+	return nil
+}
+
+// Naming is the settings that give a file its name.
+type Naming struct {
+	// Start comes before each name.
+	Start              string
+	Template, Timezone string
+	Writer             string
+	// Check is the store's own rule, if it has one.
+	Check func(name string) error
+}
+
+// Names renders names. It is not safe for concurrent use.
+type Names struct {
+	Naming
+	template *template.Template
+	zone     *time.Location
+	now      time.Time
+}
+
+// Names checks the settings, also by rendering a name.
+func (naming Naming) Names() (_ *Names, err error) {
+	n := &Names{Naming: naming}
+	if n.zone, err = time.LoadLocation(n.Timezone); err != nil {
+		return nil, fmt.Errorf("timezone is %q; it must be a name such as UTC or America/Sao_Paulo", n.Timezone)
+	}
+	funcs := sprig.TxtFuncMap()
+	delete(funcs, "getHostByName") // a name must not wait for the network
+	// Sprig's own would use the machine's zone, and a new time at each call.
+	inZone := funcs["dateInZone"].(func(string, any, string) string)
+	funcs["now"] = func() time.Time { return n.now }
+	funcs["date"] = func(layout string, t any) string { return inZone(layout, t, n.zone.String()) }
+	funcs["htmlDate"] = func(t any) string { return inZone(time.DateOnly, t, n.zone.String()) }
+	if n.template, err = template.New("name_template").Funcs(funcs).Parse(n.Template); err != nil {
+		return nil, err
+	}
+	_, err = n.Render(time.Now())
+	return n, err
+}
+
+// Render gives the name of a file that opens now.
+func (n *Names) Render(now time.Time) (string, error) {
+	n.now = now.In(n.zone)
+	var text bounded
+	if err := n.template.Execute(&text, struct{ WriterID string }{n.Writer}); err != nil {
+		return "", fmt.Errorf("rendering name_template: %w", err)
+	}
+	rendered := strings.TrimSpace(text.String())
+	name := n.Start + rendered
+	err := checkName(rendered)
+	if err == nil {
+		err = checkName(name)
+	}
+	if err == nil && n.Check != nil {
+		err = n.Check(name)
+	}
+	if err != nil {
+		return "", fmt.Errorf("name_template gives %.300q, which %w", name, err)
+	}
+	return name, nil
+}
+
+type bounded struct{ strings.Builder }
+
+func (b *bounded) Write(text []byte) (int, error) {
+	if b.Len()+len(text) > maxName {
+		return 0, fmt.Errorf("the name is longer than %d bytes", maxName)
+	}
+	return b.Builder.Write(text)
+}
+
+// CheckFolder reports a prefix's folder that no name could be in.
+func CheckFolder(folder string) error { return checkName(folder + "x") }
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("is empty")
+	case name[0] == '/':
+		return errors.New("starts with /, and so leaves the destination")
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return errors.New("has a line break or another character that can't be shown")
+	case strings.Contains(name, `\`):
+		return errors.New("has a backslash; / makes folders")
+	case strings.Contains(name, "${!"):
+		return errors.New("has a Bloblang interpolation; a name can't depend on a message")
+	}
+	for element := range strings.SplitSeq(name, "/") {
+		switch {
+		case element == "..":
+			return errors.New("has .., and so may leave the destination")
+		case element == "" || element == ".":
+			return errors.New("has a folder or file with no name")
+		case strings.EqualFold(element, store.Work):
+			return fmt.Errorf("has %s, the folder for work in progress", store.Work)
+		case len(element) > maxElement:
+			return fmt.Errorf("has a part of more than %d bytes", maxElement)
+		}
+	}
+	return nil
+}
+
+// withSuffix puts it before the extension, and before two such as .ndjson.gz.
+func withSuffix(name, suffix string) string {
+	stem := strings.TrimSuffix(name, ".gz")
+	stem = strings.TrimSuffix(stem, path.Ext(stem))
+	return stem + "_" + suffix + name[len(stem):]
+}

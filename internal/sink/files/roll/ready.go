@@ -1,0 +1,174 @@
+package roll
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/foz-stream/foz/internal/format/parquet"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+)
+
+// makeReady returns nil only if what is ready has just been compared with its sum.
+func (h *hold) makeReady(ctx context.Context, f *file) (err error) {
+	if f.draft != "" {
+		if err := h.store.Remove(ctx, f.draft); err != nil {
+			return err
+		}
+	}
+	if !f.ready {
+		if f.ready, err = h.exists(ctx, h.path(f.id, extReady)); err != nil {
+			return err
+		}
+	}
+	if f.ready {
+		return h.checkReady(ctx, f, func(_ string, damage error) error { return damage })
+	}
+	if f.unread {
+		if err := h.readLeftLog(ctx, f); err != nil {
+			return err
+		}
+	}
+	if f.sum.Size == 0 {
+		return nil
+	}
+	if err := h.savePositions(ctx, f); err != nil {
+		return err
+	}
+	f.unnamed = map[string]bool{}
+	if err = h.join(ctx, f); errors.Is(err, errors.ErrUnsupported) {
+		err = h.makeFromLog(ctx, f)
+	}
+	if f.ready = err == nil; f.ready {
+		f.draft, f.schema, f.unnamed[h.path(f.id, extReady)] = "", nil, true
+	}
+	return err
+}
+
+func (h *hold) join(ctx context.Context, f *file) error {
+	// Even plain text is copied, where a late append could still change the log.
+	if !f.settled || f.Format != (Format{}) {
+		return errors.ErrUnsupported
+	}
+	if err := h.recordSum(ctx, f, f.sum); err != nil {
+		return err
+	}
+	return h.store.Join(ctx, h.path(f.id, extLog), f.sum, h.path(f.id, extReady))
+}
+
+// makeFromLog makes the ready file last, as that says that all is made.
+func (h *hold) makeFromLog(ctx context.Context, f *file) error {
+	if err := h.inferSchema(ctx, f); err != nil {
+		return err
+	}
+	if f.schema != nil && f.schema.HasRejected() {
+		if err := h.makeRejected(ctx, f); err != nil {
+			return err
+		}
+	}
+	sum, err := h.writeDraft(ctx, f, func(w io.Writer) error { return h.convert(ctx, f, w) })
+	if err != nil {
+		return err
+	}
+	if err := h.recordSum(ctx, f, sum); err != nil {
+		return err
+	}
+	return h.store.Move(ctx, f.draft, h.path(f.id, extReady))
+}
+
+func (h *hold) makeRejected(ctx context.Context, f *file) error {
+	sum, err := h.writeDraft(ctx, f, func(w io.Writer) error {
+		return h.reading(ctx, f, func(log io.Reader) error { return parquet.WriteRejected(w, log) })
+	})
+	if err != nil {
+		return err
+	}
+	name := h.pathWithSum(f.id, sum, extRejected)
+	if f.sums[name] = sum; !slices.Contains(f.rejected, name) {
+		f.rejected = append(f.rejected, name)
+	}
+	if got, err := h.store.Sum(ctx, name); err == nil && got == sum { // an earlier try made it
+		return h.store.Remove(ctx, f.draft)
+	} else if err == nil {
+		if err := h.store.Remove(ctx, name); err != nil {
+			return err
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err = h.store.Move(ctx, f.draft, name)
+	f.unnamed[name] = err == nil
+	return err
+}
+
+// writeDraft also compares what the store has with what it was sent.
+func (h *hold) writeDraft(ctx context.Context, f *file, content func(io.Writer) error) (sum store.Sum, err error) {
+	err = h.store.Write(ctx, h.newDraft(f), func(to io.Writer) error {
+		w := bufio.NewWriterSize(io.MultiWriter(to, &sum), bufferOf(f))
+		if err := content(w); err != nil {
+			return err
+		}
+		return w.Flush()
+	})
+	if err != nil {
+		return sum, err
+	}
+	if got, err := h.store.Sum(ctx, f.draft); err != nil {
+		return sum, err
+	} else if got != sum {
+		return sum, fmt.Errorf("%s does not give back what was just written to it: check the server's storage", f.draft)
+	}
+	return sum, h.verify(ctx) // a later holder will find the draft, and remove it
+}
+
+func (h *hold) recordSum(ctx context.Context, f *file, sum store.Sum) error {
+	name := h.pathWithSum(f.id, sum, extSum)
+	if f.sums[h.path(f.id, extReady)] = sum; !slices.Contains(f.litter, name) {
+		f.litter = append(f.litter, name)
+	}
+	return h.store.Write(ctx, name, store.Bytes(nil))
+}
+
+// checkReady is for files that have waited for their names.
+func (h *hold) checkReady(ctx context.Context, f *file, damaged func(name string, damage error) error) error {
+	if !f.hasChecksums() {
+		return nil
+	}
+	for _, name := range append(slices.Clone(f.rejected), h.path(f.id, extReady)) {
+		err := h.checkFile(ctx, f, name)
+		if errors.Is(err, store.ErrDamaged) {
+			err = damaged(name, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *hold) checkFile(ctx context.Context, f *file, name string) error {
+	sum, err := h.store.Sum(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if f.unnamed[name] {
+			return store.Damaged(name, "is missing")
+		}
+		return nil // it has its name
+	} else if err != nil {
+		return err
+	}
+	right := name == h.pathWithSum(f.id, sum, extRejected)
+	if name == h.path(f.id, extReady) {
+		if right, err = h.exists(ctx, h.pathWithSum(f.id, sum, extSum)); err != nil {
+			return err
+		}
+	}
+	if !right {
+		return store.Damaged(name, "has %d bytes and the checksum %08x, which is not what was written", sum.Size, sum.CRC)
+	}
+	f.sums[name] = sum
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package rollout is the Benthos output around package roll: the fields, lint
+// and constructor that the *_roll outputs share.
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+)
+
+// Kind is what is particular to one store's output.
+type Kind struct {
+	Name, Summary string
+	Fields        []*service.ConfigField
+	// Every and Idle are the defaults of roll_every and roll_idle.
+	Every, Idle string
+	// Period is how long a batch gathers.
+	Period time.Duration
+	// CheckName is the store's own rule for names. It may be nil.
+	CheckName func(string) error
+	// Open reads Fields, and makes the store of a folder within the destination.
+	// It must not connect. Where names the destination, and holds no secret.
+	Open func(f *fields.Reader, folder string, log *service.Logger) (st store.Store, where string)
+}
+
+// TimeoutField is for a store that is across a network.
+func TimeoutField() *service.ConfigField {
+	return service.NewDurationField("timeout").
+		Description("How long a request may go unanswered before it is tried again on a new connection.").Default("30s").Advanced()
+}
+
+// Register adds the output, from an init function.
+func (k Kind) Register() {
+	host.RetriesInPlace(k.Name)
+	// A lint rule can reach Go only through a Bloblang method.
+	err := bloblang.RegisterMethodV2(k.lintMethod(), bloblang.NewPluginSpec().Deprecated().Description("For the lint rule of "+k.Name+" alone."),
+		func(*bloblang.ParsedParams) (bloblang.Method, error) { return bloblang.ObjectMethod(k.lint), nil })
+	if err != nil {
+		panic(err)
+	}
+	service.MustRegisterBatchOutput(k.Name, k.spec(), k.newOutput)
+}
+
+func (k Kind) lintMethod() string { return "foz_lint_" + k.Name }
+
+func (k Kind) batching() service.BatchPolicy {
+	return service.BatchPolicy{Count: 10_000, ByteSize: 8 << 20, Period: k.Period.String()}
+}
+
+func (k Kind) spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Stable().
+		Categories("Services").
+		Summary(k.Summary).
+		Description("A message is acknowledged once it is durable under `_foz` at the destination. " +
+			"A file gets its final name only when it is complete, and never replaces another.").
+		Fields(k.Fields...).
+		Fields(k.fileFields()...).
+		Field(fields.BatchingField(k.batching())).
+		Fields(failure.OutputFields()...).
+		LintRule(fmt.Sprintf("%s\nroot = root.or([]).merge(this.%s())", failure.OutputLint, k.lintMethod()))
+}
+
+// fileFields are those that need nothing but the config to be checked.
+func (k Kind) fileFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewStringField("prefix").Description("What every name starts with. End it with `/` for a folder.").Example("erp/").Default(""),
+		service.NewStringField("name_template").
+			Description("A Go template with Sprig's functions and `.WriterID`, rendered when a file opens. `/` makes folders. " +
+				"If unset, `part_`, the time in UTC and the format's extension, as in `part_20310102T030405Z.ndjson`.").
+			Example(`day={{ now | date "2006-01-02" }}/part_{{ now | date "20060102T150405Z" }}.parquet`).Default(""),
+		service.NewStringField("timezone").Description("The zone of `now` and `date` in `name_template`.").Example("America/Sao_Paulo").Default("UTC"),
+		service.NewDurationField("roll_every").Description("Close a file this long after its first message. `0s` is never.").Default(k.Every),
+		service.NewDurationField("roll_idle").Description("Close a file this long after its last message. `0s` is never.").Default(k.Idle),
+		service.NewStringField("max_bytes").Description("Close a file before its messages, uncompressed, take more than this. A larger message gets a file of its own.").Default("1GiB"),
+		service.NewStringAnnotatedEnumField("format", map[string]string{
+			"ndjson":  "Each value as it is, on a line.",
+			"parquet": "A row for each JSON object.",
+		}).Description("The files' format.").Default("ndjson"),
+		service.NewStringField("compression").Description("For NDJSON, `none` (if unset) or `gzip`. For Parquet, `zstd` (if unset) or `snappy`.").Default(""),
+		service.NewStringMapField("columns").Description("For Parquet: the types of columns, which every file then has. Others are inferred.").
+			Example(map[string]any{"total": "decimal(18,2)", "placed_at": "timestamptz"}).Default(map[string]any{}),
+		service.NewStringListField("sort_columns").Description("For Parquet: sort each whole file by these, nulls last.").Default([]string{}),
+		service.NewStringField("writer_id").
+			Description("Names this writer's staged work. Keep it across restarts, and unique among live writers. " +
+				"If unset, the host's name and a hash of the destination, the template and the output's label or path.").Default(""),
+		service.NewDurationField("lease").
+			Description("How long a writer may be silent before another publishes what it left. A restart after a crash waits a quarter of it.").Default("30s").Advanced(),
+	}
+}

@@ -1,0 +1,233 @@
+package gcs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"cloud.google.com/go/storage"
+	"google.golang.org/api/iterator"
+
+	"github.com/foz-stream/foz/internal/sink/files/store"
+)
+
+const (
+	// sourceKey is the metadata by which a repeated Move knows its own object.
+	sourceKey = "foz-source"
+	// chunk is how much of an upload is held in memory, and sent within one timeout.
+	chunk = 8 << 20
+)
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, folder string) (entries []store.Entry, err error) {
+	err = s.list(ctx, folder, func(name string, o *storage.ObjectAttrs) error {
+		entries = append(entries, store.Entry{Name: name, Folder: o.Prefix != "", Modified: o.Updated})
+		return nil
+	})
+	return entries, err
+}
+
+// list goes by order of name.
+func (s *Store) list(ctx context.Context, folder string, each func(name string, o *storage.ObjectAttrs) error) error {
+	return s.call(ctx, "listing", folder, func(r *request) error {
+		prefix := s.full(folder) + "/"
+		objects := r.bucket.Objects(r.ctx, &storage.Query{Prefix: prefix, Delimiter: "/", Projection: storage.ProjectionNoACL})
+		for {
+			o, err := objects.Next()
+			if errors.Is(err, iterator.Done) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			r.stall.Reset(s.Timeout)
+			if name := strings.TrimSuffix(strings.TrimPrefix(cmp.Or(o.Prefix, o.Name), prefix), "/"); name != "" {
+				if err := each(name, o); err != nil {
+					return err
+				}
+			}
+		}
+	})
+}
+
+// Stat implements [store.Store].
+func (s *Store) Stat(ctx context.Context, name string) error {
+	_, err := s.attrs(ctx, name)
+	return err
+}
+
+func (s *Store) attrs(ctx context.Context, name string) (attrs *storage.ObjectAttrs, err error) {
+	err = s.call(ctx, "looking for", name, func(r *request) (err error) {
+		attrs, err = r.object().Attrs(r.ctx)
+		return err
+	})
+	return attrs, err
+}
+
+// Sum is the one that GCS keeps.
+func (s *Store) Sum(ctx context.Context, name string) (store.Sum, error) {
+	attrs, err := s.attrs(ctx, name)
+	if err != nil {
+		return store.Sum{}, err
+	}
+	return store.Sum{Size: attrs.Size, CRC: attrs.CRC32C}, nil
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, name string) ([]byte, error) {
+	r, err := s.download(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}
+
+type download struct {
+	*request
+	body *storage.Reader
+}
+
+func (s *Store) download(ctx context.Context, name string) (io.ReadCloser, error) {
+	r, err := s.begin(ctx, "reading", name)
+	if err != nil {
+		return nil, err
+	}
+	d := &download{request: r}
+	err = r.step(func() (err error) {
+		d.body, err = r.object().NewReader(r.ctx)
+		return err
+	})
+	if err != nil {
+		r.end(nil)
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *download) Read(data []byte) (n int, err error) {
+	var end error
+	err = d.step(func() (err error) {
+		if n, err = d.body.Read(data); err == io.EOF { //nolint:errorlint // a wrapped one is the connection's
+			end, err = err, nil
+		}
+		return err
+	})
+	return n, cmp.Or(err, end)
+}
+
+func (d *download) Close() error {
+	defer d.end(nil)
+	return d.body.Close()
+}
+
+// Write implements [store.Store].
+func (s *Store) Write(ctx context.Context, name string, content func(io.Writer) error) error {
+	return s.upload(ctx, name, content, func(w *storage.Writer) { w.ChunkSize = chunk })
+}
+
+func (s *Store) upload(ctx context.Context, name string, content func(io.Writer) error, prepare func(*storage.Writer)) error {
+	r, err := s.begin(ctx, "writing", name)
+	if err != nil {
+		return err
+	}
+	defer r.end(nil) // which abandons an unfinished upload
+	u := &upload{request: r, body: r.object().NewWriter(r.ctx)}
+	u.body.ContentType = contentType(name)
+	prepare(u.body)
+	if err := content(u); err != nil {
+		return err
+	}
+	return r.step(u.body.Close)
+}
+
+type upload struct {
+	*request
+	body *storage.Writer
+}
+
+func (u *upload) Write(data []byte) (n int, err error) {
+	err = u.step(func() (err error) {
+		n, err = u.body.Write(data)
+		return err
+	})
+	return n, err
+}
+
+func contentType(name string) string {
+	return cmp.Or(map[string]string{
+		".ndjson": "application/x-ndjson", ".jsonl": "application/x-ndjson", ".json": "application/json",
+		".gz": "application/gzip", ".parquet": "application/vnd.apache.parquet",
+	}[strings.ToLower(path.Ext(name))], "application/octet-stream")
+}
+
+// Touch writes the object anew, as emulators keep the time of one that is patched.
+func (s *Store) Touch(ctx context.Context, name string) error {
+	attrs, err := s.attrs(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.call(ctx, "renewing", name, func(r *request) error {
+		w := r.object().If(storage.Conditions{GenerationMatch: attrs.Generation}).NewWriter(r.ctx)
+		w.ChunkSize = 0
+		return w.Close()
+	})
+}
+
+// Move copies and then deletes. Composing one object copies it without moving its bytes.
+func (s *Store) Move(ctx context.Context, from, to string) error {
+	if err := s.Stat(ctx, from); err != nil {
+		return err
+	}
+	if err := s.create(ctx, to, path.Base(from), []string{from}); err != nil {
+		return err
+	}
+	return s.Remove(ctx, from)
+}
+
+// create composes an object that must be new, or made from that source before.
+// It also looks first, as emulators ignore the condition.
+func (s *Store) create(ctx context.Context, name, source string, parts []string) error {
+	attrs, err := s.attrs(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = s.compose(ctx, name, parts, map[string]string{sourceKey: source}); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		attrs, err = s.attrs(ctx, name) // it may be the client's first try that is there
+	}
+	if err == nil && attrs.Metadata[sourceKey] != source {
+		return fmt.Errorf("gs://%s/%s: %w", s.Bucket, s.full(name), fs.ErrExist)
+	}
+	return err
+}
+
+// compose replaces an object only if it gets no metadata.
+func (s *Store) compose(ctx context.Context, name string, parts []string, metadata map[string]string) error {
+	return s.call(ctx, "composing", name, func(r *request) error {
+		var sources []*storage.ObjectHandle
+		for _, part := range parts {
+			sources = append(sources, r.bucket.Object(s.full(part)))
+		}
+		target := r.object()
+		if metadata != nil {
+			target = target.If(storage.Conditions{DoesNotExist: true})
+		}
+		composer := target.ComposerFrom(sources...)
+		composer.ContentType, composer.Metadata = contentType(name), metadata
+		_, err := composer.Run(r.ctx)
+		return err
+	})
+}
+
+// Remove implements [store.Store].
+func (s *Store) Remove(ctx context.Context, name string) error {
+	err := s.call(ctx, "removing", name, func(r *request) error { return r.object().Delete(r.ctx) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+// Package sftp is the store of a folder on an SFTP server.
+package sftp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/foz-stream/foz/internal/client/lockout"
+	"github.com/foz-stream/foz/internal/sink/files/store"
+	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+)
+
+// Config says where to connect, and as whom.
+type Config struct {
+	Address, Folder string
+	Account
+	Host
+	Timeout time.Duration
+	// Warn takes what the user should know of the server.
+	Warn func(string)
+}
+
+// New checks the config, and returns a store that connects on first use.
+func New(c Config) (store.Store, error) {
+	auth, err := c.methods()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.verifier(c.Address); err != nil {
+		return nil, err
+	}
+	noSync := sync.OnceFunc(func() {
+		c.Warn("The server has no fsync, so what was acknowledged just before it loses power can be lost")
+	})
+	guard := lockout.For(c.Address, c.User, c.Password)
+	return files.New(files.Config{Address: c.Address, Root: c.Folder, Timeout: c.Timeout, Dial: func(ctx context.Context) (files.Conn, error) {
+		var session *conn
+		err := guard.Try(ctx, func(failures int) (err error) {
+			session, err = c.dial(ctx, auth, newPassword(c.Password, failures))
+			return err
+		})
+		if err == nil && !session.syncs {
+			noSync()
+		}
+		return session, err
+	}}), nil
+}
+
+func (c Config) dial(ctx context.Context, auth []ssh.AuthMethod, password *password) (_ *conn, err error) {
+	settings, err := c.verifier(c.Address) // anew, so that a fixed known_hosts needs no restart
+	if err != nil {
+		return nil, err
+	}
+	settings.User, settings.Auth = c.User, auth
+	if c.Password != "" {
+		settings.AuthCallback = func(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) { return password.next(len(auth) > 0, state) }
+	}
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", c.Address)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = tcp.Close() })
+	defer func() {
+		if stop(); err != nil {
+			_ = tcp.Close()
+		}
+	}()
+	secure, channels, requests, err := ssh.NewClientConn(tcp, c.Address, settings)
+	if err != nil {
+		return nil, password.blame(fmt.Errorf("signing in as %q: %w", c.User, err))
+	}
+	client, err := sftp.NewClient(ssh.NewClient(secure, channels, requests), sftp.UseConcurrentWrites(true))
+	if err != nil {
+		return nil, fmt.Errorf("starting SFTP: %w", err)
+	}
+	_, syncs := client.HasExtension("fsync@openssh.com")
+	return &conn{Client: client, tcp: tcp, syncs: syncs}, nil
+}
+
+type conn struct {
+	*sftp.Client
+	tcp   net.Conn
+	syncs bool
+}
+
+func (c *conn) OpenFile(name string, flag int) (files.File, error) {
+	f, err := c.Client.OpenFile(name, flag)
+	if !c.syncs {
+		return unsynced{f}, err
+	}
+	return f, err
+}
+
+type unsynced struct{ *sftp.File }
+
+func (unsynced) Sync() error { return nil }
+
+// SyncFolder has no request in SFTP.
+func (c *conn) SyncFolder(string) error { return nil }
+
+func (c *conn) Close() { _ = c.tcp.Close() }
+
+func (c *conn) Explain(err error) error {
+	var status *sftp.StatusError
+	switch isStatus := errors.As(err, &status); {
+	case isStatus && status.FxCode() == sftp.ErrSSHFxFailure:
+		return store.Refused{Err: fmt.Errorf("%w, which mostly means a full disk or quota", err)}
+	case isStatus, errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+		return store.Refused{Err: err}
+	}
+	return err
+}

@@ -1,0 +1,359 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+var naming = change.Naming{Fold: strings.ToLower, MaxBytes: 63}
+
+// fullNameNote starts the comment that keeps the whole of a name that was cut.
+const fullNameNote = "foz: full name "
+
+// maxCached bounds each cache of names that come from events.
+const maxCached = 10_000
+
+// table is what we know of a target table. It is replaced, never changed.
+type table struct {
+	oid uint32
+	// sql is the quoted name, label the plain one.
+	sql, label string
+	// version changes with any of what follows.
+	version string
+	columns []*column
+	names   []change.Named // of columns
+	primary []int
+	// composites are the composite types in its columns, which change without it.
+	composites []*pgType
+	// unique lists the columns of each unique index that can identify a row.
+	unique [][]int
+
+	// triggers is set when a write may do anything: by a trigger, a rule or a policy.
+	triggers bool
+	// linked is set when a constraint, other than its one key, spans rows.
+	linked, selfReference bool
+	// referenced is set when a foreign key points here, which forbids TRUNCATE.
+	referenced bool
+	// checks is set when the server may refuse a row whose values are all right.
+	checks   bool
+	security rowSecurity
+	skippers skippers
+
+	layouts change.Layouts[*layout]
+}
+
+type column struct {
+	index int
+	// sql is the quoted name, label the name and type for errors.
+	sql, label string
+	// declared is its type in SQL, with its size.
+	declared   string
+	typ        *pgType
+	notNull    bool
+	hasDefault bool
+	// countingDefault is set when the default may depend on the order of inserts.
+	countingDefault bool
+	generated       bool // computed by the server
+	always          bool // GENERATED ALWAYS AS IDENTITY
+	// collate is the clause for a collation under which different text can be equal.
+	collate string
+	// exact is set when equal values have equal bytes, after appendKey.
+	exact bool
+}
+
+type tableName struct{ schema, table string }
+
+// catalog caches tables by the names that events use.
+type catalog struct {
+	byName map[tableName]*table
+	byOID  map[uint32]*table
+	types  map[typeKey]*pgType
+	// missing lasts for one batch.
+	missing map[tableName]bool
+
+	replicaRole, allowUnlogged, allowSkips bool
+}
+
+func newCatalog(conf Config) catalog {
+	return catalog{
+		byName: map[tableName]*table{}, byOID: map[uint32]*table{}, types: map[typeKey]*pgType{},
+		missing: map[tableName]bool{}, replicaRole: conf.ReplicaRole, allowUnlogged: conf.AllowUnlogged, allowSkips: conf.AllowSkips,
+	}
+}
+
+func (c *catalog) forget(t *table) {
+	delete(c.byOID, t.oid)
+	for name, known := range c.byName {
+		if known == t {
+			delete(c.byName, name)
+		}
+	}
+}
+
+// place is where a missing table would go.
+type place struct {
+	schema       change.Named
+	schemaExists bool
+}
+
+// find returns the table, or nil and the place for it.
+func (c *catalog) find(ctx context.Context, conn *pgx.Conn, name tableName) (*table, place, error) {
+	if t, ok := c.byName[name]; ok {
+		return t, place{}, nil
+	}
+	at, oid, err := resolve(ctx, conn, name)
+	if err != nil || oid == 0 {
+		return nil, at, err
+	}
+	t, ok := c.byOID[oid]
+	if !ok {
+		if t, err = c.load(ctx, conn, oid); err != nil {
+			return nil, at, err
+		}
+		c.byOID[oid] = t
+	}
+	if len(c.byName) >= maxCached {
+		clear(c.byName)
+	}
+	c.byName[name] = t
+	return t, at, nil
+}
+
+// resolve matches names here, not in SQL, where case depends on the locale.
+func resolve(ctx context.Context, conn *pgx.Conn, name tableName) (at place, oid uint32, err error) {
+	if name.schema == "" {
+		if err := conn.QueryRow(ctx, `select coalesce(current_schema(), 'public')`).Scan(&name.schema); err != nil {
+			return at, 0, err
+		}
+	}
+	schema, oid, err := match(ctx, conn, name.schema,
+		`select oid, nspname, obj_description(oid, 'pg_namespace') from pg_namespace where nspname !~ '^pg_(toast_)?temp_'`)
+	at = place{schema: schema, schemaExists: oid != 0}
+	if lower := strings.ToLower(schema.Name); err == nil && (strings.HasPrefix(lower, "pg_") || lower == "information_schema") {
+		return at, 0, failure.Badf("schema %s is PostgreSQL's own", schema.Name)
+	}
+	if err != nil || oid == 0 {
+		return at, 0, err
+	}
+	_, oid, err = match(ctx, conn, name.table, `
+		select oid, relname, case when octet_length(relname::text) > 59 then obj_description(oid, 'pg_class') end
+		from pg_class where relnamespace = $1 and relkind in ('r', 'p', 'v', 'm', 'f')`, oid)
+	return at, oid, err
+}
+
+// match returns what name matches among the rows of a query, or else what it
+// would be called, and OID 0.
+func match(ctx context.Context, conn *pgx.Conn, name, query string, args ...any) (change.Named, uint32, error) {
+	var (
+		existing []change.Named
+		oids     []uint32
+		oid      uint32
+		found    string
+		comment  *string
+	)
+	rows, _ := conn.Query(ctx, query, args...) // its error comes with the rows
+	if _, err := pgx.ForEachRow(rows, []any{&oid, &found, &comment}, func() error {
+		existing, oids = append(existing, named(found, comment)), append(oids, oid)
+		return nil
+	}); err != nil {
+		return change.Named{}, 0, err
+	}
+	i, err := naming.Match(name, existing)
+	if err == nil && i >= 0 {
+		return existing[i], oids[i], nil
+	}
+	var fresh change.Named
+	if err == nil {
+		fresh, err = naming.New(name)
+	}
+	if err != nil {
+		return fresh, 0, failure.Bad(err)
+	}
+	return fresh, 0, nil
+}
+
+func named(name string, comment *string) change.Named {
+	if comment != nil && strings.HasPrefix(*comment, fullNameNote) {
+		return change.Named{Name: name, Full: strings.TrimPrefix(*comment, fullNameNote)}
+	}
+	return change.Named{Name: name}
+}
+
+// versionSQL changes when the table c is altered in a way that matters to us.
+// DDL rewrites catalog rows, and so their xmin.
+const versionSQL = `concat_ws(' ', c.oid, c.relhasrules, c.relrowsecurity, c.relchecks, c.relhassubclass, c.relpersistence,
+	case when c.relrowsecurity and row_security_active(c.oid) then
+		(select 'policies ' || coalesce(sum(xmin::text::bigint), 0) || '/' || count(*) from pg_policy where ` + appliesSQL + `) end,
+	(select sum(xmin::text::bigint) || '/' || count(*) from pg_attribute where attrelid = c.oid and attnum > 0),
+	(select sum(xmin::text::bigint) || '/' || count(*) from pg_index where indrelid = c.oid),
+	(select sum(xmin::text::bigint) || '/' || count(*) from pg_trigger where tgrelid = c.oid),
+	case when c.relhasrules then (select sum(xmin::text::bigint) from pg_rewrite where ev_class = c.oid) end,
+	case when c.relhassubclass then (
+		with recursive part (oid) as (select c.oid union select inhrelid from pg_inherits join part on inhparent = part.oid)
+		select sum(n) || '/' || count(*) from (
+			select xmin::text::bigint from pg_index where indrelid = any(array(select oid from part))
+			union all select 1 from pg_class where oid = any(array(select oid from part)) and relpersistence <> 'p'
+			union all select xmin::text::bigint from pg_trigger where tgrelid = any(array(select oid from part))) as made (n)) end)`
+
+// $2 is whether the role is replica.
+const tableSQL = `
+with family as (select $1::oid as oid union select relid::oid from pg_partition_tree($1::oid::regclass)),
+  keys as (select conrelid in (select oid from family) as outward, confrelid in (select oid from family) as inward from pg_constraint where contype = 'f')
+select n.nspname, c.relname, c.relkind in ('r', 'p'), ` + versionSQL + `,
+  c.relhasrules or c.relrowsecurity or c.relispartition or (c.relhassubclass and c.relkind = 'r')
+    or exists (select from pg_trigger where tgrelid in (select oid from family) and not tgisinternal
+      and tgenabled::text in ('A', case when $2::bool then 'R' else 'O' end)),
+  exists (select from keys where (outward or inward) and not $2::bool)
+    or exists (select from pg_index where indrelid in (select oid from family) and (indisunique or indisexclusion)
+      group by indrelid having count(*) > 1 or not bool_and(indimmediate)),
+  exists (select from keys where inward),
+  exists (select from keys where outward and inward and not $2::bool),
+  c.relchecks > 0 or c.relkind = 'p'
+    or exists (select from pg_index where indrelid = c.oid and (indexprs is not null or indpred is not null)),
+  exists (select from pg_rewrite where ev_class = c.oid and ev_type in ('2', '3')
+    and ev_enabled::text in ('A', case when $2::bool then 'R' else 'O' end)),
+  row_security_active(c.oid),
+  (with recursive part (oid) as (select c.oid union select inhrelid from pg_inherits join part on inhparent = part.oid)
+    select coalesce(min(format('%s.%I', relnamespace::regnamespace, relname)), '') from pg_class
+    where oid = any(array(select oid from part)) and relkind = 'r' and relpersistence <> 'p')
+from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = $1`
+
+const columnsSQL = `
+select a.attnum, a.attname, col_description(a.attrelid, a.attnum), a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
+  a.attnotnull, a.atthasdef or a.attidentity <> '', a.attgenerated <> '', a.attidentity = 'a',
+  a.attidentity <> '' or exists (
+    select from pg_attrdef d join pg_depend p on p.classid = 'pg_attrdef'::regclass and p.objid = d.oid
+    where d.adrelid = a.attrelid and d.adnum = a.attnum and p.refclassid in ('pg_proc'::regclass, 'pg_class'::regclass) and p.refobjid <> a.attrelid),
+  case when not l.collisdeterministic then ' collate ' || l.collnamespace::regnamespace || '.' || quote_ident(l.collname) else '' end
+from pg_attribute a left join pg_collation l on l.oid = a.attcollation
+where a.attrelid = $1 and a.attnum > 0 and not a.attisdropped order by a.attnum`
+
+const uniqueSQL = `
+select indisprimary, (indkey::int2[])[0:indnkeyatts - 1] from pg_index
+where indrelid = $1 and indisunique and indisvalid and indpred is null and indexprs is null order by indisprimary desc`
+
+// load reads the version first: if the table changes under us, it won't match.
+func (c *catalog) load(ctx context.Context, conn *pgx.Conn, oid uint32) (*table, error) {
+	t := &table{oid: oid}
+	var schema, name, unlogged string
+	var isTable, rewritten, secured bool
+	err := conn.QueryRow(ctx, tableSQL, oid, c.replicaRole).Scan(&schema, &name, &isTable, &t.version,
+		&t.triggers, &t.linked, &t.referenced, &t.selfReference, &t.checks, &rewritten, &secured, &unlogged)
+	if err != nil {
+		return nil, err
+	}
+	t.sql, t.label = pgx.Identifier{schema, name}.Sanitize(), schema+"."+name
+	if !isTable {
+		return nil, fmt.Errorf("%s is a view or a foreign table, which has no key to apply changes by", t.label)
+	}
+	if rewritten {
+		return nil, fmt.Errorf("%s has a rule on INSERT or UPDATE, which an upsert can't follow: "+
+			"use a trigger instead, or set session_replication_role to replica", t.label)
+	}
+	if unlogged != "" && !c.allowUnlogged {
+		return nil, fmt.Errorf("%s is unlogged, so a crash or a failover would empty it after its rows were acknowledged: "+
+			"run ALTER TABLE %[1]s SET LOGGED, or set allow_unlogged: true", unlogged)
+	}
+	if secured {
+		if t.security, err = loadRowSecurity(ctx, conn, t, name); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.loadSkippers(ctx, conn, t); err != nil {
+		return nil, err
+	}
+	numbers, err := c.loadColumns(ctx, conn, t)
+	if err != nil {
+		return nil, err
+	}
+
+	var primary bool
+	var key []int16
+	rows, _ := conn.Query(ctx, uniqueSQL, oid)
+	_, err = pgx.ForEachRow(rows, []any{&primary, &key}, func() error {
+		columns := make([]int, len(key))
+		for i, number := range key {
+			if columns[i] = slices.Index(numbers, number); columns[i] < 0 {
+				return errAltered
+			}
+		}
+		if t.unique = append(t.unique, columns); primary {
+			t.primary = columns
+		}
+		return nil
+	})
+	return t, err
+}
+
+func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (numbers []int16, err error) {
+	type described struct {
+		Number                                           int16
+		Name                                             string
+		Comment                                          *string
+		Type                                             uint32
+		Typmod                                           int32
+		TypeName                                         string
+		NotNull, HasDefault, Generated, Always, Counting bool
+		Collate                                          string
+	}
+	rows, _ := conn.Query(ctx, columnsSQL, t.oid)
+	all, err := pgx.CollectRows(rows, pgx.RowToStructByPos[described])
+	if err != nil {
+		return nil, err
+	}
+	for i, d := range all {
+		typ, err := c.typeOf(ctx, conn, d.Type, d.Typmod)
+		if err != nil {
+			return nil, err
+		}
+		t.columns = append(t.columns, &column{
+			index: i, sql: pgx.Identifier{d.Name}.Sanitize(), label: fmt.Sprintf("%s (%s)", d.Name, d.TypeName), declared: d.TypeName, typ: typ,
+			notNull: d.NotNull, hasDefault: d.HasDefault, generated: d.Generated, always: d.Always, countingDefault: d.Counting,
+			collate: d.Collate, exact: d.Collate == "" && slices.Contains(exactKeys, typ.oid),
+		})
+		t.names = append(t.names, named(d.Name, d.Comment))
+		t.composites = typ.appendComposites(t.composites)
+		t.checks = t.checks || d.Generated || typ.checked
+		numbers = append(numbers, d.Number)
+	}
+	return numbers, nil
+}
+
+// refresh forgets those of the tables that have changed, and reports whether any had.
+func (c *catalog) refresh(ctx context.Context, conn *pgx.Conn, tables []*table) (altered bool, err error) {
+	if len(tables) == 0 {
+		return false, nil
+	}
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = t.sql
+	}
+	rows, _ := conn.Query(ctx, `
+		select coalesce((select `+versionSQL+` from pg_class c where c.oid = to_regclass(name)), '')
+		from unnest($1::text[]) with ordinality as t (name, n) order by n`, names)
+	versions, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return false, err
+	}
+	for i, version := range versions {
+		stale := version != tables[i].version
+		if !stale {
+			if stale, err = compositesChanged(ctx, conn, tables[i].composites); err != nil {
+				return altered, err
+			}
+		}
+		if stale {
+			c.forget(tables[i])
+			clear(c.types)
+			altered = true
+		}
+	}
+	return altered, nil
+}

@@ -1,0 +1,250 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// form says how to write a value.
+type form struct {
+	// text asks for the text format, which arrays and composites are built of.
+	text bool
+	// replaceNUL turns NUL into U+FFFD.
+	replaceNUL bool
+	// document means that a string is the text of a JSON document.
+	document bool
+}
+
+// An encoder appends a value that is not null, or refuses one that the column
+// would not hold exactly. Its error reads on from "the value ...".
+type encoder func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error)
+
+var encoders = map[uint32]encoder{
+	pgtype.BoolOID:        encodeBool,
+	pgtype.Int2OID:        encodeInt(16),
+	pgtype.Int4OID:        encodeInt(32),
+	pgtype.Int8OID:        encodeInt(64),
+	pgtype.NumericOID:     encodeNumeric,
+	pgtype.Float4OID:      encodeFloat(32),
+	pgtype.Float8OID:      encodeFloat(64),
+	pgtype.TextOID:        encodeText,
+	pgtype.VarcharOID:     encodeText,
+	pgtype.BPCharOID:      encodeChar,
+	pgtype.ByteaOID:       encodeBytes,
+	pgtype.UUIDOID:        encodeUUID,
+	pgtype.JSONOID:        encodeJSON,
+	pgtype.JSONBOID:       encodeJSONB,
+	pgtype.DateOID:        encodeDate,
+	pgtype.TimeOID:        encodeTime(change.TimeOfDay),
+	pgtype.TimetzOID:      encodeTime(change.TimeOfDayTZ),
+	pgtype.TimestampOID:   encodeTimestamp(change.Timestamp),
+	pgtype.TimestamptzOID: encodeTimestamp(change.TimestampTZ),
+}
+
+// typmodBase is what PostgreSQL adds to the length of a string or a numeric.
+const typmodBase = 4
+
+func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+	yes, err := v.Bool()
+	if err != nil {
+		return nil, err
+	}
+	var bit byte
+	if yes {
+		bit = 1
+	}
+	if f.text {
+		bit += '0'
+	}
+	return append(dst, bit), nil
+}
+
+func encodeInt(bits int) encoder {
+	return func(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+		n, err := change.ParseInt(v.Text, bits)
+		switch {
+		case f.text:
+			return strconv.AppendInt(dst, n, 10), err
+		case bits == 16:
+			return binary.BigEndian.AppendUint16(dst, uint16(n)), err
+		case bits == 32:
+			return binary.BigEndian.AppendUint32(dst, uint32(n)), err
+		}
+		return binary.BigEndian.AppendUint64(dst, uint64(n)), err
+	}
+}
+
+func encodeFloat(bits int) encoder {
+	return func(dst []byte, v change.Value, _ int32, f form) (_ []byte, err error) {
+		n, err := v.Float(bits)
+		switch {
+		case f.text:
+			return append(dst, v.Text...), err
+		case bits == 32:
+			return binary.BigEndian.AppendUint32(dst, math.Float32bits(float32(n))), err
+		}
+		return binary.BigEndian.AppendUint64(dst, math.Float64bits(n)), err
+	}
+}
+
+// The signs and limits of PostgreSQL's numeric.
+const (
+	numericNegative, numericNaN, numericPlusInf, numericMinusInf = 0x4000, 0xC000, 0xD000, 0xF000
+	numericMaxWhole, numericMaxFraction                          = 131072, 16383
+)
+
+func encodeNumeric(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	var buf [48]byte
+	var d change.Decimal
+	sign := 0
+	if n, ok := v.Special(); !ok {
+		whole, fraction := numericMaxWhole, numericMaxFraction
+		if mod := typmod - typmodBase; mod >= 0 {
+			fraction = int((mod&0x7ff)^0x400) - 0x400 // eleven bits, signed
+			whole = int(mod>>16) - fraction
+		}
+		var err error
+		if d, err = change.ParseDecimal(buf[:0], v.Text); err != nil {
+			return nil, err
+		} else if err := d.Fits(whole, fraction); err != nil {
+			return nil, err
+		}
+		if d.Negative {
+			sign = numericNegative
+		}
+	} else if sign = numericNaN; n > 0 {
+		sign = numericPlusInf
+	} else if n < 0 {
+		sign = numericMinusInf
+	}
+	if sign > numericNaN && typmod >= typmodBase {
+		return nil, change.ErrRange
+	}
+	if f.text {
+		return append(dst, v.Text...), nil
+	}
+
+	// The digits go in groups of four that line up with the decimal point.
+	top := len(d.Digits) + d.Exponent - 1 // the power of ten of the first digit
+	weight, last := top>>2, d.Exponent>>2
+	if len(d.Digits) == 0 {
+		weight, last = 0, 1
+	}
+	for _, n := range [...]int{weight - last + 1, weight, sign, min(d.Scale, numericMaxFraction)} {
+		dst = binary.BigEndian.AppendUint16(dst, uint16(n))
+	}
+	for group := weight; group >= last; group-- {
+		var n uint16
+		for power := 4*group + 3; power >= 4*group; power-- {
+			if n *= 10; power <= top && power >= d.Exponent {
+				n += uint16(d.Digits[top-power] - '0')
+			}
+		}
+		dst = binary.BigEndian.AppendUint16(dst, n)
+	}
+	return dst, nil
+}
+
+var errNUL = errors.New("has a NUL character, which PostgreSQL can't store (see nul_bytes)")
+
+func encodeText(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	text := v.Text
+	if bytes.IndexByte(text, 0) >= 0 {
+		if !f.replaceNUL {
+			return nil, errNUL
+		}
+		text = bytes.ReplaceAll(text, []byte{0}, []byte("\uFFFD"))
+	}
+	// The server would cut spaces past the limit without a word.
+	if limit := int(typmod - typmodBase); limit > 0 && len(text) > limit && utf8.RuneCount(text) > limit {
+		return nil, fmt.Errorf("is too long: %d characters", utf8.RuneCount(text))
+	}
+	return append(dst, text...), nil
+}
+
+func encodeChar(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	if typmod >= typmodBase { // char(n) pads them back
+		v.Text = bytes.TrimRight(v.Text, " ")
+	}
+	return encodeText(dst, v, typmod, f)
+}
+
+func encodeBytes(dst []byte, v change.Value, _ int32, f form) (out []byte, err error) {
+	start := len(dst)
+	if out, err = v.AppendBytes(dst); err != nil {
+		return nil, err
+	}
+	if f.text {
+		return append(out[:start], `\x`+hex.EncodeToString(out[start:])...), nil
+	}
+	return out, nil
+}
+
+func encodeUUID(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+	text := v.Text
+	if n := len(text); n > 2 && text[0] == '{' && text[n-1] == '}' {
+		text = text[1 : n-1]
+	}
+	digits := make([]byte, 0, 32)
+	for more := true; more; {
+		var group []byte
+		group, text, more = bytes.Cut(text, []byte("-"))
+		digits = append(digits, group...)
+	}
+	out, err := hex.AppendDecode(dst, digits)
+	if err != nil || len(digits) != 32 {
+		return nil, errors.New("is not a UUID")
+	}
+	if f.text {
+		return append(dst, digits...), nil
+	}
+	return out, nil
+}
+
+func encodeJSON(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+	if v.Kind != change.String || !f.document {
+		return v.AppendJSON(dst), nil
+	}
+	if !jsontext.Value(v.Text).IsValid(jsontext.AllowDuplicateNames(true)) {
+		return nil, errors.New("is text that is not JSON")
+	}
+	return append(dst, v.Text...), nil
+}
+
+var errNameTwice = errors.New("has a name twice in an object, and the column would keep only one")
+
+func encodeJSONB(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	if !f.text {
+		dst = append(dst, 1) // the format's version
+	}
+	start := len(dst)
+	dst, err := encodeJSON(dst, v, typmod, f)
+	for i := start; err == nil && i < len(dst); i += 2 { // an escape is at least two bytes
+		next := bytes.IndexByte(dst[i:], '\\')
+		if next < 0 {
+			break
+		}
+		if i += next; bytes.HasPrefix(dst[i:], []byte(`\u0000`)) {
+			if !f.replaceNUL {
+				return nil, errNUL
+			}
+			copy(dst[i:], `\ufffd`)
+		}
+	}
+	// It is JSON, so only a repeated name can make it invalid. The server would keep the last.
+	if err == nil && bytes.Count(dst[start:], []byte(":")) > 1 && !jsontext.Value(dst[start:]).IsValid() {
+		return nil, errNameTwice
+	}
+	return dst, err
+}

@@ -1,0 +1,71 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/foz-stream/foz/internal/delivery/failure"
+)
+
+// The SQLSTATE codes that we act on.
+const (
+	uniqueViolation       = "23505"
+	checkViolation        = "23514"
+	readOnly              = "25006"
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	duplicateColumn       = "42701"
+	duplicateTable        = "42P07"
+	lockNotAvailable      = "55P03"
+)
+
+// errAltered means that a table is not as we knew it: bind the rows again.
+var errAltered = errors.New("a table was altered meanwhile")
+
+func serverError(err error) *pgconn.PgError {
+	var server *pgconn.PgError
+	errors.As(err, &server)
+	return server
+}
+
+func sqlState(err error) string {
+	if server := serverError(err); server != nil {
+		return server.Code
+	}
+	return ""
+}
+
+// classify marks the server's refusal of a row as the row's own fault where it
+// is. The error's detail stays out of its text, as it may hold the whole row.
+func classify(err error) error {
+	server := serverError(err)
+	if server == nil {
+		return err
+	}
+	guarded := strings.Contains(server.Message, guardMark)
+	if len(server.Message) > 300 && server.Code != insufficientPrivilege { // it may quote a value
+		server.Message = strings.ToValidUTF8(server.Message[:300], "") + "…"
+	}
+	switch code := server.Code; {
+	case guarded: // running it alone names the cause
+	case code == checkViolation && server.ConstraintName == "" && server.Routine == "ExecFindPartition":
+		return fmt.Errorf("%w: create the partition", err) // a missing destination
+	case strings.HasPrefix(code, "22"), strings.HasPrefix(code, "23"), // data, constraints
+		strings.HasPrefix(code, "54"), strings.HasPrefix(code, "P0"), // limits, PL/pgSQL
+		server.Routine == "exec_stmt_raise" && !strings.HasPrefix(code, "40") && code != lockNotAvailable, // a trigger's own code
+		code == "44000", // a check option
+		(code == "42601" || code == "XX000") && strings.Contains(server.Where, "parameter $"): // some types' way to refuse text
+		return failure.Bad(err)
+	}
+	return err
+}
+
+// Waits reports whether a row was refused for what other rows hold or lack: a
+// foreign key, a restricted delete, a unique index, an exclusion or any deferred check.
+func Waits(cause error) bool {
+	code := sqlState(cause)
+	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01" || Deferred(cause)
+}

@@ -1,0 +1,244 @@
+package cdc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
+	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+const (
+	checkpointEvery = time.Second
+	saveWithin      = 30 * time.Second
+	lastSaveWithin  = 3 * time.Second
+)
+
+// Session is one connection to a source. After any error it is closed, and another starts.
+type Session interface {
+	// Start connects and checks the source, and calls Resume and Follow.
+	Start(ctx context.Context, feed *Feed) error
+	// Read gives the feed rows and changes until it fails or ctx ends.
+	Read(ctx context.Context) error
+	// Save stores a checkpoint, and is called each second, beside Read.
+	// Unless whole is set, at most its LSN has moved since the last call.
+	Save(ctx context.Context, state State, whole bool) error
+	Close()
+}
+
+type lostError struct{ error }
+
+// Lostf is the error of changes that can't be read any more. It stops the input.
+func Lostf(format string, args ...any) error { return lostError{fmt.Errorf(format, args...)} }
+
+// Input runs one session after another, and sends what they read.
+type Input struct {
+	res        *service.Resources
+	newSession func() Session
+	feed       *Feed
+	origin     *message.Feed
+
+	outputs continuity.Outputs
+	// found is what the destinations held at the last check, and alarmed is set once one has gone back.
+	found   atomic.Pointer[continuity.Found]
+	alarmed atomic.Bool
+	halted  *stuck.Slot
+
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+	// started closes once a session has started, and stopped at a loss.
+	started, stopped chan struct{}
+	launch           sync.Once
+
+	nackMu sync.Mutex
+	nacked *retry.Loop
+}
+
+// NewInput returns an input that connects when Benthos asks.
+func NewInput(res *service.Resources, conf Config, newSession func() Session) *Input {
+	in := &Input{
+		res: res, newSession: newSession, feed: newFeed(conf, res.Logger()), nacked: retry.NewLoop(res),
+		outputs: continuity.OutputsOf(res), halted: stuck.NewStop(res),
+		started: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	in.origin = &message.Feed{Reader: reader, Acknowledged: in.acknowledged}
+	in.life, in.end = context.WithCancel(context.Background())
+	fence.ProgressOf(res).Offer(res, in.progress)
+	return in
+}
+
+// acknowledged leaves out the last block, which may hold more than is done.
+func (in *Input) acknowledged(source message.Source) (message.Position, bool) {
+	lsn, epoch, _ := in.feed.ledger.reached()
+	return message.Position{Source: source, Epoch: epoch, Offset: lsn.Block - 1}, source == *in.feed.source.Load()
+}
+
+func (in *Input) progress(context.Context) map[fence.Key]int64 {
+	select {
+	case <-in.stopped: // the outputs' positions must show the gap to the next start
+		return nil
+	default:
+	}
+	source := in.feed.source.Load()
+	if source == nil {
+		return nil
+	}
+	return map[fence.Key]int64{{Reader: in.origin.Reader, Source: *source}: in.feed.saved.Load()}
+}
+
+// Connect waits until the source has passed its checks.
+func (in *Input) Connect(ctx context.Context) error {
+	if err := host.AwaitStart(ctx, in.res); err != nil { // a config that fails to start must leave nothing on the source
+		return err
+	}
+	in.launch.Do(func() {
+		in.workers.Go(in.run)
+		in.workers.Go(in.reportLag)
+		in.workers.Go(in.audit)
+	})
+	select {
+	case <-in.started:
+	case <-in.stopped:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (in *Input) run() {
+	loop := retry.NewLoop(in.res)
+	defer loop.Close()
+	// A session would make a slot and hold a snapshot open while a destination is down.
+	if retry.Do(in.life, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, reader); return err }) != nil {
+		return
+	}
+	started := sync.OnceFunc(func() { close(in.started) })
+	for {
+		err := in.serve(started, loop.Reset)
+		switch {
+		case in.life.Err() != nil:
+			return
+		case errors.As(err, new(lostError)):
+			in.halted.Set("", err)
+			if in.alarmed.Load() { // the output would hold them for ever
+				in.feed.window.Drop(func(struct{}) bool { return true })
+			}
+			close(in.stopped)
+			return
+		case errors.Is(err, errAgain):
+		case loop.Wait(in.life, "", err) != nil:
+			return
+		}
+	}
+}
+
+// serve runs a session. It counts as healthy once it has lasted to a checkpoint.
+func (in *Input) serve(started, healthy func()) error {
+	session := in.newSession()
+	defer session.Close()
+	in.feed.session = session
+	if err := session.Start(in.life, in.feed); err != nil {
+		return err
+	}
+	if err := in.check(in.life, session); err != nil {
+		return err
+	}
+	started()
+
+	// The last checkpoint comes before the end of reading, which may close connections.
+	ctx, cancel := context.WithCancel(context.Background())
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer cancel()
+	defer context.AfterFunc(in.life, func() { time.AfterFunc(lastSaveWithin, cancel) })()
+	failed := make(chan error, 1)
+	reader.Go(func() { failed <- session.Read(ctx) })
+	for tick := time.Tick(checkpointEvery); ; healthy() {
+		select {
+		case err := <-failed:
+			return err
+		case <-tick:
+			if err := in.feed.checkpoint(ctx, false); err != nil {
+				return err
+			} else if in.alarmed.Load() {
+				return errAgain
+			}
+		case <-in.life.Done():
+			in.feed.ledger.edit(func(s *State) { s.Stopped = true })
+			if err := in.feed.checkpoint(ctx, true); err != nil {
+				in.feed.log.Warnf("The last checkpoint was not stored, so the next start repeats some changes: %v", err)
+			}
+			healthy()
+			return nil
+		}
+	}
+}
+
+func (in *Input) reportLag() {
+	lag, age := in.res.Metrics().NewGauge("foz_cdc_lag_ms"), in.res.Metrics().NewGauge(window.AgeMetric)
+	for retry.Sleep(in.life, checkpointEvery/2) == nil {
+		_, _, at := in.feed.ledger.reached()
+		lag.Set(max(time.Since(at).Milliseconds(), 0))
+		age.Set(in.feed.window.Age(time.Now().UnixMilli()))
+	}
+}
+
+// ReadBatch implements [service.BatchInput].
+func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	for {
+		changed := in.feed.window.Changed()
+		if d, records := in.feed.window.Next(); d != nil {
+			batch := makeBatch(records, in.origin, d)
+			first := message.OriginOf(batch[0])
+			return batch, func(_ context.Context, err error) error {
+				in.settle(d, first, err)
+				return nil
+			}, nil
+		}
+		select {
+		case <-changed:
+		case <-in.stopped:
+			return nil, nil, service.ErrEndOfInput
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+}
+
+func (in *Input) settle(d *window.Delivery[struct{}, *record], first *message.Origin, cause error) {
+	in.nackMu.Lock()
+	defer in.nackMu.Unlock()
+	if cause == nil {
+		if !first.Withdrawn() {
+			in.nacked.Reset()
+		}
+		d.Ack()
+	} else if failed := message.FirstFailed(first, cause); d.Nack(failed.Turn()) {
+		in.nacked.Stuck(failed.Position.String(), cause)
+		time.AfterFunc(in.nacked.Next(), func() { in.feed.window.Wake(struct{}{}) })
+	}
+}
+
+// Close stores the last checkpoint.
+func (in *Input) Close(context.Context) error {
+	in.end()
+	in.workers.Wait()
+	in.feed.window.Drop(func(struct{}) bool { return true })
+	in.feed.ledger.checked(nil)
+	in.nackMu.Lock()
+	defer in.nackMu.Unlock()
+	in.nacked.Close()
+	return nil
+}

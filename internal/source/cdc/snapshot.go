@@ -1,0 +1,121 @@
+package cdc
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/foz-stream/foz/internal/model/row"
+)
+
+// reportEvery is how often the log tells of a snapshot's progress.
+const reportEvery = 10 * time.Second
+
+// Pending reports whether any table's snapshot is yet to finish.
+func (f *Feed) Pending() bool {
+	for _, t := range f.read.Tables {
+		if t.Phase != Streaming {
+			return true
+		}
+	}
+	return false
+}
+
+// Snapshot has scan copy each table that is not done, as of the place that the
+// log has been read to or a later one. Parents must come before their children.
+func (f *Feed) Snapshot(ctx context.Context, tables []Name, scan func(Name) error) error {
+	if err := f.amend(ctx, true, func(*State) {}); err != nil { // an earlier one may have had this place
+		return err
+	}
+	f.begin(f.read.LSN, time.Now(), true)
+	for _, name := range slices.Backward(tables) {
+		if f.Table(name).Stale {
+			if err := f.add(opTruncate, &Table{Name: name}, nil); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range tables {
+		if f.Table(name).Phase == Streaming {
+			continue
+		}
+		if err := scan(name); err != nil {
+			return fmt.Errorf("snapshot of %v: %w", name, err)
+		}
+	}
+	f.log.Info("The snapshot is read; changes follow")
+	return f.Flush(ctx)
+}
+
+// Copy is the snapshot of one table.
+type Copy struct {
+	feed     *Feed
+	table    *Table
+	state    TableState
+	estimate int64
+	reported time.Time
+}
+
+// StartCopy starts or resumes a table's snapshot, which has about estimate rows.
+// key describes the order of the rows, and is nil if a scan can't resume in it.
+func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate int64) (*Copy, error) {
+	name := t.String()
+	c := &Copy{feed: f, table: t, state: f.read.Tables[name], estimate: estimate, reported: time.Now()}
+	if c.state.Phase == Waiting {
+		c.state.Phase = Copying
+		if err := f.amend(ctx, false, func(s *State) { s.Tables[name] = c.state }); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.Equal(key, c.state.Key) {
+		c.state.Key, c.state.After, c.state.Rows = key, nil, 0
+	}
+	if c.state.After == nil {
+		f.log.Infof("Snapshot of %s: started", name)
+	} else {
+		f.log.Infof("Snapshot of %s: resumed after %s", name, c.progress())
+	}
+	return c, nil
+}
+
+// After is what was last given to Reached, or nil to start at the first row.
+func (c *Copy) After() []string { return c.state.After }
+
+// Add adds a row.
+func (c *Copy) Add(ctx context.Context, r row.Row) error {
+	if err := c.feed.add(opRead, c.table, r); err != nil {
+		return err
+	}
+	if c.state.Rows++; c.state.Rows%256 == 0 && time.Since(c.reported) > reportEvery {
+		c.reported = time.Now()
+		c.feed.log.Infof("Snapshot of %v: %s", c.table.Name, c.progress())
+	}
+	return c.feed.flushIfFull(ctx)
+}
+
+func (c *Copy) progress() string {
+	if c.estimate < c.state.Rows {
+		return fmt.Sprintf("%d rows", c.state.Rows)
+	}
+	return fmt.Sprintf("%d of about %d rows", c.state.Rows, c.estimate)
+}
+
+// Reached gives the key of the row that was added last.
+func (c *Copy) Reached(key []string) {
+	c.state.After, c.state.Stale = key, false
+	c.note()
+}
+
+// Done says that all rows are added.
+func (c *Copy) Done() {
+	c.feed.log.Infof("Snapshot of %v: all %d rows are read", c.table.Name, c.state.Rows)
+	c.state = TableState{ID: c.state.ID, From: c.state.From, Phase: Streaming}
+	c.note()
+}
+
+func (c *Copy) note() {
+	f, name := c.feed, c.table.String()
+	f.read.Tables[name] = c.state
+	f.notes = addNote(f.notes, note{serial: f.serial, table: name, copied: c.state})
+}

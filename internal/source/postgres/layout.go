@@ -1,0 +1,83 @@
+package pgsource
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+type column struct {
+	Name   string
+	Type   uint32
+	Typmod int32
+}
+
+// layout turns a table's values into rows, which last until its next use.
+type layout struct {
+	*cdc.Table
+	table    *table
+	types    []*pgType
+	old, now row.Row
+	speller
+}
+
+func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, columns []column, key []string) (*layout, error) {
+	l := &layout{table: t, old: make(row.Row, len(columns)), now: make(row.Row, len(columns)), speller: speller{cents: s.server.cents}}
+	var named []row.Column
+	for _, c := range columns {
+		typ, err := s.typeOf(ctx, conn, c.Type, c.Typmod)
+		if err != nil {
+			return nil, fmt.Errorf("reading the type of column %q of %v: %w", c.Name, t.name, err)
+		}
+		l.types, named = append(l.types, typ), append(named, row.Column{Name: c.Name, Type: typ.name})
+	}
+	var indexes []int
+	for _, name := range key {
+		i := slices.IndexFunc(columns, func(c column) bool { return c.Name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("key column %q of %v is not in the log", name, t.name)
+		}
+		indexes = append(indexes, i)
+	}
+	l.Table = &cdc.Table{Name: t.name, Layout: row.NewLayout(named, indexes)}
+	return l, nil
+}
+
+func (l *layout) spell(i int, v value) (row.Cell, error) {
+	switch {
+	case v.unchanged:
+		return row.Cell{}, nil
+	case v.text == nil:
+		return row.Cell{Kind: row.Null}, nil
+	}
+	cell, err := l.cell(l.types[i], v.text)
+	if err != nil {
+		return cell, fmt.Errorf("column %q of %v: %w", l.Columns[i].Name, l.Name, err)
+	}
+	return cell, nil
+}
+
+func (l *layout) spellChange(c *change) (old, now row.Row, err error) {
+	l.reset()
+	if old, err = l.spellTuple(l.old, c.old); err == nil {
+		now, err = l.spellTuple(l.now, c.now)
+	}
+	return old, now, err
+}
+
+func (l *layout) spellTuple(r row.Row, values []value) (_ row.Row, err error) {
+	if values == nil {
+		return nil, nil
+	} else if len(values) != len(r) {
+		return nil, errMalformed
+	}
+	for i := 0; i < len(r) && err == nil; i++ {
+		r[i], err = l.spell(i, values[i])
+	}
+	return r, err
+}

@@ -1,0 +1,110 @@
+package pgsource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
+)
+
+const (
+	beatEvery = time.Second
+	// quietFor is how long a connection may be silent before we ask the server about it, which has askWithin to answer.
+	quietFor  = 3 * time.Second
+	askWithin = 5 * time.Second
+)
+
+// link watches a connection for silence. No timeout could do that: a query may rightly wait for a lock, a
+// new slot for open transactions, and the stream for a large transaction to be decoded. Times are in Unix nanoseconds.
+type link struct {
+	pid atomic.Int64
+	// waiting is when the read began that is still waiting, or 0.
+	waiting atomic.Int64
+	// asked is when we last wrote, and answered is the last such time that the server replied to.
+	asked, answered atomic.Int64
+	// streaming is set once the server answers our status updates whenever it is idle.
+	streaming atomic.Bool
+}
+
+type links struct{ admin, walsender, snapshot link }
+
+type watchedConn struct {
+	link *link
+	r    io.Reader
+	w    io.Writer
+}
+
+func (c watchedConn) Read(buf []byte) (int, error) {
+	c.link.waiting.Store(time.Now().UnixNano())
+	n, err := c.r.Read(buf)
+	if c.link.waiting.Store(0); n > 0 {
+		c.link.answered.Store(c.link.asked.Load())
+	}
+	return n, err
+}
+
+func (c watchedConn) Write(buf []byte) (int, error) {
+	c.link.asked.Store(time.Now().UnixNano())
+	return c.w.Write(buf)
+}
+
+func (l *link) frontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
+	conn := watchedConn{l, r, w}
+	return pgproto3.NewFrontend(conn, conn)
+}
+
+var errDropped = errors.New("the connection to the server has been dropped without a word, as by a proxy or a firewall")
+
+// checkLinks fails if we wait for a server process that has gone, or that waits for us.
+func (s *session) checkLinks(ctx context.Context) error {
+	for _, l := range []*link{&s.links.admin, &s.links.walsender, &s.links.snapshot} {
+		since, now := l.waiting.Load(), time.Now().UnixNano()
+		if since == 0 || l.pid.Load() == 0 || now-since < int64(quietFor) {
+			continue
+		}
+		busy, err := s.isBusy(ctx, l)
+		switch {
+		case !l.waiting.CompareAndSwap(since, now): // it has answered meanwhile
+		case busy:
+			l.answered.Store(now)
+		case errors.As(err, new(*pgconn.PgError)): // the server is there, but won't tell
+		case err != nil:
+			return fmt.Errorf("%w, and a new one fails: %w", errDropped, err)
+		default:
+			return errDropped
+		}
+	}
+	return nil
+}
+
+const busySQL = `
+select exists (select from pg_stat_activity where pid = $1 and usename = session_user
+  and not coalesce(wait_event in ('ClientRead', 'ClientWrite') or $2 and wait_event_type = 'Client', false))`
+
+// isBusy asks on a new connection. It looks twice, as an answer may be on its way.
+func (s *session) isBusy(ctx context.Context, l *link) (busy bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askWithin)
+	defer cancel()
+	conn, err := pgx.ConnectConfig(ctx, s.conf.Dial)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	for range 2 {
+		if err := conn.QueryRow(ctx, busySQL, l.pid.Load(), l.streaming.Load()).Scan(&busy); err != nil || busy {
+			return busy, err
+		}
+		if err := retry.Sleep(ctx, beatEvery/2); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,86 @@
+package pgsource
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/row"
+)
+
+// lookUp fills a row's absent cells from the table as it is now. If the row has
+// changed or gone since, the log has that too, so the destination ends up right.
+func (s *stream) lookUp(ctx context.Context, l *layout, c *change, r row.Row) error {
+	if len(l.Key) == 0 {
+		return nil
+	}
+	var absent []int
+	var wanted, conditions []string
+	var key [][]byte
+	for i, cell := range r {
+		if cell.Kind == row.Absent {
+			absent, wanted = append(absent, i), append(wanted, pgx.Identifier{l.Columns[i].Name}.Sanitize())
+		}
+	}
+	for _, i := range l.Key {
+		value := c.now[i]
+		if value.unchanged && c.old != nil {
+			value = c.old[i]
+		}
+		key = append(key, value.text)
+		conditions = append(conditions, fmt.Sprintf("%s = $%d", pgx.Identifier{l.Columns[i].Name}.Sanitize(), len(key)))
+	}
+	if err := s.awaitVisible(ctx); err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sql := "select " + strings.Join(wanted, ", ") + ", pg_current_wal_insert_lsn() from " + l.table.only() + " where " + strings.Join(conditions, " and ")
+	result := s.admin.PgConn().ExecParams(ctx, sql, key, nil, nil, nil).Read()
+	if hasCode(result.Err, noSuchColumn) {
+		s.log.Warnf("A row of %v goes without its unchanged large values, as the table has been altered since: %v", l.Name, result.Err)
+		return nil
+	}
+	if result.Err != nil || len(result.Rows) == 0 {
+		return result.Err
+	}
+	if err := s.past.lookedUp.Scan(result.Rows[0][len(absent)]); err != nil {
+		return err
+	}
+	for n, i := range absent {
+		var err error
+		if r[i], err = l.spell(i, value{text: result.Rows[0][n]}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visibleSQL widens the log's 32-bit id by the nearest of today's.
+const visibleSQL = `
+select txid_visible_in_snapshot(latest + ($1::bigint - latest)::bit(32)::int, now)
+from txid_current_snapshot() as now, txid_snapshot_xmax(now) as latest`
+
+// awaitVisible is needed because a commit reaches the log before other sessions see it.
+func (s *stream) awaitVisible(ctx context.Context) error {
+	for s.visible != s.begun.Xid {
+		var visible bool
+		s.mu.Lock()
+		err := s.admin.QueryRow(ctx, visibleSQL, int64(s.begun.Xid)).Scan(&visible)
+		s.mu.Unlock()
+		if visible {
+			s.visible = s.begun.Xid
+		} else if err == nil {
+			err = retry.Sleep(ctx, 10*time.Millisecond)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,257 @@
+package pgsource
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// serverLog tells which log a server has.
+type serverLog struct {
+	system  string
+	history history
+	end     pglogrepl.LSN
+}
+
+// past is what a process knows of the log that its sessions have read. The checkpoint
+// can't tell all that: it lives in the source, so a failover or a restore takes it back too.
+type past struct {
+	// id is that of the checkpoint, or "" before the first session.
+	id      string
+	log     serverLog
+	started time.Time // when the server did
+	// reading is set once it may have sent something, and so can judge a fork.
+	reading bool
+	// held is when the lock was last known to be ours.
+	held time.Time
+	// stored is the LSN of the last checkpoint, beyond which nothing is confirmed to the slot.
+	stored atomic.Uint64
+	// last is the last transaction that had a change for us, and changed is where that ends.
+	last    pglogrepl.BeginMessage
+	changed atomic.Uint64
+	// copied is the place of the last snapshot, and epoch the one that was stored before its rows were sent.
+	copied pglogrepl.LSN
+	epoch  int64
+	// lookedUp is the end of the log when a large value was last read from its table.
+	lookedUp pglogrepl.LSN
+}
+
+// sent is the place before which all changes and rows that were sent lie.
+func (p *past) sent() pglogrepl.LSN { return max(pglogrepl.LSN(p.changed.Load()), p.copied) }
+
+// lostInFork says what was sent that the log doesn't have because it forked, or is "".
+func (p *past) lostInFork(now serverLog) string {
+	if p.id == "" || p.log.system != now.system {
+		return ""
+	}
+	fork, sent := p.log.history.fork(now.history), max(p.sent(), p.lookedUp)
+	if sent <= fork {
+		return ""
+	}
+	return fmt.Sprintf("the server's history forked at LSN %v, as in a failover to a standby that lagged (timeline %s, now %s), and changes up to %v were already sent, "+
+		"so the destination has changes that the source has lost", fork, p.log.history.era(), now.history.era(), sent)
+}
+
+func (s *session) identify(ctx context.Context) error {
+	system, err := pglogrepl.IdentifySystem(ctx, s.walsender)
+	if err != nil {
+		return fmt.Errorf("identifying the server: %w", err)
+	}
+	var file pglogrepl.TimelineHistoryResult
+	if system.Timeline != 1 { // which has none
+		file, err = pglogrepl.TimelineHistory(ctx, s.walsender, system.Timeline)
+	}
+	s.wal = serverLog{system: system.SystemID, end: system.XLogPos}
+	if err == nil {
+		s.wal.history, err = parseHistory(string(file.Content), uint32(system.Timeline))
+	}
+	if hasCode(err, noSuchFile) { // as after pg_resetwal, or where the provider keeps the log elsewhere
+		s.wal.history, err = history{{uint32(system.Timeline), never}}, nil
+	}
+	if err != nil {
+		return fmt.Errorf("reading the history of timeline %d: %w", system.Timeline, err)
+	}
+	return nil
+}
+
+// checkLog stops the input unless the server's log has all that was sent. It gives the
+// place up to which that log is known to be the one that this process has read.
+func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglogrepl.LSN) (common pglogrepl.LSN, err error) {
+	stored := pub.state
+	if stored == nil {
+		return never, nil
+	}
+	const another = "the server is another one than before (its system identifier is %s, and was %s), so its log says nothing of what the destination has"
+	switch source := pub.source; {
+	case source.Lost != "":
+		return 0, s.gap(source.Lost)
+	case source.System != "" && source.System != s.wal.system:
+		return 0, s.gap(fmt.Sprintf(another, s.wal.system, source.System))
+	case s.past.id != "" && s.past.log.system != s.wal.system:
+		return 0, s.gap(fmt.Sprintf(another, s.wal.system, s.past.log.system))
+	case lsnOf(stored.LSN) > s.wal.end:
+		return 0, s.gap(fmt.Sprintf("the server's log ends at LSN %v, before the checkpoint at %v, so it is not the log that was read", s.wal.end, lsnOf(stored.LSN)))
+	case s.past.id == "":
+		return never, nil
+	}
+
+	if cause := s.past.lostInFork(s.wal); cause != "" {
+		return 0, s.recordLoss(ctx, pub, cause)
+	}
+	if common = s.past.log.history.fork(s.wal.history); common != never {
+		s.log.Infof("The server's history forked at LSN %v (timeline %s, now %s), and no change past that was sent", common, s.past.log.history.era(), s.wal.history.era())
+		return common, nil
+	}
+	if s.server.started.Equal(s.past.started) && lsnOf(s.feed.LSN()) <= s.wal.end && uint64(stored.LSN.Block) >= s.past.stored.Load() {
+		return never, nil
+	}
+
+	// A server that was started from an earlier copy of its files stays on its timeline, so only what is found there counts.
+	kept := stored.Epoch >= s.past.epoch
+	if last := s.past.last.FinalLSN; kept && last >= lsnOf(stored.LSN) {
+		if kept = confirmed <= last && last < s.wal.end; kept {
+			if kept, err = s.findLastSent(ctx); err != nil {
+				return 0, fmt.Errorf("looking in slot %s for the last change that was sent: %w", s.slot, err)
+			}
+		}
+	}
+	if !kept {
+		return 0, s.recordLoss(ctx, pub, fmt.Sprintf("the server has gone back to an earlier state, as when a copy of its data folder is put back, "+
+			"and changes up to LSN %v were already sent, so the destination has changes that the source has lost", s.past.sent()))
+	}
+	return max(lsnOf(stored.LSN), s.past.sent()), nil
+}
+
+// findLastSent reports whether the log still has the last transaction that was sent, at its place.
+func (s *session) findLastSent(ctx context.Context) (found bool, err error) {
+	s.unlocked(func() { found, err = s.comesFirst(ctx, s.past.last) })
+	if err != nil {
+		return false, err
+	}
+	// A connection can stream only once.
+	if err := s.closeWalsender(ctx); err != nil {
+		return false, err
+	}
+	return found, s.connectWalsender(ctx)
+}
+
+func (s *session) comesFirst(ctx context.Context, want pglogrepl.BeginMessage) (bool, error) {
+	for err := s.startReplication(ctx, want.FinalLSN); ; {
+		if err != nil {
+			return false, err
+		}
+		var received pgproto3.BackendMessage
+		received, err = s.walsender.ReceiveMessage(ctx)
+		switch m := received.(type) {
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errShutdown
+		case *pgproto3.CopyData:
+			alive, data, err := unwrap(m.Data)
+			switch {
+			case err != nil || alive.ServerWALEnd > want.FinalLSN:
+				return false, err
+			case data != nil:
+				first, err := pglogrepl.Parse(data)
+				got, ok := first.(*pglogrepl.BeginMessage)
+				return ok && got.FinalLSN == want.FinalLSN && got.Xid == want.Xid && got.CommitTime.Equal(want.CommitTime), err
+			case alive.ReplyRequested:
+				if err := pglogrepl.SendStandbyStatusUpdate(ctx, s.walsender, pglogrepl.StandbyStatusUpdate{}); err != nil {
+					return false, err
+				}
+			}
+		}
+	}
+}
+
+// recordLoss puts in the checkpoint what only this process knows, or a restart would go on as if all were well.
+func (s *session) recordLoss(ctx context.Context, pub publication, cause string) error {
+	if state := *pub.state; state.ID == s.past.id {
+		pub.source.Lost = cause
+		state.Source = pub.source.text()
+		if err := s.storeState(ctx, state); err != nil {
+			return fmt.Errorf("%s; %w", cause, err)
+		}
+	}
+	return s.gap(cause)
+}
+
+// gap is the error of a slot that can still be read, though the destination no longer matches it.
+func (s *session) gap(cause string) error {
+	return cdc.Lostf("%s. %s. To go on with the destination as it is, rows that the source lacks included, run `comment on publication %s is null;` instead",
+		cause, s.startAfresh(true), s.publicationName())
+}
+
+func (s *session) startAfresh(hasSlot bool) string {
+	script := "drop publication if exists " + s.publicationName() + ";"
+	if hasSlot {
+		script += " select pg_drop_replication_slot('" + s.slot + "');"
+	}
+	return "To start afresh, empty the destination, run `" + script + "` and start Foz again"
+}
+
+// resume tells the feed where to go on. The log is the one that this process has read up to common.
+func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error {
+	state := cdc.NewState(before(confirmed))
+	s.source = source{System: s.wal.system, Publication: s.version, Covered: s.server.awaitsStandby}
+	if pub.state != nil {
+		if state = *pub.state; state.Upgraded { // format 1 was not stored as the slot moved on
+			state.LSN.Block = max(state.LSN.Block, int64(confirmed))
+		}
+		if s.source.Fork = pub.source.Fork; !s.feed.Stored(state) && s.source.Fork == 0 && state.Era != s.wal.history.era() {
+			s.source.Fork = s.wal.history.endOf(state.Era)
+		}
+		if s.source.Fork != 0 {
+			s.source.Covered = pub.source.Covered || state.Stopped || state.Upgraded
+		}
+		// A checkpoint lies later in the log than its LSN, so a standby may have had only the slot's word of it.
+		if isSigned(confirmed) && confirmed < s.source.Fork && confirmed > lsnOf(state.LSN) {
+			state.LSN = before(confirmed + 1)
+		}
+	}
+	if s.feed.Stored(state) {
+		s.feed.Rewind(before(common))
+	}
+	s.feed.Resume(state, "slot "+s.slot, message.PostgresLog)
+	if state.ID != s.past.id {
+		*s.past = past{id: state.ID}
+	}
+	s.past.log, s.past.started = s.wal, s.server.started
+	return s.checkConfirmed(confirmed)
+}
+
+// checkConfirmed relies on Foz confirming no LSN before it has stored it.
+func (s *session) checkConfirmed(confirmed pglogrepl.LSN) error {
+	if from := lsnOf(s.feed.LSN()); confirmed > from {
+		return s.gap(fmt.Sprintf("slot %s is at LSN %v, past the checkpoint at %v: it was made again, advanced or read by another program, "+
+			"so changes may have been missed", s.slot, confirmed, from))
+	}
+	return nil
+}
+
+// End is the end of the log that the checkpoint was reading: a destination that is past it has changes that the source
+// has lost. After a failover that this process did not check by itself, that is the fork, until Read is called.
+func (s *session) End(context.Context) (cdc.LSN, error) {
+	if s.source.Fork != 0 {
+		return before(s.source.Fork), nil
+	}
+	return before(max(s.wal.end, lsnOf(s.feed.LSN()))), nil
+}
+
+// Doubt implements [cdc.Doubter]. The process that sent the last changes is gone, and its last checkpoints may be too.
+func (s *session) Doubt() string {
+	if s.source.Fork == 0 || s.source.Covered || s.past.reading {
+		return ""
+	}
+	return fmt.Sprintf("the server's history forked at LSN %v, as in a failover, and the process that was reading it is gone. "+
+		"If the standby lagged, changes were sent that the source has lost; synchronized_standby_slots rules that out", s.source.Fork)
+}

@@ -1,0 +1,219 @@
+// Package pgsource reads changes from PostgreSQL by logical replication.
+//
+// A session checks the server (server.go), takes a lock (lock.go), and checks
+// that the log goes on from what was sent (resume.go) and that the tables can be
+// followed (tables.go). It keeps a publication (publication.go) that also holds
+// the checkpoint (checkpoint.go), and a slot (slot.go), and reads the log
+// (stream.go) and snapshots (snapshot.go). Both get values as the server's text,
+// which values.go turns into JSON.
+package pgsource
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// Config is the input's settings.
+type Config struct {
+	cdc.Config
+	Dial *pgx.ConnConfig
+	// Slot names the slot and the publication. If empty, they are named after the database.
+	Slot string
+}
+
+type session struct {
+	conf     Config
+	log      *service.Logger
+	retained *service.MetricGauge
+	feed     *cdc.Feed
+	// process and past are shared by an input's sessions.
+	process string
+	past    *past
+
+	// life ends when one of the workers fails, with that as its cause.
+	life    context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+	links   links
+	// locked is set once this session has the lock, and replaced if another process does.
+	locked, replaced bool
+
+	// mu guards admin, which holds the lock that makes the slot ours.
+	mu      sync.Mutex
+	admin   *pgx.Conn
+	watched time.Time
+	others  activity
+	broken  string // the tables last found to have no replica identity
+	// warnings wait until the checks pass, or each try would repeat them.
+	warnings []string
+
+	server     server
+	wal        serverLog
+	slot       string
+	version    version
+	source     source
+	types      map[typeKey]*pgType
+	tables     []*table // parents first
+	walsender  *pgconn.PgConn
+	confirming sync.Mutex
+	pace       *pacer
+	snapshot   *snapshot // nil when none is due
+}
+
+// NewInput returns an input that connects when Benthos asks.
+func NewInput(res *service.Resources, conf Config) *cdc.Input {
+	retained, process, past := res.Metrics().NewGauge("foz_cdc_retained_bytes"), rand.Text(), &past{}
+	return cdc.NewInput(res, conf.Config, func() cdc.Session {
+		s := &session{conf: conf, log: res.Logger(), retained: retained, process: process, past: past, types: map[typeKey]*pgType{}}
+		s.life, s.end = context.WithCancelCause(context.Background())
+		return s
+	})
+}
+
+// repeat does work in the background until it fails, which ends the session.
+func (s *session) repeat(work func(context.Context) error) {
+	s.workers.Go(func() {
+		for retry.Sleep(s.life, beatEvery) == nil {
+			if err := work(s.life); err != nil {
+				s.end(err)
+			}
+		}
+	})
+}
+
+// guard cuts work short when a worker fails, and then gives that one's error.
+func (s *session) guard(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	err := work(ctx)
+	if err != nil && s.life.Err() != nil {
+		return context.Cause(s.life)
+	}
+	return err
+}
+
+func (s *session) Start(ctx context.Context, feed *cdc.Feed) error {
+	s.feed = feed
+	return s.guard(ctx, s.start)
+}
+
+func (s *session) start(ctx context.Context) (err error) {
+	s.repeat(s.checkLinks)
+	if s.admin, err = s.connect(ctx, &s.links.admin, "30s"); err != nil {
+		return err
+	}
+	if err := s.checkServer(ctx); err != nil {
+		return err
+	}
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	s.repeat(s.renew)
+	s.repeat(s.checkLease)
+	found, err := s.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.feed.CheckMissed(found); err != nil {
+		return s.gap(err.Error())
+	}
+	s.feed.SetSource(s.source.text())
+	if err := s.feed.Follow(ctx, found, s.wal.history.era()); err != nil {
+		return err
+	}
+	if s.feed.Pending() && s.snapshot == nil {
+		if err := s.takeSnapshot(ctx); err != nil {
+			return err
+		}
+	}
+	return s.startStreaming(ctx)
+}
+
+// prepare makes the publication and the slot, or checks them, and resumes the feed.
+func (s *session) prepare(ctx context.Context) ([]cdc.Found, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pub, err := s.readPublication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slot, err := s.checkSlot(ctx, pub)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.connectWalsender(ctx); err != nil {
+		return nil, err
+	}
+	common, err := s.checkLog(ctx, pub, slot.confirmed)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.findTables(ctx, pub); err != nil {
+		return nil, err
+	}
+	found, err := s.publish(ctx, pub)
+	if err != nil {
+		return nil, err
+	}
+
+	for _, warning := range s.warnings {
+		s.log.Warn(warning)
+	}
+	if slot.confirmed == 0 {
+		s.unlocked(func() { slot.confirmed, err = s.createSlot(ctx, s.slot, false) })
+	} else if slot.lacksFailover {
+		err = s.enableFailover(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found, s.resume(pub, slot.confirmed, common)
+}
+
+// unlocked lets the lease be renewed during a long wait for the walsender.
+func (s *session) unlocked(wait func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	wait()
+}
+
+// before is the place just before the record at lsn, and at is that record's.
+func before(lsn pglogrepl.LSN) cdc.LSN { return cdc.LSN{Block: int64(lsn)} }
+func at(lsn pglogrepl.LSN) cdc.LSN     { return cdc.LSN{Block: int64(lsn), Slot: 1} }
+func lsnOf(lsn cdc.LSN) pglogrepl.LSN  { return pglogrepl.LSN(lsn.Block) }
+
+func (s *session) Close() {
+	// What the next holder sends must not be overtaken by what we still have.
+	if s.locked {
+		s.past.held = time.Unix(0, s.links.admin.answered.Load())
+	}
+	if s.replaced || errors.Is(context.Cause(s.life), errDropped) || time.Since(s.past.held) > leaseFor {
+		s.feed.Withdraw()
+	}
+	s.end(nil)
+	if s.walsender != nil {
+		_ = s.walsender.Conn().SetWriteDeadline(time.Now().Add(time.Second)) // a status update may be stuck
+	}
+	s.workers.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	s.endSnapshot(ctx)
+	if s.walsender != nil {
+		_ = s.walsender.Close(ctx) // the slot has all that it needs
+	}
+	if s.admin != nil {
+		_ = s.admin.Close(ctx) // last, as it holds the lock
+	}
+}

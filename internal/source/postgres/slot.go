@@ -1,0 +1,151 @@
+package pgsource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+const slotSQL = `
+select coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(database = current_database() and plugin = 'pgoutput', false),
+  coalesce(wal_status = 'lost' or to_jsonb(s) ->> 'invalidation_reason' is not null, false), to_jsonb(s) ->> 'failover' is not distinct from 'false'
+from pg_replication_slots s where slot_name = $1`
+
+type slot struct {
+	// confirmed is 0 if we may create the slot.
+	confirmed     pglogrepl.LSN
+	lacksFailover bool
+}
+
+func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, err error) {
+	var ours, invalid bool
+	err = s.admin.QueryRow(ctx, slotSQL, s.slot).Scan(&slot.confirmed, &ours, &invalid, &slot.lacksFailover)
+	missing := errors.Is(err, pgx.ErrNoRows)
+	lost := func(what string) error {
+		return cdc.Lostf("slot %s %s, so changes have been missed. %s", s.slot, what, s.startAfresh(!missing))
+	}
+	switch {
+	case missing && (pub.state != nil || s.feed.HasStored()):
+		return slot, lost("is gone")
+	case missing:
+		return slot, nil
+	case err != nil:
+		return slot, fmt.Errorf("looking for slot %s: %w", s.slot, err)
+	case !ours:
+		return slot, fmt.Errorf("slot %s is for another database, or is not a pgoutput slot: set another slot_name", s.slot)
+	case invalid:
+		return slot, lost("has been invalidated, as when it falls behind by more than max_slot_wal_keep_size")
+	case !pub.exists:
+		return slot, lost("has no publication of its name")
+	case pub.state == nil && s.feed.HasStored():
+		return slot, lost("has lost its checkpoint, which was the comment on its publication")
+	case slot.confirmed == 0:
+		return slot, fmt.Errorf("slot %s is still being created by another session", s.slot)
+	}
+	return slot, nil
+}
+
+// connectWalsender also finds out which log the server has.
+func (s *session) connectWalsender(ctx context.Context) (err error) {
+	dial := s.conf.Dial.Config.Copy()
+	dial.RuntimeParams["replication"] = "database"
+	dial.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		s.pace = newPacer(watchedConn{link: &s.links.walsender, r: r})
+		return pgproto3.NewFrontend(s.pace, w)
+	}
+	if s.walsender, err = pgconn.ConnectConfig(ctx, dial); hasCode(err, tooManyConnections) {
+		return fmt.Errorf("%w: raise it, as with `alter system set max_wal_senders = 20;`, and restart the server", err)
+	} else if err != nil {
+		return fmt.Errorf("connecting for replication: %w", err)
+	}
+	if err := s.setUp(ctx, s.walsender, &s.links.walsender, "0"); err != nil {
+		return err
+	}
+	return s.identify(ctx)
+}
+
+// closeWalsender returns once another can have the slot.
+func (s *session) closeWalsender(ctx context.Context) error {
+	_ = s.walsender.Close(ctx) // it has nothing to lose
+	return s.awaitGone(ctx, s.links.walsender.pid.Swap(0))
+}
+
+func (s *session) enableFailover(ctx context.Context) error {
+	if _, err := s.walsender.Exec(ctx, "ALTER_REPLICATION_SLOT "+s.publicationName()+" (FAILOVER)").ReadAll(); err != nil {
+		return fmt.Errorf("turning on failover for slot %s: %w", s.slot, err)
+	}
+	s.log.Infof("Turned on failover for slot %s, so that standbys can sync it", s.slot)
+	return nil
+}
+
+// createSlot makes a slot, and if a snapshot may be due, opens one at the slot's first place.
+func (s *session) createSlot(ctx context.Context, name string, temporary bool) (pglogrepl.LSN, error) {
+	slow := time.AfterFunc(5*time.Second, func() {
+		s.log.Warnf("Creating slot %s waits for the server's open transactions to end: see pg_stat_activity", name)
+	})
+	defer slow.Stop()
+	options := "EXPORT_SNAPSHOT"
+	if !temporary && s.server.version >= failoverVersion {
+		options = "(SNAPSHOT 'export', FAILOVER)"
+	}
+	made, err := pglogrepl.CreateReplicationSlot(ctx, s.walsender, pgx.Identifier{name}.Sanitize(), "pgoutput",
+		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: options, Mode: pglogrepl.LogicalReplication})
+	if hasCode(err, limitExceeded) {
+		return 0, fmt.Errorf("creating slot %s: %w: drop one, or run `alter system set max_replication_slots = 20;` and restart the server", name, err)
+	} else if err != nil {
+		return 0, fmt.Errorf("creating slot %s: %w", name, err)
+	}
+	if !temporary {
+		s.log.Infof("Created slot %s. The server keeps its log for it until it is dropped", name)
+	}
+	lsn, err := pglogrepl.ParseLSN(made.ConsistentPoint)
+	if err == nil && (temporary || s.conf.Snapshot) {
+		err = s.openSnapshot(ctx, made.SnapshotName, lsn)
+	}
+	return lsn, err
+}
+
+// takeSnapshot borrows a slot, as nothing else tells a snapshot's exact place in the log.
+func (s *session) takeSnapshot(ctx context.Context) error {
+	name := fmt.Sprintf("foz_snapshot_%d", s.walsender.PID())
+	if _, err := s.createSlot(ctx, name, true); err != nil {
+		return err
+	}
+	return pglogrepl.DropReplicationSlot(ctx, s.walsender, name, pglogrepl.DropReplicationSlotOptions{})
+}
+
+func (s *session) startReplication(ctx context.Context, from pglogrepl.LSN) error {
+	return pglogrepl.StartReplication(ctx, s.walsender, s.publicationName(), from, pglogrepl.StartReplicationOptions{
+		PluginArgs: []string{"proto_version '1'", "publication_names '" + s.publicationName() + "'"},
+	})
+}
+
+func (s *session) startStreaming(ctx context.Context) error {
+	from := lsnOf(s.feed.LSN())
+	if err := s.startReplication(ctx, from); err != nil {
+		return fmt.Errorf("reading slot %s: %w", s.slot, err)
+	}
+	// Only now can nobody else move the slot, and the server would start further on without a word.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var confirmed pglogrepl.LSN
+	if err := s.admin.QueryRow(ctx, "select confirmed_flush_lsn::text from pg_replication_slots where slot_name = $1", s.slot).Scan(&confirmed); err != nil {
+		return fmt.Errorf("looking for slot %s: %w", s.slot, err)
+	}
+	if err := s.checkConfirmed(confirmed); err != nil {
+		return err
+	}
+	s.links.walsender.streaming.Store(true)
+	s.repeat(s.confirm)
+	s.log.Infof("Reading slot %s from LSN %v", s.slot, from)
+	return nil
+}

@@ -1,0 +1,162 @@
+package pgsource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// keyEvery is how many rows a resumed snapshot may repeat, beside those in flight.
+const keyEvery = 1000
+
+// snapshot is a transaction that sees all that was committed before lsn, and nothing else.
+type snapshot struct {
+	conn  *pgx.Conn
+	lsn   pglogrepl.LSN
+	taken time.Time
+}
+
+func (s *session) openSnapshot(ctx context.Context, name string, lsn pglogrepl.LSN) error {
+	conn, err := s.connect(ctx, &s.links.snapshot, "0")
+	if err != nil {
+		return err
+	}
+	s.snapshot = &snapshot{conn: conn, lsn: lsn, taken: time.Now()}
+	// A sort would fill the server's disk before it gave a row.
+	_, err = conn.Exec(ctx, "begin isolation level repeatable read, read only; set transaction snapshot '"+strings.ReplaceAll(name, "'", "''")+"'; set local enable_sort = off; set local jit = off")
+	return err
+}
+
+func (s *session) endSnapshot(ctx context.Context) {
+	if s.snapshot != nil {
+		_ = s.snapshot.conn.Close(ctx) // it wrote nothing
+		s.snapshot = nil
+	}
+}
+
+func (s *session) copyTables(ctx context.Context) error {
+	var names []cdc.Name
+	for _, t := range s.tables {
+		names = append(names, t.name)
+	}
+	return s.feed.Snapshot(ctx, names, func(name cdc.Name) error { return s.copyTable(ctx, s.tables[slices.Index(names, name)]) })
+}
+
+const (
+	// A table that was rewritten after the snapshot was taken looks empty to it.
+	// pg_class is read as of the snapshot, and the functions as of now.
+	intactSQL = `
+select coalesce(bool_and(relkind = 'p' or relfilenode = pg_relation_filenode(oid)), false) and $2::text::regclass = $1::oid,
+  coalesce(sum(greatest(reltuples, 0)) filter (where relkind = 'r'), 0)::bigint
+from pg_class where oid = $1 or oid in (select relid from pg_partition_tree($1::oid))`
+
+	// The log has no generated columns.
+	columnsSQL = `select attname::text, atttypid, atttypmod from pg_attribute where attrelid = $1 and attnum > 0 and not attisdropped and attgenerated = '' order by attnum`
+)
+
+// describe locks a table against DDL, and gives its layout and about how many rows it has.
+func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate int64, err error) {
+	conn := s.snapshot.conn
+	if _, err := conn.Exec(ctx, "lock table "+t.only()+" in access share mode"); err != nil {
+		return nil, 0, err
+	}
+	var intact bool
+	if err := conn.QueryRow(ctx, intactSQL, t.oid, t.sql).Scan(&intact, &estimate); err != nil {
+		return nil, 0, err
+	} else if !intact {
+		return nil, 0, errors.New("it was rewritten or replaced just now, so another snapshot is taken")
+	}
+	relations, err := relationsOf(ctx, conn, t)
+	if err != nil {
+		return nil, 0, err
+	}
+	rows, _ := conn.Query(ctx, columnsSQL, t.oid)
+	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
+	if err == nil {
+		l, err = s.newLayout(ctx, conn, t, columns, relations[0].key())
+	}
+	return l, estimate, err
+}
+
+// order describes the key for [cdc.Feed.StartCopy].
+func (l *layout) order() (key []string) {
+	for _, i := range l.Key {
+		if !l.types[i].ordered {
+			return nil
+		}
+		key = append(key, l.Columns[i].Name+" "+l.Columns[i].Type)
+	}
+	return key
+}
+
+// scanSQL leaves it to the server to compare keys, as only it knows their collation.
+func (l *layout) scanSQL(ordered, resumed bool) string {
+	var columns, key, after []string
+	for _, c := range l.Columns {
+		columns = append(columns, pgx.Identifier{c.Name}.Sanitize())
+	}
+	for n, i := range l.Key {
+		key, after = append(key, columns[i]), append(after, fmt.Sprintf("$%d", n+1))
+	}
+	sql := "select " + strings.Join(columns, ", ") + " from " + l.table.only()
+	if resumed {
+		sql += " where (" + strings.Join(key, ", ") + ") > (" + strings.Join(after, ", ") + ")"
+	}
+	if ordered {
+		sql += " order by " + strings.Join(key, ", ")
+	}
+	return sql
+}
+
+func (s *session) copyTable(ctx context.Context, t *table) error {
+	s.past.copied, s.past.epoch = s.snapshot.lsn, s.feed.Epoch()
+	l, estimate, err := s.describe(ctx, t)
+	if err != nil {
+		return err
+	}
+	order := l.order()
+	copying, err := s.feed.StartCopy(ctx, l.Table, order, estimate)
+	if err != nil {
+		return err
+	}
+	var after [][]byte
+	for _, text := range copying.After() {
+		after = append(after, append([]byte{}, text...))
+	}
+	// On an error the result is left unread, as the connection is closed.
+	result := s.snapshot.conn.PgConn().ExecParams(ctx, l.scanSQL(order != nil, after != nil), after, nil, nil, nil)
+	for n := 1; result.NextRow(); n++ {
+		l.reset()
+		texts := result.Values()
+		err = s.checkLease(ctx)
+		for i := 0; i < len(texts) && err == nil; i++ {
+			l.now[i], err = l.spell(i, value{text: texts[i]})
+		}
+		if err == nil {
+			err = copying.Add(ctx, l.now)
+		}
+		if err != nil {
+			return err
+		}
+		if n%keyEvery == 0 && order != nil {
+			var key []string
+			for _, i := range l.Key {
+				key = append(key, string(texts[i]))
+			}
+			copying.Reached(key)
+		}
+	}
+	if _, err := result.Close(); err != nil {
+		return err
+	}
+	copying.Done()
+	return nil
+}

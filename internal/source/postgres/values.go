@@ -1,0 +1,162 @@
+package pgsource
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/foz-stream/foz/internal/model/row"
+)
+
+var errSpelling = errors.New("the server spelled a value in a way that Foz doesn't know")
+
+var jsonTrue, jsonFalse = []byte("true"), []byte("false")
+
+// speller turns the server's text, under settingsSQL, into cells. They last until reset.
+type speller struct {
+	cents   int
+	scratch []byte
+}
+
+func (s *speller) reset() {
+	if s.scratch = s.scratch[:0]; cap(s.scratch) > 1<<20 {
+		s.scratch = nil
+	}
+}
+
+func (s *speller) cell(t *pgType, text []byte) (row.Cell, error) {
+	if t.element != nil {
+		return s.array(t, text)
+	}
+	start := len(s.scratch)
+	switch t.oid {
+	case pgtype.BoolOID:
+		if string(text) == "t" {
+			return row.Cell{Kind: row.Literal, Text: jsonTrue}, nil
+		}
+		return row.Cell{Kind: row.Literal, Text: jsonFalse}, nil
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID:
+		if n := len(text); n > 0 && text[n-1] <= '9' { // else NaN or Infinity
+			return row.Cell{Kind: row.Literal, Text: text}, nil
+		}
+		return row.Cell{Kind: row.Text, Text: text}, nil
+	case pgtype.JSONOID, pgtype.JSONBOID:
+		return row.Cell{Kind: row.Document, Text: text}, nil
+	case pgtype.ByteaOID:
+		data, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
+		if err != nil {
+			return row.Cell{}, errSpelling
+		}
+		s.scratch = base64.StdEncoding.AppendEncode(s.scratch, data)
+	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+		s.scratch = appendTimestamp(s.scratch, text)
+	case pgtype.TimetzOID:
+		if s.scratch = append(s.scratch, text...); len(text) > 3 && text[len(text)-3] != ':' {
+			s.scratch = append(s.scratch, ":00"...) // as RFC 3339 has an offset
+		}
+	case moneyOID:
+		s.scratch = appendMoney(s.scratch, text, s.cents)
+	default: // numeric too, as a reader would make a float of a JSON number
+		return row.Cell{Kind: row.Text, Text: text}, nil
+	}
+	return row.Cell{Kind: row.Text, Text: s.scratch[start:]}, nil
+}
+
+// appendTimestamp makes ISO 8601 of "2031-01-02 03:04:05+00". An era, or infinity, stays.
+func appendTimestamp(dst, text []byte) []byte {
+	date, clock, ok := bytes.Cut(text, []byte(" "))
+	if dst = append(dst, date...); !ok {
+		return dst
+	}
+	clock, era, inUTC := bytes.Cut(clock, []byte("+00"))
+	if dst = append(append(dst, 'T'), clock...); inUTC {
+		dst = append(append(dst, 'Z'), era...)
+	}
+	return dst
+}
+
+// appendMoney takes the digits out of any locale's spelling. Setting lc_monetary
+// instead would change the amount where a currency has no cents.
+func appendMoney(dst, text []byte, cents int) []byte {
+	digits := bytes.Repeat([]byte{'0'}, cents+1)
+	for _, c := range text {
+		if c >= '0' && c <= '9' {
+			digits = append(digits, c)
+		}
+	}
+	for len(digits) > cents+1 && digits[0] == '0' {
+		digits = digits[1:]
+	}
+	if bytes.ContainsAny(text, "-(\u2212") {
+		dst = append(dst, '-')
+	}
+	if dst = append(dst, digits[:len(digits)-cents]...); cents > 0 {
+		dst = append(append(dst, '.'), digits[len(digits)-cents:]...)
+	}
+	return dst
+}
+
+var asLiteral = strings.NewReplacer("[", "{", "]", "}", "null", "NULL")
+
+// array makes a JSON array of the server's literal. What that can't express stays
+// a literal: bounds other than from 1, and documents, which may be arrays or null.
+func (s *speller) array(t *pgType, text []byte) (row.Cell, error) {
+	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // its amounts must lose their locale
+		cell, err := s.array(t, append([]byte{'{'}, list...))
+		return row.Cell{Kind: row.Text, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
+	}
+	if len(text) == 0 || text[0] != '{' || t.element.oid == pgtype.JSONOID || t.element.oid == pgtype.JSONBOID {
+		return row.Cell{Kind: row.Text, Text: text}, nil
+	}
+	out := make([]byte, 0, len(text)+16)
+	for len(text) > 0 {
+		switch text[0] {
+		case '{':
+			out, text = append(out, '['), text[1:]
+		case '}':
+			out, text = append(out, ']'), text[1:]
+		case t.delimiter:
+			out, text = append(out, ','), text[1:]
+		default:
+			item, rest, err := cutItem(text, t.delimiter)
+			cell := row.Cell{Kind: row.Null}
+			if err == nil && item != nil {
+				cell, err = s.cell(t.element, item)
+			}
+			if err == nil {
+				out, err = cell.Append(out)
+			}
+			if text = rest; err != nil {
+				return row.Cell{}, err
+			}
+		}
+	}
+	return row.Cell{Kind: row.Literal, Text: out}, nil
+}
+
+// cutItem takes an element off the front of an array's literal. NULL gives nil.
+func cutItem(text []byte, delimiter byte) (item, rest []byte, err error) {
+	if text[0] != '"' {
+		end := bytes.IndexFunc(text, func(c rune) bool { return c == '}' || c == rune(delimiter) })
+		if end <= 0 {
+			return nil, nil, errSpelling
+		} else if string(text[:end]) == "NULL" {
+			return nil, text[end:], nil
+		}
+		return text[:end], text[end:], nil
+	}
+	item = []byte{}
+	for i := 1; i < len(text); i++ {
+		if text[i] == '"' {
+			return item, text[i+1:], nil
+		} else if text[i] == '\\' && i+1 < len(text) {
+			i++
+		}
+		item = append(item, text[i])
+	}
+	return nil, nil, errSpelling
+}

@@ -1,0 +1,153 @@
+package mssource
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// layout is what a capture instance has of a table.
+type layout struct {
+	*cdc.Table
+	instance Instance
+	// columns are those of the events.
+	columns []Column
+	// source and captured are all those of the table and of the change table.
+	source, captured []Column
+	commands         bool
+	uncaptured       []string
+	// recoded are the indexes of the columns that are [Column.Recoded] in the table.
+	recoded []int
+	// flaw says why it can't be read.
+	flaw error
+}
+
+func (s *session) layoutOf(ctx context.Context, t *table, instance Instance) (l *layout, err error) {
+	l = &layout{instance: instance}
+	if l.captured, err = s.server.Columns(ctx, instance.ID); err != nil {
+		return nil, err
+	}
+	if l.source, err = s.server.Columns(ctx, t.ID); err != nil {
+		return nil, err
+	}
+	for _, c := range l.captured {
+		// A computed column is always NULL there.
+		if original, _ := find(l.source, c.Name); c.Ordinal > 0 && !original.Computed {
+			l.columns = append(l.columns, c)
+		}
+	}
+	for _, c := range l.source {
+		if _, ok := find(l.columns, c.Name); !ok && !c.Computed {
+			l.uncaptured = append(l.uncaptured, c.Name)
+		}
+	}
+	_, l.commands = find(l.captured, "__$command_id")
+	l.describe(t.Name)
+	return l, nil
+}
+
+// forRows is the layout of the table itself: it may have lost columns, or have other types.
+func (l *layout) forRows() *layout {
+	rows := *l
+	rows.columns = nil
+	for _, c := range l.columns {
+		if original, ok := find(l.source, c.Name); ok {
+			rows.columns = append(rows.columns, original)
+		}
+	}
+	rows.describe(l.Name)
+	return &rows
+}
+
+func find(columns []Column, name string) (Column, bool) {
+	if i := slices.IndexFunc(columns, func(c Column) bool { return c.Name == name }); i >= 0 {
+		return columns[i], true
+	}
+	return Column{}, false
+}
+
+func keyOf(columns []Column) []Column {
+	key := slices.DeleteFunc(slices.Clone(columns), func(c Column) bool { return c.KeyOrdinal == 0 })
+	slices.SortFunc(key, func(a, b Column) int { return cmp.Compare(a.KeyOrdinal, b.KeyOrdinal) })
+	return key
+}
+
+func (l *layout) describe(name cdc.Name) {
+	var named []row.Column
+	for _, c := range l.columns {
+		if named = append(named, row.Column{Name: c.Name, Type: c.header()}); c.Type == "sql_variant" {
+			l.flaw = fmt.Errorf("column %q of %v is a sql_variant, whose values come without their types: leave it out of @captured_column_list", c.Name, name)
+		}
+	}
+	key := keyOf(l.source)
+	if len(key) == 0 {
+		key = keyOf(l.captured)
+	}
+	var indexes []int
+	for _, k := range key {
+		if i := slices.IndexFunc(l.columns, func(c Column) bool { return c.Name == k.Name }); i >= 0 {
+			indexes = append(indexes, i)
+		} else {
+			l.flaw = fmt.Errorf("key column %q of %v is computed or not captured, so instance %s doesn't have its values", k.Name, name, l.instance.Name)
+		}
+	}
+	l.recoded = nil
+	for i, c := range l.columns {
+		if original, _ := find(l.source, c.Name); !original.Recoded {
+			continue
+		}
+		if l.recoded = append(l.recoded, i); len(indexes) == 0 || slices.Contains(indexes, i) {
+			l.flaw = fmt.Errorf("column %q of %v has another code page than its database, so its change table can lose characters, "+
+				"and there is no key without it to read them by: make it nvarchar, or give it the database's collation", c.Name, name)
+		}
+	}
+	l.Table = &cdc.Table{Name: name, Layout: row.NewLayout(named, indexes)}
+}
+
+func (l *layout) key() (key []Column) {
+	for _, i := range l.Key {
+		key = append(key, l.columns[i])
+	}
+	return key
+}
+
+// unaltered follows a read from a table, as a value's meaning depends on its column's type.
+func (s *session) unaltered(ctx context.Context, l *layout, objectID int64, was []Column) error {
+	now, err := s.server.Columns(ctx, objectID)
+	if err == nil && !slices.Equal(now, was) {
+		return fmt.Errorf("table %v has been altered, so it is described again", l.Name)
+	}
+	return err
+}
+
+func (l *layout) spell(values []any) (row.Row, error) {
+	r := make(row.Row, len(values))
+	for i, v := range values {
+		var err error
+		if r[i], err = l.columns[i].cell(v); err != nil {
+			return nil, fmt.Errorf("column %q of %v: %w", l.columns[i].Name, l.Name, err)
+		}
+	}
+	return r, nil
+}
+
+// spellChange leaves out a large value that the change table doesn't have.
+func (l *layout) spellChange(c *Change) (row.Row, error) {
+	r, err := l.spell(c.Values)
+	for i := 0; i < len(r) && c.Op != OpInsert; i++ {
+		if column := l.columns[i]; r[i].Kind == row.Null && column.large() && !changed(c.Mask, column.Ordinal) {
+			r[i].Kind = row.Absent
+		}
+	}
+	return r, err
+}
+
+// changed is sys.fn_cdc_is_bit_set: the mask counts from its last byte.
+func changed(mask []byte, ordinal int) bool {
+	at := len(mask) - 1 - (ordinal-1)/8
+	return at >= 0 && mask[at]&(1<<((ordinal-1)%8)) != 0
+}

@@ -1,0 +1,167 @@
+package mssource
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// cursor reads one table's changes in a range of the log.
+type cursor struct {
+	*table
+	query   ChangeQuery
+	page    page
+	changes []Change
+	// before is the first half of an update.
+	before row.Row
+}
+
+// poll reads on, up to latest or to where a table changes its capture instance.
+func (s *session) poll(ctx context.Context, latest cdc.LSN) error {
+	// Only now: an instance that began before latest must be known.
+	if err := s.refresh(ctx); err != nil {
+		return err
+	}
+	from, to := s.feed.LSN(), latest
+	var cursors []*cursor
+	for _, t := range s.tables {
+		if s.feed.Table(t.Name).Phase == cdc.Waiting {
+			continue
+		}
+		instance, err := s.choose(t, from, &to)
+		if err == nil {
+			err = s.turnTo(ctx, t, instance)
+		}
+		if err != nil {
+			return err
+		}
+		l := t.reading
+		cursors = append(cursors, &cursor{table: t, page: s.newPage(len(s.tables)), query: ChangeQuery{Instance: instance.Name, Columns: l.columns, Commands: l.commands, From: from}})
+	}
+	for _, c := range cursors {
+		c.query.To = to
+	}
+	if err := s.fetch(ctx, cursors...); err != nil {
+		return err
+	}
+	at, err := s.merge(ctx, cursors)
+	if err == nil {
+		s.feed.Reach(to, at)
+	}
+	return err
+}
+
+func (s *session) turnTo(ctx context.Context, t *table, instance Instance) error {
+	if t.reading != nil && t.reading.instance.ID == instance.ID {
+		return nil
+	}
+	l, err := s.layoutOf(ctx, t, instance)
+	if err != nil {
+		return fmt.Errorf("describing table %v: %w", t.Name, err)
+	}
+	if t.reading = l; len(t.instances) > 1 {
+		s.log.Infof("Table %v is read from capture instance %s", t.Name, instance.Name)
+	}
+	return l.flaw
+}
+
+// fetch reads each cursor's next page, and then makes sure that it is whole.
+func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
+	if err := s.feed.Flush(ctx); err != nil {
+		return err
+	}
+	for _, c := range cursors {
+		c.changes, c.query.Limit = nil, c.page.start()
+		err := s.server.Changes(ctx, c.query, func(change Change) bool {
+			c.changes = append(c.changes, change)
+			return c.page.take(change.Values)
+		})
+		if err == nil && len(c.changes) > 0 {
+			err = s.unaltered(ctx, c.reading, c.reading.instance.ID, c.reading.captured)
+		}
+		if err == nil && len(c.changes) > 0 {
+			err = s.unmasked(ctx, c.Name, c.reading.instance.ID, c.reading.columns)
+		}
+		if err != nil {
+			return fmt.Errorf("reading capture instance %s: %w", c.query.Instance, err)
+		}
+	}
+	if err := s.refresh(ctx); err != nil {
+		return err
+	}
+	var last commit
+	for _, c := range cursors {
+		done := c.query.From
+		if c.query.After != nil {
+			done = previous(c.query.After.LSN)
+		}
+		if err := s.intact(c.table, done); err != nil {
+			return err
+		}
+		if n := len(c.changes); n > 0 {
+			end := &c.changes[n-1]
+			if c.query.After = new(end.Place); end.LSN.Compare(last.LSN) > 0 {
+				last = commitAt(end.LSN, end.Committed)
+			}
+		}
+	}
+	return s.willSend(ctx, last)
+}
+
+// merge gives the feed all changes in the order in which they were made, and says when the last was committed.
+func (s *session) merge(ctx context.Context, cursors []*cursor) (committed time.Time, err error) {
+	var open cdc.LSN
+	for {
+		if cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return len(c.changes) == 0 }); len(cursors) == 0 {
+			return committed, nil
+		}
+		c := slices.MinFunc(cursors, func(a, b *cursor) int { return a.changes[0].Compare(b.changes[0].Place) })
+		change := &c.changes[0]
+		if change.LSN != open {
+			s.feed.Reach(open, committed)
+			open, committed = change.LSN, change.Committed
+			s.feed.Begin(open, committed)
+		}
+		if err := s.apply(ctx, c, change); err != nil {
+			return committed, err
+		}
+		if c.changes = c.changes[1:]; len(c.changes) == 0 && !c.page.last() {
+			if err := s.fetch(ctx, c); err != nil {
+				return committed, err
+			}
+		}
+	}
+}
+
+func (s *session) apply(ctx context.Context, c *cursor, change *Change) error {
+	l, old := c.reading, c.before
+	r, err := l.spellChange(change)
+	if c.before = nil; err != nil {
+		return err
+	}
+	switch change.Op {
+	case OpDelete:
+		return s.feed.Delete(ctx, l.Table, r)
+	case OpInsert:
+		if err := s.lookUp(ctx, c.table, r, false); err != nil {
+			return err
+		}
+		return s.feed.Insert(ctx, l.Table, r)
+	case OpBefore:
+		c.before = r
+		return nil
+	case OpAfter:
+	default:
+		return fmt.Errorf("capture instance %s has operation %d at LSN %s, which Foz doesn't know", l.instance.Name, change.Op, text(change.LSN))
+	}
+	// An absent value is the one that the destination has. It has none for a new key, or a row not yet copied.
+	large := r.HasAbsent() && (old != nil && !l.SameKey(old, r) || s.feed.Table(l.Name).Phase == cdc.Copying)
+	if err := s.lookUp(ctx, c.table, r, large); err != nil {
+		return err
+	}
+	return s.feed.Update(ctx, l.Table, old, r)
+}

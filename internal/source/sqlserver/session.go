@@ -1,0 +1,192 @@
+// Package mssource reads changes from SQL Server's change tables.
+//
+// A session checks the database and its tables (tables.go, screens.go), keeps its
+// checkpoint in a cache (checkpoint.go), and makes sure that the database still has
+// all that was sent (continuity.go, history.go). It polls the capture instances
+// (instances.go), merges their rows in commit order (poll.go), reads what those lack
+// (lookup.go) and copies tables (snapshot.go). values.go turns the driver's values into
+// JSON. All SQL is behind [Server].
+package mssource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
+	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// Config is the input's settings.
+type Config struct {
+	cdc.Config
+	Dial func(context.Context) (Server, error)
+	// The checkpoint is in Cache under Key. If that is empty, it is named after the database.
+	Cache, Key   string
+	PollInterval time.Duration
+	// PageRows is the most rows that one query asks for.
+	PageRows int
+}
+
+const (
+	// silentFor is far over the five minutes in which a running capture job records something, even if idle.
+	silentFor = 15 * time.Minute
+	// stoppedAfter allows for a commit's time being an hour off when the clocks change.
+	stoppedAfter = silentFor + time.Hour
+)
+
+type session struct {
+	conf   Config
+	res    *service.Resources
+	log    *service.Logger
+	feed   *cdc.Feed
+	server Server
+	db     Database
+	store  *checkpoints
+	tables []*table // parents first
+	// stalled is set while the capture job seems to have stopped.
+	stalled bool
+	silence *retry.Loop
+	// textLimit is set if the server would refuse the application's large values.
+	textLimit error
+	// tablesRead is a time of the server's after the last read from a table, or zero.
+	tablesRead time.Time
+}
+
+// NewInput returns an input that connects when Benthos asks.
+func NewInput(res *service.Resources, conf Config) *cdc.Input {
+	store := &checkpoints{res: res, cache: conf.Cache}
+	return cdc.NewInput(res, conf.Config, func() cdc.Session {
+		return &session{conf: conf, res: res, log: res.Logger(), store: store, silence: retry.NewLoop(res)}
+	})
+}
+
+func (s *session) Start(ctx context.Context, feed *cdc.Feed) (err error) {
+	s.feed = feed
+	if s.server, err = s.conf.Dial(ctx); err != nil {
+		return err
+	}
+	if err := s.checkDatabase(ctx); err != nil {
+		return err
+	}
+	found, err := s.findTables(ctx)
+	if err != nil {
+		return err
+	}
+	latest, committed, err := s.latest(ctx)
+	if err != nil {
+		return err
+	}
+	s.store.key = keyFor(s.conf.Key, s.db.Name)
+	if ours, err := s.server.Lock(ctx, "foz "+s.store.key); err != nil {
+		return fmt.Errorf("taking the lock of checkpoint %s: %w", s.store.key, err)
+	} else if !ours {
+		return fmt.Errorf("another Foz process is reading with checkpoint %s: this one waits to take over. If it is another pipeline, give each its own checkpoint_key. "+
+			"If it is frozen or gone, KILL its session: select request_session_id, resource_description from sys.dm_tran_locks where resource_type = 'APPLICATION'", s.store.key)
+	}
+
+	if err := s.resume(ctx, found, commitAt(latest, committed)); err != nil {
+		return err
+	}
+	if s.textLimit != nil {
+		s.log.Warnf("Check the server: %v", s.textLimit)
+	}
+	s.log.Infof("Reading database %s from LSN %s", s.db.Name, text(feed.LSN()))
+	if err := feed.Follow(ctx, found, ""); err != nil {
+		return err
+	}
+	return s.checkSnapshots(ctx)
+}
+
+func text(lsn cdc.LSN) string { return lsn.Text(message.SQLServerLog) }
+
+// latest gives the last commit that is captured, and watches for a capture job that has stopped.
+func (s *session) latest(ctx context.Context) (cdc.LSN, time.Time, error) {
+	const remedy = "start SQL Server Agent, and run `exec sys.sp_cdc_start_job;`"
+	lsn, at, err := s.server.Latest(ctx)
+	if err != nil {
+		return lsn, at, fmt.Errorf("reading the latest LSN: %w", err)
+	} else if lsn == (cdc.LSN{}) {
+		return lsn, at, errors.New("the capture job has recorded nothing yet: " + remedy)
+	}
+	was, age, when := s.stalled, time.Since(at), at.UTC().Format(time.RFC3339)
+	if s.stalled = age > silentFor; s.stalled && !was {
+		s.log.Warnf("The last commit that the capture job has recorded is of %s. If the job has stopped, %s", when, remedy)
+	}
+	if age > stoppedAfter {
+		s.silence.Stuck("", fmt.Errorf("the capture job has recorded no commit since %s, so changes don't arrive: %s. If it is running, see sys.dm_cdc_errors", when, remedy))
+	} else {
+		s.silence.Reset()
+	}
+	return lsn, at, nil
+}
+
+func (s *session) Read(ctx context.Context) error {
+	for {
+		caughtUp := time.Now()
+		lsn, committed, err := s.latest(ctx)
+		if err != nil {
+			return err
+		}
+		latest := commitAt(lsn, committed)
+		if err := s.readUpTo(ctx, latest); err != nil {
+			return err
+		}
+		if s.stalled {
+			caughtUp = committed
+		}
+		s.feed.Reach(lsn, caughtUp)
+		if s.feed.Pending() {
+			err = s.copyTables(ctx, latest)
+		} else {
+			err = s.rest(ctx, committed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) readUpTo(ctx context.Context, latest commit) error {
+	if err := s.reaches(latest, s.feed.LSN()); err != nil {
+		return err
+	}
+	s.store.adopt(s.store.current().history.withRead(latest))
+	for s.feed.LSN() != latest.LSN {
+		if err := s.poll(ctx, latest.LSN); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rest waits for the next poll.
+func (s *session) rest(ctx context.Context, committed time.Time) error {
+	if err := s.catchUp(ctx, committed); err != nil {
+		return err
+	}
+	if err := s.feed.Flush(ctx); err != nil {
+		return err
+	}
+	return retry.Sleep(ctx, s.conf.PollInterval)
+}
+
+func (s *session) lost(format string, args ...any) error {
+	return cdc.Lostf("%s. To start afresh, empty the destination and set another checkpoint_key than %s", fmt.Sprintf(format, args...), s.store.key)
+}
+
+func (s *session) Save(ctx context.Context, state cdc.State, _ bool) error {
+	return s.store.save(ctx, state)
+}
+
+func (s *session) Close() {
+	s.silence.Reset() // no message is left unwritten
+	s.silence.Close()
+	if s.server != nil {
+		s.server.Close()
+	}
+}

@@ -1,0 +1,118 @@
+package mssource
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// copyTables reads rows as they are when it gets to them, which is after the place
+// that the log has been read to. The changes from there on bring each to its last state.
+func (s *session) copyTables(ctx context.Context, place commit) error {
+	if err := s.willSend(ctx, place); err != nil {
+		return err
+	}
+	names := s.names()
+	return s.feed.Snapshot(ctx, names, func(name cdc.Name) error { return s.copyTable(ctx, s.tables[slices.Index(names, name)]) })
+}
+
+func (s *session) copyTable(ctx context.Context, t *table) error {
+	if len(t.instances) == 0 {
+		return fmt.Errorf("table %v has lost its capture instance", t.Name)
+	}
+	l, err := s.layoutOf(ctx, t, t.instances[len(t.instances)-1])
+	if err != nil {
+		return err
+	}
+	if l = l.forRows(); l.flaw != nil {
+		return l.flaw
+	} else if len(l.Key) == 0 {
+		return fmt.Errorf("table %v has no key", t.Name)
+	}
+	var order []string
+	for _, c := range l.key() {
+		order = append(order, c.Name+" "+c.SQL()+" "+c.Collation)
+	}
+	copying, err := s.feed.StartCopy(ctx, l.Table, order, t.Rows)
+	if err != nil {
+		return err
+	}
+	for p := s.newPage(1); ; {
+		q, err := l.rowQuery(copying.After(), p.start())
+		if err != nil {
+			return err
+		}
+		rows, err := s.readRows(ctx, t, q, p.take)
+		if err == nil {
+			err = s.unfiltered(ctx, t)
+		}
+		if err == nil {
+			err = s.unaltered(ctx, l, t.ID, l.source)
+		}
+		if err != nil {
+			return err
+		}
+		if err := l.copyRows(ctx, copying, rows); err != nil {
+			return err
+		}
+		if p.last() {
+			copying.Done()
+			return nil
+		}
+		if err := s.feed.Flush(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// readRows reads from a table itself, until more returns false.
+func (s *session) readRows(ctx context.Context, t *table, q RowQuery, more func([]any) bool) (rows [][]any, err error) {
+	if err := s.willReadTables(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.server.Rows(ctx, q, func(values []any) bool {
+		rows = append(rows, values)
+		return more(values)
+	}); err != nil {
+		return nil, err
+	}
+	return rows, s.unmasked(ctx, t.Name, t.ID, q.Columns)
+}
+
+func (l *layout) copyRows(ctx context.Context, copying *cdc.Copy, rows [][]any) error {
+	for i, values := range rows {
+		r, err := l.spell(values)
+		if err == nil {
+			err = copying.Add(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
+		if i == len(rows)-1 {
+			copying.Reached(l.keyTexts(r))
+		}
+	}
+	return nil
+}
+
+func (l *layout) keyTexts(r row.Row) (key []string) {
+	for _, i := range l.Key {
+		key = append(key, string(r[i].Text))
+	}
+	return key
+}
+
+func (l *layout) rowQuery(key []string, limit int) (RowQuery, error) {
+	q := RowQuery{Table: l.Name, Columns: l.columns, Key: l.key(), Limit: limit}
+	for i, text := range key[:min(len(key), len(q.Key))] {
+		value, err := q.Key[i].parameter(text)
+		if err != nil {
+			return q, fmt.Errorf("the checkpoint has no %s for key column %q", q.Key[i].SQL(), q.Key[i].Name)
+		}
+		q.Values = append(q.Values, value)
+	}
+	return q, nil
+}

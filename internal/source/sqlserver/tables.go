@@ -1,0 +1,150 @@
+package mssource
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/foz-stream/foz/internal/source/cdc"
+)
+
+// table is one that we follow.
+type table struct {
+	Table
+	// instances are its capture instances, oldest first, as last seen.
+	instances []Instance
+	// reading is the layout of the one that is being read.
+	reading *layout
+	// counted is set once the user has been seen to get every row under these policies.
+	counted  bool
+	policies []string
+}
+
+// Quote spells a name of one or more parts for T-SQL.
+func Quote(parts ...string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = "[" + strings.ReplaceAll(part, "]", "]]") + "]"
+	}
+	return strings.Join(quoted, ".")
+}
+
+func literal(text string) string { return "N'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func (s *session) names() (names []cdc.Name) {
+	for _, t := range s.tables {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func (s *session) checkDatabase(ctx context.Context) (err error) {
+	switch s.db, err = s.server.Database(ctx); {
+	case err != nil:
+		return fmt.Errorf("reading the database's settings: %w", err)
+	case s.db.Name == "master":
+		return fmt.Errorf("dsn leads to database %s, which can't have CDC: add database=NAME to it", s.db.Name)
+	case !s.db.Enabled:
+		return fmt.Errorf("database %s has no CDC: have a sysadmin run `use %s; exec sys.sp_cdc_enable_db;`", s.db.Name, Quote(s.db.Name))
+	case !s.db.Readable:
+		return fmt.Errorf("user %s may not read the change tables: run `grant select on schema::cdc to %s;`", s.db.User, Quote(s.db.User))
+	}
+	return nil
+}
+
+// findTables finds the tables of the settings, and refuses any that can't be followed safely.
+func (s *session) findTables(ctx context.Context) (found []cdc.Found, err error) {
+	all, err := s.server.Tables(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("looking for the tables: %w", err)
+	}
+	ours, missing, err := cdc.Match(s.conf.Tables, all, func(t Table) cdc.Name { return t.Name })
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range ours {
+		s.tables = append(s.tables, &table{Table: t})
+	}
+	s.tables = cdc.ParentsFirst(s.tables, func(child, parent *table) bool { return slices.Contains(child.Parents, parent.ID) })
+	if err := s.refresh(ctx); err != nil {
+		return nil, err
+	}
+
+	var problems cdc.Problems
+	for _, name := range missing {
+		problems.AddIf(true, "table %v is not in database %s, or is hidden from user %s: if it is there, run `%s`", name, s.db.Name, s.db.User, s.grant(name))
+	}
+	for _, t := range s.tables {
+		if err := s.judge(ctx, &problems, t); err != nil {
+			return nil, fmt.Errorf("describing table %v: %w", t.Name, err)
+		}
+		if len(t.instances) > 0 {
+			f := cdc.Found{Name: t.Name, ID: strconv.FormatInt(t.ID, 10), From: t.instances[0].Min}
+			for _, other := range s.tables {
+				if slices.Contains(t.Parents, other.ID) {
+					f.Parents = append(f.Parents, other.Name)
+				}
+			}
+			found = append(found, f)
+		}
+	}
+	problems.AddIf(len(problems) > 0 && s.textLimit != nil, "%v", s.textLimit)
+	return found, problems.Err()
+}
+
+func (s *session) grant(name cdc.Name) string {
+	return fmt.Sprintf("grant select on %s to %s;", Quote(name.Schema, name.Table), Quote(s.db.User))
+}
+
+func enable(name cdc.Name, more string) string {
+	return fmt.Sprintf("exec sys.sp_cdc_enable_table @source_schema = %s, @source_name = %s, @role_name = null%s;", literal(name.Schema), literal(name.Table), more)
+}
+
+func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) error {
+	problems.AddIf(!t.Readable, "user %s may not read %v: run `%s`", s.db.User, t.Name, s.grant(t.Name))
+	problems.AddIf(len(t.instances) == 0, "table %v has no capture instance: run `%s`", t.Name, enable(t.Name, ""))
+	if len(t.instances) == 0 {
+		columns, err := s.server.Columns(ctx, t.ID)
+		s.checkTextLimit(t, columns) // before that advice is taken
+		return err
+	}
+	for i, instance := range t.instances {
+		l, err := s.layoutOf(ctx, t, instance)
+		if err != nil {
+			return err
+		}
+		problems.AddIf(t.Readable && instance.Min == cdc.LSN{}, "%v", s.unstarted(instance))
+		if i < len(t.instances)-1 {
+			continue // the newest is the one to mend
+		}
+		problems.AddIf(l.flaw != nil, "%v", l.flaw)
+		masked := s.unmasked(ctx, t.Name, t.ID, l.columns)
+		problems.AddIf(masked != nil, "%v", masked)
+		s.checkTextLimit(t, l.columns)
+		problems.AddIf(len(l.Key) == 0 && s.conf.Snapshot,
+			"table %v has no key, so its snapshot can't be matched with its changes: add a primary key, give a unique index as @index_name to sys.sp_cdc_enable_table, or set snapshot: false", t.Name)
+		if len(l.uncaptured) > 0 {
+			s.log.Warnf("Capture instance %s leaves out these columns of %v: %s. To have them, run `%s`", instance.Name, t.Name,
+				strings.Join(l.uncaptured, ", "), enable(t.Name, ", @capture_instance = "+literal(instance.Name+"_2")))
+		}
+		for _, i := range l.recoded {
+			s.log.Warnf("Column %q of %v has another code page than its database, so each changed row is read from the table too, which is slow: make it nvarchar", l.columns[i].Name, t.Name)
+		}
+		if !l.commands {
+			s.log.Warnf("Capture instance %s has no __$command_id, so an update of many rows' keys can come out of order: update SQL Server", instance.Name)
+		}
+	}
+	return nil
+}
+
+// defaultMaxText is the server's own max text repl size. Any other is someone's choice.
+const defaultMaxText = 65536
+
+func (s *session) checkTextLimit(t *table, captured []Column) {
+	if i := slices.IndexFunc(captured, Column.large); i >= 0 && s.db.MaxText == defaultMaxText {
+		s.textLimit = fmt.Errorf("with CDC, the application's writes of over %d bytes to column %q of %v fail, as max text repl size has its default: "+
+			"have a sysadmin run `exec sp_configure 'max text repl size', -1; reconfigure;`", defaultMaxText, captured[i].Name, t.Name)
+	}
+}

@@ -1,0 +1,142 @@
+// Package tsql is all the SQL that sqlserver_cdc sends, behind [mssource.Server].
+package tsql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	mssql "github.com/microsoft/go-mssqldb"
+	"github.com/microsoft/go-mssqldb/msdsn"
+
+	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+)
+
+// answerWithin ends a wait for a lock or for a dead server, so that it is reported.
+const answerWithin = 5 * time.Minute
+
+// ParseDSN reads a dsn setting, and adds our defaults.
+func ParseDSN(dsn string) (msdsn.Config, error) {
+	dsn = strings.TrimSpace(dsn)
+	config, err := msdsn.Parse(dsn)
+	if _, said := config.Parameters[msdsn.Encrypt]; err == nil && !said { // the driver would trust any certificate
+		config, err = msdsn.Parse(encrypted(dsn))
+	}
+	if _, named := config.Parameters[msdsn.Server]; err != nil || !named { // its text can hold the password
+		return config, errors.New("dsn is not a sqlserver:// URL or a list such as server=HOST;user id=NAME, or has a value or a certificate file that can't be read")
+	}
+	if _, said := config.Parameters[msdsn.AppName]; !said {
+		config.AppName = "foz"
+	}
+	// Values are spelled for these, whatever the dsn says.
+	config.Encoding.GuidConversion, config.Encoding.Timezone = false, time.UTC
+	_, err = connector(config)
+	return config, err
+}
+
+func encrypted(dsn string) string {
+	u, err := url.Parse(dsn)
+	if err != nil || !strings.HasPrefix(dsn, "sqlserver://") {
+		return strings.TrimRight(dsn, "; ") + ";encrypt=true"
+	}
+	u.RawQuery += "&encrypt=true"
+	return u.String()
+}
+
+// Dialer connects with go-mssqldb.
+func Dialer(config msdsn.Config) func(context.Context) (mssource.Server, error) {
+	return func(ctx context.Context) (mssource.Server, error) {
+		c, err := connector(config)
+		if err != nil {
+			return nil, err
+		}
+		s, err := Open(ctx, c)
+		return s, explain(err)
+	}
+}
+
+// explain goes by the text, as the driver doesn't wrap a handshake's error.
+func explain(err error) error {
+	switch {
+	case err == nil:
+	case strings.Contains(err.Error(), "x509: negative serial number"):
+		return fmt.Errorf("%w: run with GODEBUG=x509negativeserial=1, or give the server another certificate than the one it made", err)
+	case strings.Contains(err.Error(), "failed to verify certificate"):
+		return fmt.Errorf("%w: in dsn, set certificate to the file of the server's CA, or TrustServerCertificate=true to accept any server", err)
+	}
+	return err
+}
+
+type server struct {
+	db *sql.DB
+	// conn is never replaced in silence, as the lock would be lost.
+	conn *sql.Conn
+}
+
+// Open makes one connection.
+func Open(ctx context.Context, connector driver.Connector) (mssource.Server, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	db := sql.OpenDB(connector)
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &server{db, conn}, nil
+}
+
+func (s *server) Close() {
+	_ = s.conn.Close() // it wrote nothing
+	_ = s.db.Close()
+}
+
+func (s *server) Lock(ctx context.Context, name string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	var status mssql.ReturnStatus
+	// The wait is for the server to see that our own last connection has gone.
+	_, err := s.conn.ExecContext(ctx, "sp_getapplock", &status,
+		sql.Named("Resource", name), sql.Named("LockMode", "Exclusive"), sql.Named("LockOwner", "Session"), sql.Named("LockTimeout", 3000))
+	return status >= 0, err
+}
+
+const noSuchObject = 208
+
+// notShown are the server's errors for a view that it lacks, or keeps from the user.
+var notShown = []int32{noSuchObject, 229, 262, 297, 300, 916}
+
+// unless drops the server's errors of these numbers.
+func unless(err error, numbers ...int32) error {
+	if refusal, ok := errors.AsType[mssql.Error](err); ok && slices.Contains(numbers, refusal.Number) {
+		return nil
+	}
+	return err
+}
+
+// row leaves fields as they are if the answer is empty.
+func (s *server) row(ctx context.Context, statement string, args []any, fields ...any) error {
+	return s.query(ctx, statement, args, fields, func() bool { return true })
+}
+
+// query scans each row into fields, and then calls each, until that returns false.
+func (s *server) query(ctx context.Context, statement string, args, fields []any, each func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	rows, err := s.conn.QueryContext(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(fields...); err != nil || !each() {
+			return err
+		}
+	}
+	return rows.Err()
+}
