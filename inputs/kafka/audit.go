@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
@@ -20,7 +20,7 @@ const auditWithin = 30 * time.Second
 // audit finds what no write would: a destination that goes back while the topic is
 // idle, and a member of the group that feeds another destination.
 func (in *input) audit() {
-	slot := stuck.NewSlot(in.res)
+	slot := health.NewSlot(in.res)
 	defer slot.Abandon()
 	for retry.Sleep(in.life, watchEvery) == nil {
 		if len(in.owned.list()) == 0 {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -79,7 +79,7 @@ func (in *input) acknowledged(source message.Source) (last message.Position, ok 
 
 // commitRegularly reports commits that keep timing out, as with a coordinator that is cut off. A refusal is on the record already.
 func (in *input) commitRegularly() {
-	slot := stuck.NewSlot(in.res)
+	slot := health.NewSlot(in.res)
 	defer slot.Clear() // leave reports the last commit
 	for since := time.Now(); retry.Sleep(in.life, in.commitEvery) == nil; {
 		err := in.commit(in.life)

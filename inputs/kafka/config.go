@@ -14,7 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/host"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
 func spec() *service.ConfigSpec {
@@ -77,7 +77,7 @@ type settings struct {
 	// commitEvery is commit_period, and maxRecord max_record_bytes.
 	commitEvery time.Duration
 	maxRecord   int
-	limits      window.Limits
+	limits      inflight.Limits
 	// sizes are for any client that fetches, and opts for the consumer alone.
 	sizes, opts []kgo.Opt
 }
@@ -95,7 +95,7 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		drainFor:    rebalance / 2,
 		commitEvery: f.Duration("commit_period"),
 		maxRecord:   f.Size("max_record_bytes"),
-		limits: window.Limits{
+		limits: inflight.Limits{
 			BatchCount: f.Int("max_batch_count"),
 			BatchCost:  8 << 20,
 			Budget:     f.Size("max_buffered_bytes"),

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/internal/client/kafka"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -166,9 +166,9 @@ func (in *input) take(topic kgo.FetchTopic) {
 		if len(p.Records) == 0 {
 			continue
 		}
-		entries := make([]window.Entry[*kgo.Record], len(p.Records))
+		entries := make([]inflight.Entry[*kgo.Record], len(p.Records))
 		for i, r := range p.Records {
-			entries[i] = window.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + recordOverhead, Record: r, ReadAt: now}
+			entries[i] = inflight.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + recordOverhead, Record: r, ReadAt: now}
 		}
 		if source.Partition = p.Partition; in.group != "" {
 			a := in.owned.of(partition{topic.Topic, p.Partition})

@@ -13,15 +13,15 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-type delivery = window.Delivery[message.Source, *kgo.Record]
+type delivery = inflight.Delivery[message.Source, *kgo.Record]
 
 // input moves records from the client into a window (fetch.go), and from the
 // window into the stream. group.go follows rebalances, resume.go decides where a partition
@@ -33,7 +33,7 @@ type input struct {
 	log     *service.Logger
 	maker   maker
 	letters *kafka.DeadLetters
-	window  *window.Window[message.Source, *kgo.Record]
+	window  *inflight.Window[message.Source, *kgo.Record]
 
 	client *kafka.Client
 	// inspector looks at logs. On the client's connection, each look would wait for an idle fetch to end.
@@ -43,12 +43,12 @@ type input struct {
 	end       context.CancelFunc
 	workers   sync.WaitGroup
 
-	fetching, committing *stuck.Slot
+	fetching, committing *health.Slot
 	// joining is set during a rebalance, which holds commits back.
 	joining atomic.Bool
 	// stopped closes at a fault that only a person can mend, which halted names.
 	stopped  chan struct{}
-	halted   *stuck.Slot
+	halted   *health.Slot
 	stopping sync.Once
 
 	outputs                    continuity.Outputs
@@ -59,7 +59,7 @@ type input struct {
 
 	progressMu sync.Mutex
 	left       bool                // the client is closed
-	last       map[fence.Key]int64 // what was committed by then, if anyone may ask
+	last       map[dedup.Key]int64 // what was committed by then, if anyone may ask
 
 	// held are the partitions that send nothing until a rebalance ends. Only the client's callbacks use it, one at a time.
 	held map[string][]int32
@@ -90,21 +90,21 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		opened:     make(chan struct{}),
 		connected:  make(chan struct{}),
 		atStart:    map[string]kafka.Topic{},
-		fetching:   stuck.NewSlot(res),
-		committing: stuck.NewSlot(res),
+		fetching:   health.NewSlot(res),
+		committing: health.NewSlot(res),
 		stopped:    make(chan struct{}),
 		next:       map[partition]int64{},
-		halted:     stuck.NewStop(res),
+		halted:     health.NewStop(res),
 		outputs:    continuity.OutputsOf(res),
 		nacked:     map[message.Source]*retry.Loop{},
 	}
 	in.maker.lean = host.ShapeOf(res).OnlyOurs
 	in.maker.feed = &message.Feed{Reader: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write, Partitions: in.partitionsOf}
-	in.window = window.New(s.limits, in.markForCommit)
+	in.window = inflight.New(s.limits, in.markForCommit)
 	in.life, in.end = context.WithCancel(context.Background())
 	if s.group != "" {
 		in.opts = append(in.opts, in.groupOpts()...)
-		fence.ProgressOf(res).Offer(res, in.progress)
+		dedup.ProgressOf(res).Offer(res, in.progress)
 	}
 	return in, kgo.ValidateOpts(slices.Concat(in.sizes, in.opts)...)
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
 func (in *input) reportAge() {
-	age := in.res.Metrics().NewGauge(window.AgeMetric)
+	age := in.res.Metrics().NewGauge(inflight.AgeMetric)
 	for ok := true; ok; ok = retry.Sleep(in.life, time.Second) == nil {
 		age.Set(in.window.Age(time.Now().UnixMilli()))
 	}

@@ -3,11 +3,11 @@ package kafka
 import (
 	"context"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
 // progress gives the group's committed offsets, those of other members too, or nil.
-func (in *input) progress(ctx context.Context) map[fence.Key]int64 {
+func (in *input) progress(ctx context.Context) map[dedup.Key]int64 {
 	in.progressMu.Lock()
 	defer in.progressMu.Unlock()
 	if in.left {
@@ -24,13 +24,13 @@ func (in *input) keepProgress(ctx context.Context) {
 	select {
 	case <-in.stopped: // the outputs' positions must show the gap to the next start
 	default:
-		if fence.ProgressOf(in.res).Wanted() {
+		if dedup.ProgressOf(in.res).Wanted() {
 			in.last = in.askProgress(ctx)
 		}
 	}
 }
 
-func (in *input) askProgress(ctx context.Context) map[fence.Key]int64 {
+func (in *input) askProgress(ctx context.Context) map[dedup.Key]int64 {
 	select {
 	case <-in.connected:
 	default:
@@ -44,7 +44,7 @@ func (in *input) askProgress(ctx context.Context) map[fence.Key]int64 {
 	if err != nil {
 		return nil
 	}
-	committed := map[fence.Key]int64{}
+	committed := map[dedup.Key]int64{}
 	for _, topic := range topics {
 		for _, o := range offsets[topic.Name] {
 			source := sourceOf(topic.Name, topic.ID)
@@ -52,7 +52,7 @@ func (in *input) askProgress(ctx context.Context) map[fence.Key]int64 {
 				source.ID = meta.sourceID()
 			}
 			if source.Partition = o.Partition; o.Err == nil {
-				committed[fence.Key{Reader: in.group, Source: source}] = o.At
+				committed[dedup.Key{Reader: in.group, Source: source}] = o.At
 			}
 		}
 	}

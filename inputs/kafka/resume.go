@@ -13,7 +13,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -41,7 +41,7 @@ type resumption struct {
 	warnings []string
 }
 
-func (r *resumption) key() fence.Key { return fence.Key{Reader: r.group, Source: r.source} }
+func (r *resumption) key() dedup.Key { return dedup.Key{Reader: r.group, Source: r.source} }
 
 func (r *resumption) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
@@ -139,7 +139,7 @@ func (r *resumption) beganAtEnd(topicID string) int {
 		}
 	}
 	readBefore := slices.ContainsFunc(r.found.Contents, func(c continuity.Contents) bool {
-		return slices.ContainsFunc(c.Keys(), func(key fence.Key) bool { return key.Source.Name == r.source.Name })
+		return slices.ContainsFunc(c.Keys(), func(key dedup.Key) bool { return key.Source.Name == r.source.Name })
 	})
 	if before := r.atStart[r.source.Name]; r.latest && !readBefore && before.ID == r.log.TopicID {
 		return before.Partitions

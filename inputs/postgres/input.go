@@ -6,10 +6,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/sink/tables/postgres"
 	"github.com/foz-stream/foz/internal/source/cdc"
-	pgsource "github.com/foz-stream/foz/internal/source/postgres"
+	"github.com/foz-stream/foz/internal/source/postgres"
 )
 
 func spec() *service.ConfigSpec {
@@ -30,14 +30,14 @@ func init() { service.MustRegisterBatchInput("postgres_cdc", spec(), newInput) }
 
 func newInput(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 	f := fields.Read(conf)
-	dial, err := postgres.ParseDSN(f.Required("dsn"))
+	dial, err := pgdsn.Parse(f.Required("dsn"))
 	f.Check(err)
-	c := pgsource.Config{Config: cdc.ReadConfig(f, res), Dial: dial, Slot: f.String("slot_name")}
-	if conf.Contains("slot_name") && !pgsource.SlotName.MatchString(c.Slot) {
+	c := postgres.Config{Config: cdc.ReadConfig(f, res), Dial: dial, Slot: f.String("slot_name")}
+	if conf.Contains("slot_name") && !postgres.SlotName.MatchString(c.Slot) {
 		f.Check(errors.New("slot_name must be 1 to 63 lower-case letters, digits and underscores"))
 	}
 	if f.Err() != nil {
 		return nil, f.Err()
 	}
-	return pgsource.NewInput(res, c), nil
+	return postgres.NewInput(res, c), nil
 }

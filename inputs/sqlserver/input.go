@@ -10,7 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/source/cdc"
-	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
 )
 
@@ -41,8 +41,8 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	f := fields.Read(conf)
 	dial, err := tsql.ParseDSN(f.Required("dsn"))
 	f.Check(err)
-	c := mssource.Config{
-		Config: cdc.ReadConfig(f, res), Dial: tsql.Dialer(dial), PageRows: mssource.PageRows,
+	c := sqlserver.Config{
+		Config: cdc.ReadConfig(f, res), Dial: tsql.Dialer(dial), PageRows: sqlserver.PageRows,
 		Cache: f.Required("checkpoint_cache"), Key: f.String("checkpoint_key"), PollInterval: f.Duration("poll_interval"),
 	}
 	if conf.Contains("checkpoint_key") && !keySyntax.MatchString(c.Key) {
@@ -54,5 +54,5 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	if f.Err() != nil {
 		return nil, f.Err()
 	}
-	return mssource.NewInput(res, c), nil
+	return sqlserver.NewInput(res, c), nil
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	rollout "github.com/foz-stream/foz/internal/sink/files"
+	"github.com/foz-stream/foz/internal/sink/files"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 	"github.com/foz-stream/foz/internal/sink/files/store/local"
 )
 
 func init() {
-	rollout.Kind{
+	files.Kind{
 		Name:    "file_roll",
 		Summary: "Writes rolling NDJSON or Parquet files to a local folder.",
 		Fields: []*service.ConfigField{

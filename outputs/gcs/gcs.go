@@ -9,13 +9,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	rollout "github.com/foz-stream/foz/internal/sink/files"
+	"github.com/foz-stream/foz/internal/sink/files"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 	"github.com/foz-stream/foz/internal/sink/files/store/gcs"
 )
 
 func init() {
-	rollout.Kind{
+	files.Kind{
 		Name:    "gcs_roll",
 		Summary: "Writes rolling NDJSON or Parquet files to a Google Cloud Storage bucket.",
 		Fields: []*service.ConfigField{
@@ -24,7 +24,7 @@ func init() {
 			service.NewStringField("credentials_json").Description("The text of a key file.").Default("").Secret(),
 			service.NewStringField("endpoint").Description("Another server, such as an emulator. It gets no credentials unless `credentials_file` or `credentials_json` is set.").
 				Example("http://localhost:4443").Default("").Advanced(),
-			rollout.TimeoutField(),
+			files.TimeoutField(),
 		},
 		Every: "300s", Idle: "0s", Period: 500 * time.Millisecond, // each batch is an operation to pay for
 		Open: open,

@@ -10,7 +10,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/turn"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/postgres"
-	park "github.com/foz-stream/foz/internal/sink/tables/waiting"
+	"github.com/foz-stream/foz/internal/sink/tables/waiting"
 )
 
 // tick is how often we look after what no batch brings along.
@@ -26,14 +26,14 @@ type output struct {
 	// turn guards what follows.
 	turn   turn.Lock
 	writer *postgres.Writer
-	lot    *park.Lot
+	lot    *waiting.Lot
 }
 
 func start(res *service.Resources, policy *failure.Policy, writer *postgres.Writer, fence *tables.Fence, patience time.Duration) *output {
 	ctx, stop := context.WithCancel(context.Background())
 	o := &output{
 		log: res.Logger(), policy: policy, fence: fence, stop: stop, turn: turn.New(), writer: writer, leave: writer.Ledger().Register(res, policy),
-		lot: park.New(res, park.Config{
+		lot: waiting.New(res, waiting.Config{
 			Policy: policy, NewAttempt: writer.NewAttempt, Waits: postgres.Waits, Deferred: postgres.Deferred, Patience: patience,
 		}),
 	}

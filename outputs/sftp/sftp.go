@@ -9,13 +9,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	rollout "github.com/foz-stream/foz/internal/sink/files"
+	"github.com/foz-stream/foz/internal/sink/files"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 	"github.com/foz-stream/foz/internal/sink/files/store/sftp"
 )
 
 func init() {
-	rollout.Kind{
+	files.Kind{
 		Name:    "sftp_roll",
 		Summary: "Writes rolling NDJSON or Parquet files to an SFTP server.",
 		Fields: []*service.ConfigField{
@@ -30,7 +30,7 @@ func init() {
 			service.NewStringField("known_hosts_file").Description("Where to find the server's key without `host_key`. If unset, `~/.ssh/known_hosts`.").Default(""),
 			service.NewBoolField("skip_host_key_verify").Description("Trust whoever answers at `address`, with the password and the data.").Default(false).Advanced(),
 			service.NewStringField("directory").Description("The folder, which is made if it is missing. A relative one starts where the user signs in.").Default("."),
-			rollout.TimeoutField(),
+			files.TimeoutField(),
 		},
 		Every: "1h", Idle: "60s", Period: 25 * time.Millisecond,
 		Open: open,

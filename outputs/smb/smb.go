@@ -12,13 +12,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	rollout "github.com/foz-stream/foz/internal/sink/files"
+	"github.com/foz-stream/foz/internal/sink/files"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 	"github.com/foz-stream/foz/internal/sink/files/store/smb"
 )
 
 func init() {
-	rollout.Kind{
+	files.Kind{
 		Name:    "smb_roll",
 		Summary: "Writes rolling NDJSON or Parquet files to an SMB share.",
 		Fields: []*service.ConfigField{
@@ -30,7 +30,7 @@ func init() {
 			service.NewStringField("password").Description("The user's password, for NTLMv2.").Secret(),
 			service.NewBoolField("require_signing").Description("Refuse a session that is not signed, and so a guest session.").Default(true).Advanced(),
 			service.NewBoolField("require_encryption").Description("Refuse a share that does not ask for encryption. Traffic is encrypted whenever the server or the share asks for it.").Default(false),
-			rollout.TimeoutField(),
+			files.TimeoutField(),
 		},
 		Every: "1h", Idle: "60s", Period: 25 * time.Millisecond,
 		CheckName: checkName,

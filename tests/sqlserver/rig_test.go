@@ -15,7 +15,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	ms "github.com/foz-stream/foz/internal/source/sqlserver"
@@ -39,7 +39,7 @@ type bed struct {
 func newModelBed(t rig.Cleaner) *bed {
 	m := newModel()
 	return &bed{t: t, model: m, dial: m.dial, cache: map[string][]byte{}, replica: replica{}, conf: ms.Config{
-		Config: cdc.Config{Snapshot: true, Limits: window.Limits{BatchCount: 2, BatchCost: 1 << 20, Budget: 8 << 10}},
+		Config: cdc.Config{Snapshot: true, Limits: inflight.Limits{BatchCount: 2, BatchCost: 1 << 20, Budget: 8 << 10}},
 		Cache:  "cache", Key: "key", PollInterval: 10 * time.Millisecond, PageRows: 3,
 	}}
 }

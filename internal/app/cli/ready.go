@@ -11,7 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
@@ -25,7 +25,7 @@ type connectionStatus struct {
 type readyBody struct {
 	// Error says that a stream has ended.
 	Error    string             `json:"error,omitempty"`
-	Stuck    []stuck.Record     `json:"stuck,omitempty"`
+	Stuck    []health.Record    `json:"stuck,omitempty"`
 	Statuses []connectionStatus `json:"statuses"`
 }
 
@@ -43,13 +43,13 @@ func (b readyBody) write(w http.ResponseWriter, connected bool) {
 // readiness replaces Benthos's /ready and /ID/ready, which know only of connections.
 type readiness struct {
 	endpoints engine.Endpoints
-	board     *stuck.Board
+	board     *health.Board
 	streams   bool
 	serving   atomic.Bool
 }
 
 func newReadiness(res *service.Resources, streams bool) *readiness {
-	r := &readiness{board: stuck.BoardOf(res), streams: streams}
+	r := &readiness{board: health.BoardOf(res), streams: streams}
 	engine.WrapEndpoints(res, func(endpoints engine.Endpoints) engine.Endpoints {
 		r.endpoints = endpoints
 		return r
@@ -73,7 +73,7 @@ func (r *readiness) ofStream(id string, stock http.HandlerFunc) http.HandlerFunc
 		answer, body := httptest.NewRecorder(), readyBody{}
 		stock(answer, req)
 		_ = json.Unmarshal(answer.Body.Bytes(), &body) // the status says enough
-		body.Stuck = slices.DeleteFunc(r.board.Records(), func(record stuck.Record) bool { return !strings.HasPrefix(record.Component, id+"/") })
+		body.Stuck = slices.DeleteFunc(r.board.Records(), func(record health.Record) bool { return !strings.HasPrefix(record.Component, id+"/") })
 		body.write(w, answer.Code == http.StatusOK)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/configfile"
 	"github.com/foz-stream/foz/internal/config/host"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/resources/kafka"
 )
 
@@ -160,9 +160,9 @@ func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
 
 // finished fails a run that ended with work stuck or in flight, which Benthos calls a success.
 func (r *run) finished() error {
-	if r.res != nil && stuck.BoardOf(r.res).Unfinished() {
+	if r.res != nil && health.BoardOf(r.res).Unfinished() {
 		problems := []error{errors.New("foz stopped while something was stuck: see the log above")}
-		for _, record := range stuck.BoardOf(r.res).Records() { // the log may be off, or long
+		for _, record := range health.BoardOf(r.res).Records() { // the log may be off, or long
 			problems = append(problems, fmt.Errorf("%s: %s", record.Component, record.Cause))
 		}
 		return errors.Join(problems...)

@@ -10,14 +10,14 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/host"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
 // reads puts on record the read errors that cost an input data, and so fails
 // /ready and the exit status. Others, such as a poll that failed, are retried.
 type reads struct {
 	res  *service.Resources
-	slot *stuck.Slot
+	slot *health.Slot
 	// readsOnce is set for an input that never comes back to what it skipped.
 	readsOnce bool
 	// last is the error of the last read.
@@ -26,7 +26,7 @@ type reads struct {
 }
 
 func watchReads(kind string, res *service.Resources) engine.Reads {
-	return &reads{res: res, slot: stuck.NewSlot(res), readsOnce: kind == "file" || kind == "csv" || kind == "stdin"}
+	return &reads{res: res, slot: health.NewSlot(res), readsOnce: kind == "file" || kind == "csv" || kind == "stdin"}
 }
 
 func (r *reads) Succeeded() {

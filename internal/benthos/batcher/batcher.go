@@ -1,8 +1,8 @@
-// Package gather joins the batches that reach an output into larger ones.
+// Package batcher joins the batches that reach an output into larger ones.
 //
 // Benthos's batcher closes a batch on its timer and then waits for the output, so
 // a busy output gets small batches. Here a batch grows until the output takes it.
-package gather
+package batcher
 
 import (
 	"context"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	gather "github.com/foz-stream/foz/internal/benthos/batcher"
+	"github.com/foz-stream/foz/internal/benthos/batcher"
 )
 
 // Gathering feeds out, one batch at a time, through package gather. Return its
@@ -16,7 +16,7 @@ import (
 //
 // The public API acknowledges a batch when WriteBatch returns, so it can't take
 // in the next meanwhile. An output of Benthos's internal interface can.
-func Gathering(out service.BatchOutput, limits gather.Limits, res *service.Resources) service.BatchOutput {
+func Gathering(out service.BatchOutput, limits batcher.Limits, res *service.Resources) service.BatchOutput {
 	return gathering(out, limits, res, service.NewInternalResources, service.NewInternalMessage)
 }
 
@@ -33,7 +33,7 @@ func gathering[
 	Transaction any,
 	Statuses ~[]*Status,
 	Status, Part any,
-](out service.BatchOutput, limits gather.Limits, res *service.Resources, _ func(Manager) *service.Resources, wrap func(Part) *service.Message) service.BatchOutput {
+](out service.BatchOutput, limits batcher.Limits, res *service.Resources, _ func(Manager) *service.Resources, wrap func(Part) *service.Message) service.BatchOutput {
 	inner := &internalOutput[Transaction, Statuses, Status, Part]{out: out, limits: limits, res: res, wrap: wrap, closed: make(chan struct{})}
 	inner.life, inner.end = context.WithCancel(context.Background())
 	return outputUnwrapper[Output]{out, any(inner).(Output)}
@@ -48,7 +48,7 @@ func (u outputUnwrapper[Output]) Unwrap() Output { return u.inner }
 
 type internalOutput[Transaction any, Statuses ~[]*Status, Status, Part any] struct {
 	out    service.BatchOutput
-	limits gather.Limits
+	limits batcher.Limits
 	res    *service.Resources
 	wrap   func(Part) *service.Message
 
@@ -59,10 +59,10 @@ type internalOutput[Transaction any, Statuses ~[]*Status, Status, Part any] stru
 }
 
 func (o *internalOutput[Transaction, Statuses, Status, Part]) Consume(in <-chan Transaction) error {
-	batches := make(chan gather.Batch)
+	batches := make(chan batcher.Batch)
 	needed, done := context.WithCancel(o.life) // an input that ends with nothing to write needs no connection
 	go func() {
-		gather.Run(o.life, o.limits, in, o.partOf, batches)
+		batcher.Run(o.life, o.limits, in, o.partOf, batches)
 		close(batches)
 		done()
 	}()
@@ -77,15 +77,15 @@ func (o *internalOutput[Transaction, Statuses, Status, Part]) Consume(in <-chan 
 	return nil
 }
 
-func (o *internalOutput[Transaction, Statuses, Status, Part]) partOf(t Transaction) gather.Part {
+func (o *internalOutput[Transaction, Statuses, Status, Part]) partOf(t Transaction) batcher.Part {
 	parts := reflect.ValueOf(t).FieldByName("Payload").Convert(reflect.TypeFor[[]Part]()).Interface().([]Part)
-	return gather.Part{Messages: messagesOf(parts, o.wrap), Ack: any(&t).(interface {
+	return batcher.Part{Messages: messagesOf(parts, o.wrap), Ack: any(&t).(interface {
 		Ack(context.Context, error) error
 	}).Ack}
 }
 
 // write keeps the metrics that Benthos keeps for every other output.
-func (o *internalOutput[Transaction, Statuses, Status, Part]) write(batches <-chan gather.Batch) {
+func (o *internalOutput[Transaction, Statuses, Status, Part]) write(batches <-chan batcher.Batch) {
 	m := o.res.Metrics()
 	sent, batchSent, failed := m.NewCounter("output_sent"), m.NewCounter("output_batch_sent"), m.NewCounter("output_error")
 	latency := m.NewTimer("output_latency_ns")

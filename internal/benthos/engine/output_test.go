@@ -10,7 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	gather "github.com/foz-stream/foz/internal/benthos/batcher"
+	"github.com/foz-stream/foz/internal/benthos/batcher"
 )
 
 // refusesOne fails the second message of its first batch.
@@ -43,7 +43,7 @@ func TestGatheringJoinsBatchesAndFailsSingleMessages(t *testing.T) {
 	out, env := &refusesOne{}, service.NewEnvironment()
 	err := env.RegisterBatchOutput("gathers", service.NewConfigSpec(),
 		func(_ *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
-			return Gathering(out, gather.Limits{Count: 4, Bytes: 100, Period: time.Second}, res), service.BatchPolicy{}, 1, nil
+			return Gathering(out, batcher.Limits{Count: 4, Bytes: 100, Period: time.Second}, res), service.BatchPolicy{}, 1, nil
 		})
 	builder := env.NewStreamBuilder()
 	err = errors.Join(err, builder.SetYAML(`

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	gather "github.com/foz-stream/foz/internal/benthos/batcher"
+	"github.com/foz-stream/foz/internal/benthos/batcher"
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/host"
 )
@@ -50,5 +50,5 @@ func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.R
 		return out, policy, 1, nil
 	}
 	urgent := func(m *service.Message) bool { return host.Urgent(res, m) }
-	return engine.Gathering(out, gather.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
+	return engine.Gathering(out, batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
 }

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -22,7 +22,7 @@ type Contents struct {
 	// Outputs has what is stored under each such digest, that of other outputs too.
 	Outputs map[string]*Stored
 	// Read has the last record that the pipeline is known to have dealt with, written here or not.
-	Read map[fence.Key]message.Position
+	Read map[dedup.Key]message.Position
 	// Routed is set under a switch, and Sole for the stream's only output.
 	Routed, Sole bool
 
@@ -31,13 +31,13 @@ type Contents struct {
 
 // Stored is what is kept under one output's name.
 type Stored struct {
-	Held map[fence.Key]Held
+	Held map[dedup.Key]Held
 	// Filled has the names of the tables that it has filled.
 	Filled []string
 }
 
 // Held is how far this output has got with a source.
-func (c Contents) Held(key fence.Key) Held { return c.under(c.Output).Held[key] }
+func (c Contents) Held(key dedup.Key) Held { return c.under(c.Output).Held[key] }
 
 func (c Contents) under(output string) Stored {
 	if stored := c.Outputs[output]; stored != nil {
@@ -47,15 +47,15 @@ func (c Contents) under(output string) Stored {
 }
 
 // Keys lists the sources of which this output has a position or a note.
-func (c Contents) Keys() []fence.Key {
+func (c Contents) Keys() []dedup.Key {
 	return slices.AppendSeq(slices.Collect(maps.Keys(c.Read)), maps.Keys(c.under(c.Output).Held))
 }
 
-func (c Contents) mark(output string, key fence.Key) (fence.Mark, bool) {
+func (c Contents) mark(output string, key dedup.Key) (dedup.Mark, bool) {
 	if mark := c.under(output).Held[key].Mark; mark != nil {
 		return *mark, true
 	}
-	return fence.Mark{}, false
+	return dedup.Mark{}, false
 }
 
 // IsTable reports whether the destination keeps its positions for good.
@@ -77,9 +77,9 @@ func (p Place) Next() int64 {
 }
 
 // End is where the destination ends, if it has anything of the source.
-func (c Contents) End(key fence.Key) (Place, bool) { return c.endOf(c.Output, key) }
+func (c Contents) End(key dedup.Key) (Place, bool) { return c.endOf(c.Output, key) }
 
-func (c Contents) endOf(output string, key fence.Key) (Place, bool) {
+func (c Contents) endOf(output string, key dedup.Key) (Place, bool) {
 	mark, marked := c.mark(output, key)
 	marked = marked && mark.Last(key.Source).Offset >= 0 // else it covers nothing
 	// In a log, the last record may have overtaken others.
@@ -90,7 +90,7 @@ func (c Contents) endOf(output string, key fence.Key) (Place, bool) {
 }
 
 // Last is the latest record that the destination knows of. The source must still agree with it.
-func (c Contents) Last(key fence.Key) (message.Position, bool) {
+func (c Contents) Last(key dedup.Key) (message.Position, bool) {
 	read, known := c.Read[key]
 	mark, marked := c.mark(c.Output, key)
 	last := mark.Last(key.Source)

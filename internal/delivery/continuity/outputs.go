@@ -10,7 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/host"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
 // Destination is an output that stores positions.
@@ -29,7 +29,7 @@ type Table interface {
 	Audit(ctx context.Context, reader string, last bool) (*Contents, error)
 	// Leftovers names a table with rows that an earlier source of the same name read
 	// from one of these tables, as [message.Origin] has them. It is "" if there is none.
-	Leftovers(ctx context.Context, key fence.Key, from []uint32) (string, error)
+	Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error)
 }
 
 // Found is what all of a stream's destinations hold.
@@ -53,13 +53,13 @@ type member struct {
 type registry struct {
 	mu      sync.Mutex
 	members []*member
-	tracks  map[fence.Key]*Track
+	tracks  map[dedup.Key]*Track
 }
 
 type registryKey struct{}
 
 func registryOf(res *service.Resources) *registry {
-	found, _ := res.GetOrSetGeneric(registryKey{}, &registry{tracks: map[fence.Key]*Track{}})
+	found, _ := res.GetOrSetGeneric(registryKey{}, &registry{tracks: map[dedup.Key]*Track{}})
 	return found.(*registry)
 }
 
@@ -193,7 +193,7 @@ func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bo
 }
 
 // Leftovers is [Table.Leftovers] for the output that has these contents.
-func (c Contents) Leftovers(ctx context.Context, key fence.Key, from []uint32) (string, error) {
+func (c Contents) Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error) {
 	if table, ok := c.of.(Table); ok {
 		return table.Leftovers(ctx, key, from)
 	}

@@ -12,7 +12,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
 // Target is where an output writes. It is zero for a pipeline with no table output.
@@ -53,14 +53,14 @@ func Digest(name string) string {
 // Held is how far a destination has got with one source.
 type Held struct {
 	// Mark is nil if it has no position.
-	Mark *fence.Mark
+	Mark *dedup.Mark
 	// Writes counts its transactions where a position trails them, as in a stream that isn't sequential.
 	Writes int64
 }
 
 // exceeds reports whether the output had stored more than it holds now.
 func (r Receipt) exceeds(now Held) bool {
-	if at := r.Stored; at != nil && (now.Mark == nil || fence.Mark{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Mark)) {
+	if at := r.Stored; at != nil && (now.Mark == nil || dedup.Mark{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Mark)) {
 		return true
 	}
 	return r.Writes > now.Writes

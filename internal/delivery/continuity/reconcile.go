@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
 // maxRetired bounds the receipts that are kept for outputs that the pipeline no longer has.
@@ -13,7 +13,7 @@ const maxRetired = 8
 
 // Checkpoint is where a source will resume, and what its outputs had stored by then.
 type Checkpoint struct {
-	Key    fence.Key
+	Key    dedup.Key
 	Offset int64
 	// Receipts is empty if the checkpoint is new, was set by hand or was written by an earlier release.
 	Receipts []Receipt
@@ -26,7 +26,7 @@ type Gap struct {
 	// From is where the source must go back to.
 	From Place
 	// Holds is its last stored position, if it has one.
-	Holds *fence.Mark
+	Holds *dedup.Mark
 	// Cause says how the gap came about.
 	Cause string
 }
@@ -94,7 +94,7 @@ func (c Contents) owns(r Receipt) bool { return c.Target == r.Target && c.Output
 // Adopt gives a database with no id the one in a receipt, if it has positions of the same source and
 // output: it is then a copy from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
 func (found Found) Adopt(cp Checkpoint) {
-	sameSource := func(key fence.Key) bool {
+	sameSource := func(key dedup.Key) bool {
 		key.Source.Partition = cp.Key.Source.Partition
 		return key == cp.Key
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -16,7 +16,7 @@ var ErrWentBack = errors.New("the destination holds less than Foz had stored the
 
 // Track keeps the receipts of one source up to date while it is read. It is safe for concurrent use.
 type Track struct {
-	Key fence.Key
+	Key dedup.Key
 	// alarm asks the input to check again. It must not block.
 	alarm func()
 
@@ -30,7 +30,7 @@ type Track struct {
 // Track starts from the receipts of a verdict on what was found, and replaces the key's
 // last track. The input must have withdrawn any messages that a gap makes void before it
 // inspected the destinations.
-func (o Outputs) Track(key fence.Key, found Found, receipts []Receipt, alarm func()) *Track {
+func (o Outputs) Track(key dedup.Key, found Found, receipts []Receipt, alarm func()) *Track {
 	t := &Track{Key: key, alarm: alarm, receipts: slices.Clone(receipts), index: map[Destination]int{}}
 	for _, c := range found.Contents {
 		if i := slices.IndexFunc(receipts, c.owns); i >= 0 && c.IsTable() {
@@ -101,7 +101,7 @@ type Tracks struct{ *registry }
 func TracksOf(res *service.Resources) Tracks { return Tracks{registryOf(res)} }
 
 // Of gives a key's track, or nil.
-func (r Tracks) Of(key fence.Key) *Track {
+func (r Tracks) Of(key dedup.Key) *Track {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.tracks[key]

@@ -1,10 +1,10 @@
-// Package fence decides which messages an output has written before, from
+// Package dedup decides which messages an output has written before, from
 // marks that the output stores with its data. It knows no database.
 //
 // A mark must never cover a message that was not applied. Where the stream is
 // proved sequential, it is the last message written. Otherwise it is the last
 // that the input has had acknowledged, which is up to a batch behind.
-package fence
+package dedup
 
 import (
 	"cmp"

@@ -15,7 +15,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -186,7 +186,7 @@ func TestRun(t *testing.T) {
 				if c.triesOfB > 0 && r.tries["b"] != c.triesOfB {
 					t.Errorf("b was tried %d times, want %d", r.tries["b"], c.triesOfB)
 				}
-				if got := stuck.BoardOf(r.res).Unfinished(); got != c.unfinished {
+				if got := health.BoardOf(r.res).Unfinished(); got != c.unfinished {
 					t.Errorf("Unfinished = %v", got)
 				}
 			})
@@ -208,7 +208,7 @@ func TestAWithdrawnMessageIsLeftAlone(t *testing.T) {
 					if after > 0 {
 						r.onTry = func() { time.AfterFunc(after, func() { r.cut.Store(1) }) }
 					}
-					if got := r.run("abc"); got != "done a" || stuck.BoardOf(r.res).Unfinished() {
+					if got := r.run("abc"); got != "done a" || health.BoardOf(r.res).Unfinished() {
 						t.Errorf("%s, max_retries %d, withdrawn after %v: %s", mode, maxRetries, after, got)
 					}
 				})
@@ -238,8 +238,8 @@ func TestDeadInARowSpansBatchesAndIsOnTheRecord(t *testing.T) {
 		r := newRig(DLQ, 0, 1)
 		r.bad = map[string]int{"a": 1, "b": 5}
 		r.run("a")
-		var seen []stuck.Record
-		r.onTry = func() { seen = stuck.BoardOf(r.res).Records() }
+		var seen []health.Record
+		r.onTry = func() { seen = health.BoardOf(r.res).Records() }
 		if got := r.run("b"); got != "done b" {
 			t.Errorf("got %q", got)
 		}
@@ -276,7 +276,7 @@ func TestEveryMessageEndsOnceAndInOrder(t *testing.T) {
 			want = append(want, end+" "+name)
 		}
 		rapid.SyncTest(t, func(t *rapid.T) {
-			if got := r.run(letters); got != strings.Join(want, ", ") || stuck.BoardOf(r.res).Unfinished() {
+			if got := r.run(letters); got != strings.Join(want, ", ") || health.BoardOf(r.res).Unfinished() {
 				t.Fatalf("got %q, want %q", got, want)
 			}
 		})

@@ -1,6 +1,6 @@
-// Package stuck is the one record of what is not moving, and why. The log, the
+// Package health is the one record of what is not moving, and why. The log, the
 // /ready endpoint and the exit status all come from it.
-package stuck
+package health
 
 import (
 	"cmp"

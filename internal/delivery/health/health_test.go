@@ -1,4 +1,4 @@
-package stuck
+package health
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package window
+package inflight
 
 // Reopen lets the matching lanes send again after [Window.Drain].
 func (w *Window[K, R]) Reopen(match func(K) bool) {

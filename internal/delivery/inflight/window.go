@@ -1,7 +1,7 @@
-// Package window tracks the records that an input has read and not yet had
+// Package inflight tracks the records that an input has read and not yet had
 // acknowledged. It decides what is sent next, what is sent again and what may
 // be committed. It knows no broker and reads no clock.
-package window
+package inflight
 
 import (
 	"slices"

@@ -10,12 +10,12 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
 // Loop paces the attempts at one piece of work. It is not safe for concurrent use.
 type Loop struct {
-	slot    *stuck.Slot
+	slot    *health.Slot
 	retries *service.MetricCounter
 	backoff backoff.ExponentialBackOff
 	fails   int
@@ -24,7 +24,7 @@ type Loop struct {
 // NewLoop returns a loop for the component that owns res. Close it when done.
 func NewLoop(res *service.Resources) *Loop {
 	return &Loop{
-		slot:    stuck.NewSlot(res),
+		slot:    health.NewSlot(res),
 		retries: res.Metrics().NewCounter("foz_retries"),
 		backoff: backoff.ExponentialBackOff{
 			InitialInterval:     25 * time.Millisecond,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
 func TestWaitsDoubleUpToALimit(t *testing.T) {
@@ -31,7 +31,7 @@ func TestDo(t *testing.T) {
 	for failures, wantErr := range map[int]error{0: nil, 5: nil, 1000: context.DeadlineExceeded} {
 		synctest.Test(t, func(t *testing.T) {
 			res := service.MockResources()
-			board := stuck.BoardOf(res)
+			board := health.BoardOf(res)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			tries := 0

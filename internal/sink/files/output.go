@@ -1,4 +1,4 @@
-package rollout
+package files
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/files/roll"
 )
@@ -22,7 +22,7 @@ import (
 type output struct {
 	*roll.Roller
 	policy  *failure.Policy
-	tracker *fence.Tracker // may be nil
+	tracker *dedup.Tracker // may be nil
 	leave   func()
 }
 
@@ -44,7 +44,7 @@ func (k Kind) newOutput(conf *service.ParsedConfig, res *service.Resources) (_ s
 		return nil, batching, 0, f.Err()
 	}
 	if shape := host.ShapeOf(res); !shape.Merges {
-		s.Tracker = fence.NewTracker(shape.Sequential)
+		s.Tracker = dedup.NewTracker(shape.Sequential)
 	}
 	s.SetAside = policy.Letters.Named()
 	o := &output{roll.New(res, st, s.Config), policy, s.Tracker, func() {}}

@@ -1,6 +1,6 @@
-// Package rollout is the Benthos output around package roll: the fields, lint
+// Package files is the Benthos output around package roll: the fields, lint
 // and constructor that the *_roll outputs share.
-package rollout
+package files
 
 import (
 	"fmt"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
@@ -39,12 +39,12 @@ type claim struct {
 
 // claims are by topic or log, whose partition is 0, and by the name that events have after routing.
 type claims struct {
-	bySource map[fence.Key]map[Name]*claim
+	bySource map[dedup.Key]map[Name]*claim
 	waiting  []waitingClaim
 
 	// The last event's, which the next mostly shares.
 	delivery message.Delivery
-	source   fence.Key
+	source   dedup.Key
 	ofSource map[Name]*claim
 	name     Name
 	last     *claim
@@ -52,16 +52,16 @@ type claims struct {
 
 type waitingClaim struct {
 	*claim
-	source fence.Key
+	source dedup.Key
 	name   Name
 }
 
-func wholeSource(key fence.Key) fence.Key {
+func wholeSource(key dedup.Key) dedup.Key {
 	key.Source.Partition = 0
 	return key
 }
 
-func (c *claims) of(source fence.Key) map[Name]*claim {
+func (c *claims) of(source dedup.Key) map[Name]*claim {
 	if c.bySource[source] == nil {
 		c.bySource[source] = map[Name]*claim{}
 	}
@@ -77,7 +77,7 @@ func (c *claims) startAttempt() {
 
 func (c *claims) find(m *service.Message, name Name) *claim {
 	if o := message.OriginOf(m); o.Delivery != c.delivery || c.ofSource == nil {
-		key, _ := fence.KeyOf(o)
+		key, _ := dedup.KeyOf(o)
 		c.delivery, c.source, c.last = o.Delivery, wholeSource(key), nil
 		c.ofSource = c.of(c.source)
 	}
@@ -87,7 +87,7 @@ func (c *claims) find(m *service.Message, name Name) *claim {
 	return c.last
 }
 
-func (c *claims) stored(source fence.Key, name Name) {
+func (c *claims) stored(source dedup.Key, name Name) {
 	if found := c.of(source)[name]; found != nil {
 		found.noted, found.current = true, true
 	}
@@ -203,7 +203,7 @@ func (l *Ledger) checkAlone(ctx context.Context, name Name, table Located) error
 }
 
 // filled gives the noted claims of the sources that are being read.
-func (l *Ledger) filled() (sources []fence.Key) {
+func (l *Ledger) filled() (sources []dedup.Key) {
 	for _, t := range l.tracks.Open(l) {
 		if source := wholeSource(t.Key); !slices.Contains(sources, source) {
 			sources = append(sources, source)
@@ -284,7 +284,7 @@ func (l *Ledger) lookForTables(ctx context.Context) error {
 }
 
 // Leftovers implements [continuity.Table].
-func (l *Ledger) Leftovers(ctx context.Context, key fence.Key, from []uint32) (table string, err error) {
+func (l *Ledger) Leftovers(ctx context.Context, key dedup.Key, from []uint32) (table string, err error) {
 	err = l.Do(ctx, func() error {
 		var names []Name
 		for source, claims := range l.claims.bySource {

@@ -12,7 +12,7 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/host"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 )
@@ -39,7 +39,7 @@ func (n Name) String() string { return strings.TrimPrefix(n.Schema+"."+n.Table, 
 
 // Fence says which positions to store.
 type Fence struct {
-	Tracker *fence.Tracker
+	Tracker *dedup.Tracker
 	// Output tells this output from others that read through the same group.
 	Output string
 	// Route is the part of that which the schema and table settings make.
@@ -102,7 +102,7 @@ func Read(f *fields.Reader, res *service.Resources) Config {
 }
 
 func readFence(f *fields.Reader, res *service.Resources) *Fence {
-	found := &Fence{Tracker: fence.NewTracker(host.ShapeOf(res).Sequential), Output: engine.Name(res)}
+	found := &Fence{Tracker: dedup.NewTracker(host.ShapeOf(res).Sequential), Output: engine.Name(res)}
 	// A path among several outputs may come to mean another: it must not then
 	// inherit positions for messages that it never got.
 	if path := engine.Path(res); res.Label() == "" && len(path) > 1 {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -87,7 +87,7 @@ func (l *Ledger) load(ctx context.Context, reader string) (continuity.Contents, 
 	}
 	c := continuity.Contents{
 		Target: continuity.Target{Database: l.database, Tables: continuity.Digest(f.Route)}, Output: continuity.Digest(f.Output),
-		Outputs: outputsOf(rows), Read: map[fence.Key]message.Position{},
+		Outputs: outputsOf(rows), Read: map[dedup.Key]message.Position{},
 	}
 	for key := range l.read {
 		if key.Reader == reader {

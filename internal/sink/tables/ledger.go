@@ -10,9 +10,9 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/turn"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -33,15 +33,15 @@ type Ledger struct {
 	// database is the id that was last read.
 	database string
 	// held is what was last read or stored.
-	held map[fence.Key]continuity.Held
+	held map[dedup.Key]continuity.Held
 	// read has the offsets of the stored notes.
-	read      map[fence.Key]int64
+	read      map[dedup.Key]int64
 	auditedAt time.Time
 	// failingSince is set while Inspect fails.
 	failingSince time.Time
 
 	claims    claims
-	gone      *stuck.Slot
+	gone      *health.Slot
 	goneSince time.Time
 	// unchecked is set until the tables have been looked for.
 	unchecked bool
@@ -51,8 +51,8 @@ type Ledger struct {
 func NewLedger(res *service.Resources, conf Config, store Store, timeout time.Duration, billed bool) *Ledger {
 	return &Ledger{
 		store: store, conf: conf, timeout: timeout, billed: billed, tracks: continuity.TracksOf(res), turn: turn.New(),
-		held: map[fence.Key]continuity.Held{}, read: map[fence.Key]int64{},
-		claims: claims{bySource: map[fence.Key]map[Name]*claim{}}, gone: stuck.NewSlot(res),
+		held: map[dedup.Key]continuity.Held{}, read: map[dedup.Key]int64{},
+		claims: claims{bySource: map[dedup.Key]map[Name]*claim{}}, gone: health.NewSlot(res),
 	}
 }
 
@@ -93,7 +93,7 @@ func (l *Ledger) Guard(attempt failure.Attempt) failure.Attempt {
 func (l *Ledger) Identified() bool { return l.database != "" }
 
 // RowKeys gives the rows that Observe needs for keys.
-func (l *Ledger) RowKeys(keys []fence.Key) (wanted []RowKey) {
+func (l *Ledger) RowKeys(keys []dedup.Key) (wanted []RowKey) {
 	for _, key := range keys {
 		wanted = append(wanted, RowKey{l.conf.Fence.Output, key}, RowKey{l.conf.Fence.Output + writesSuffix, key})
 	}
@@ -101,8 +101,8 @@ func (l *Ledger) RowKeys(keys []fence.Key) (wanted []RowKey) {
 }
 
 // Observe takes what is stored for keys, and gives their positions. It refuses any that have gone back.
-func (l *Ledger) Observe(keys []fence.Key, stored Rows) (fence.Marks, error) {
-	marks := fence.Marks{}
+func (l *Ledger) Observe(keys []dedup.Key, stored Rows) (dedup.Marks, error) {
+	marks := dedup.Marks{}
 	for _, key := range keys {
 		if numbers, ok := stored[RowKey{l.conf.Fence.Output, key}]; ok {
 			marks[key] = numbers.Mark()
@@ -111,7 +111,7 @@ func (l *Ledger) Observe(keys []fence.Key, stored Rows) (fence.Marks, error) {
 	return marks, l.observe(keys, stored)
 }
 
-func (l *Ledger) observe(keys []fence.Key, stored Rows) (err error) {
+func (l *Ledger) observe(keys []dedup.Key, stored Rows) (err error) {
 	for _, key := range keys {
 		delete(l.held, key)
 		err = cmp.Or(err, l.advance(key, stored))
@@ -120,7 +120,7 @@ func (l *Ledger) observe(keys []fence.Key, stored Rows) (err error) {
 }
 
 // advance adds to what is held of a key, and tells its input.
-func (l *Ledger) advance(key fence.Key, stored Rows) error {
+func (l *Ledger) advance(key dedup.Key, stored Rows) error {
 	held := l.held[key]
 	if numbers, ok := stored[RowKey{l.conf.Fence.Output, key}]; ok {
 		held.Mark = new(numbers.Mark())
@@ -136,13 +136,13 @@ func (l *Ledger) advance(key fence.Key, stored Rows) error {
 }
 
 // Lost tells the inputs that the positions table has gone.
-func (l *Ledger) Lost(keys []fence.Key) error {
+func (l *Ledger) Lost(keys []dedup.Key) error {
 	l.database = continuity.Unidentified
 	return cmp.Or(l.observe(keys, nil), continuity.ErrWentBack)
 }
 
 // RowsFor gives what a transaction stores for marks that have moved, after these messages.
-func (l *Ledger) RowsFor(msgs service.MessageBatch, moved fence.Marks) Rows {
+func (l *Ledger) RowsFor(msgs service.MessageBatch, moved dedup.Marks) Rows {
 	rows, f := Rows{}, l.conf.Fence
 	for key, mark := range moved {
 		rows[RowKey{f.Output, key}] = NumbersOf(mark)
@@ -151,14 +151,14 @@ func (l *Ledger) RowsFor(msgs service.MessageBatch, moved fence.Marks) Rows {
 		}
 	}
 	if f.Tracker.Trails() { // so a position alone would not show that this transaction was lost
-		for _, key := range fence.Keys(msgs) {
+		for _, key := range dedup.Keys(msgs) {
 			rows[RowKey{f.Output + writesSuffix, key}] = Numbers{0, noteOffset, l.held[key].Writes + 1, 0}
 		}
 	}
 	// A log's note only shows a fork, so it needn't trail as a position may.
 	if n := len(msgs); n > 0 {
 		o := message.OriginOf(msgs[n-1])
-		if key, ok := fence.KeyOf(o); ok && key.Source.IsLog() {
+		if key, ok := dedup.KeyOf(o); ok && key.Source.IsLog() {
 			rows[RowKey{f.Output + readSuffix, key}] = readNote(o.Position)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -16,7 +16,7 @@ const PositionsFormat = 1
 // RowKey is the primary key of the positions table.
 type RowKey struct {
 	Output string
-	fence.Key
+	dedup.Key
 }
 
 // Numbers is a row's epoch, offset, row and messages.
@@ -45,11 +45,11 @@ const (
 var idKey = RowKey{Output: idOutput}
 
 // NumbersOf is how a position is stored.
-func NumbersOf(m fence.Mark) Numbers { return Numbers{m.Epoch, m.Offset, m.Row, m.Count} }
+func NumbersOf(m dedup.Mark) Numbers { return Numbers{m.Epoch, m.Offset, m.Row, m.Count} }
 
 // Mark is the position that a row stores.
-func (n Numbers) Mark() fence.Mark {
-	return fence.Mark{Epoch: n[0], Offset: n[1], Row: n[2], Count: n[3]}
+func (n Numbers) Mark() dedup.Mark {
+	return dedup.Mark{Epoch: n[0], Offset: n[1], Row: n[2], Count: n[3]}
 }
 
 func readNote(p message.Position) Numbers {
@@ -88,7 +88,7 @@ func outputsOf(rows Rows) map[string]*continuity.Stored {
 	of := func(name string) *continuity.Stored {
 		digest := continuity.Digest(name)
 		if outputs[digest] == nil {
-			outputs[digest] = &continuity.Stored{Held: map[fence.Key]continuity.Held{}}
+			outputs[digest] = &continuity.Stored{Held: map[dedup.Key]continuity.Held{}}
 		}
 		return outputs[digest]
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -37,7 +37,7 @@ func HasTheMark(column string) error {
 type Reporter struct {
 	log              *service.Logger
 	applied, dropped *service.MetricCounter
-	slow             *stuck.Slot
+	slow             *health.Slot
 	// Skips are logged when they start, and then now and then.
 	skips    int
 	loggedAt time.Time
@@ -49,7 +49,7 @@ func NewReporter(res *service.Resources) *Reporter {
 		log:     res.Logger(),
 		applied: res.Metrics().NewCounter("foz_rows_applied", "table", "op"),
 		dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-		slow:    stuck.NewSlot(res),
+		slow:    health.NewSlot(res),
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/host"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
 // Config is the settings that every input of changes has.
@@ -16,7 +16,7 @@ type Config struct {
 	Snapshot, IgnoreDeletes, SkipTruncates bool
 	// SkipGaps goes on although a destination doesn't end where the checkpoint resumes.
 	SkipGaps bool
-	Limits   window.Limits
+	Limits   inflight.Limits
 }
 
 // Fields are those that [ReadConfig] reads.
@@ -45,7 +45,7 @@ func ReadConfig(f *fields.Reader, res *service.Resources) Config {
 		Snapshot:      f.Bool("snapshot"),
 		IgnoreDeletes: f.Bool("ignore_deletes"),
 		SkipGaps:      f.Option("on_gap", "stop", "skip") == "skip",
-		Limits: window.Limits{
+		Limits: inflight.Limits{
 			BatchCount: f.Int("max_batch_count"), BatchCost: 8 << 20, Budget: f.Size("max_buffered_bytes"),
 			OneAtATime: !host.ShapeOf(res).InOrder,
 		},

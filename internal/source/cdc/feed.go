@@ -20,7 +20,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/model/row"
 )
@@ -35,7 +35,7 @@ type Table struct {
 type Feed struct {
 	conf   Config
 	log    *service.Logger
-	window *window.Window[struct{}, *record]
+	window *inflight.Window[struct{}, *record]
 	ledger ledger
 	run    string
 	source atomic.Pointer[message.Source]
@@ -56,7 +56,7 @@ type Feed struct {
 	failed error
 
 	// These wait for Flush.
-	entries []window.Entry[*record]
+	entries []inflight.Entry[*record]
 	notes   []note
 	cost    int
 	paused  bool
@@ -90,7 +90,7 @@ const (
 func newFeed(conf Config, log *service.Logger) *Feed {
 	f := &Feed{conf: conf, log: log, run: rand.Text()[:8]}
 	f.ledger.upTo = time.Now()
-	f.window = window.New(conf.Limits, func(_ struct{}, r *record) { f.ledger.acknowledge(r.serial) })
+	f.window = inflight.New(conf.Limits, func(_ struct{}, r *record) { f.ledger.acknowledge(r.serial) })
 	return f
 }
 
@@ -177,7 +177,7 @@ func (f *Feed) add(op op, t *Table, r row.Row) error {
 	f.records = append(f.records, rec)
 	cost := recordOverhead + len(rec.key) + len(rec.value)
 	f.serial, f.cost = rec.serial, f.cost+cost
-	f.entries = append(f.entries, window.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &f.records[len(f.records)-1]})
+	f.entries = append(f.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &f.records[len(f.records)-1]})
 	return nil
 }
 

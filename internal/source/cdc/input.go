@@ -12,9 +12,9 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -53,7 +53,7 @@ type Input struct {
 	// found is what the destinations held at the last check, and alarmed is set once one has gone back.
 	found   atomic.Pointer[continuity.Found]
 	alarmed atomic.Bool
-	halted  *stuck.Slot
+	halted  *health.Slot
 
 	life    context.Context
 	end     context.CancelFunc
@@ -70,12 +70,12 @@ type Input struct {
 func NewInput(res *service.Resources, conf Config, newSession func() Session) *Input {
 	in := &Input{
 		res: res, newSession: newSession, feed: newFeed(conf, res.Logger()), nacked: retry.NewLoop(res),
-		outputs: continuity.OutputsOf(res), halted: stuck.NewStop(res),
+		outputs: continuity.OutputsOf(res), halted: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	in.origin = &message.Feed{Reader: reader, Acknowledged: in.acknowledged}
 	in.life, in.end = context.WithCancel(context.Background())
-	fence.ProgressOf(res).Offer(res, in.progress)
+	dedup.ProgressOf(res).Offer(res, in.progress)
 	return in
 }
 
@@ -85,7 +85,7 @@ func (in *Input) acknowledged(source message.Source) (message.Position, bool) {
 	return message.Position{Source: source, Epoch: epoch, Offset: lsn.Block - 1}, source == *in.feed.source.Load()
 }
 
-func (in *Input) progress(context.Context) map[fence.Key]int64 {
+func (in *Input) progress(context.Context) map[dedup.Key]int64 {
 	select {
 	case <-in.stopped: // the outputs' positions must show the gap to the next start
 		return nil
@@ -95,7 +95,7 @@ func (in *Input) progress(context.Context) map[fence.Key]int64 {
 	if source == nil {
 		return nil
 	}
-	return map[fence.Key]int64{{Reader: in.origin.Reader, Source: *source}: in.feed.saved.Load()}
+	return map[dedup.Key]int64{{Reader: in.origin.Reader, Source: *source}: in.feed.saved.Load()}
 }
 
 // Connect waits until the source has passed its checks.
@@ -187,7 +187,7 @@ func (in *Input) serve(started, healthy func()) error {
 }
 
 func (in *Input) reportLag() {
-	lag, age := in.res.Metrics().NewGauge("foz_cdc_lag_ms"), in.res.Metrics().NewGauge(window.AgeMetric)
+	lag, age := in.res.Metrics().NewGauge("foz_cdc_lag_ms"), in.res.Metrics().NewGauge(inflight.AgeMetric)
 	for retry.Sleep(in.life, checkpointEvery/2) == nil {
 		_, _, at := in.feed.ledger.reached()
 		lag.Set(max(time.Since(at).Milliseconds(), 0))
@@ -217,7 +217,7 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 }
 
-func (in *Input) settle(d *window.Delivery[struct{}, *record], first *message.Origin, cause error) {
+func (in *Input) settle(d *inflight.Delivery[struct{}, *record], first *message.Origin, cause error) {
 	in.nackMu.Lock()
 	defer in.nackMu.Unlock()
 	if cause == nil {

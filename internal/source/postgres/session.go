@@ -1,4 +1,4 @@
-// Package pgsource reads changes from PostgreSQL by logical replication.
+// Package postgres reads changes from PostgreSQL by logical replication.
 //
 // A session checks the server (server.go), takes a lock (lock.go), and checks
 // that the log goes on from what was sent (resume.go) and that the tables can be
@@ -6,7 +6,7 @@
 // the checkpoint (checkpoint.go), and a slot (slot.go), and reads the log
 // (stream.go) and snapshots (snapshot.go). Both get values as the server's text,
 // which values.go turns into JSON.
-package pgsource
+package postgres
 
 import (
 	"context"

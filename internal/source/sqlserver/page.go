@@ -1,4 +1,4 @@
-package mssource
+package sqlserver
 
 const (
 	// pageBudget is the bytes of rows that are held between the server and the feed, in all.

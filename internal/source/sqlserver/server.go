@@ -1,4 +1,4 @@
-package mssource
+package sqlserver
 
 import (
 	"cmp"

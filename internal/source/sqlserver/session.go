@@ -1,4 +1,4 @@
-// Package mssource reads changes from SQL Server's change tables.
+// Package sqlserver reads changes from SQL Server's change tables.
 //
 // A session checks the database and its tables (tables.go, screens.go), keeps its
 // checkpoint in a cache (checkpoint.go), and makes sure that the database still has
@@ -6,7 +6,7 @@
 // (instances.go), merges their rows in commit order (poll.go), reads what those lack
 // (lookup.go) and copies tables (snapshot.go). values.go turns the driver's values into
 // JSON. All SQL is behind [Server].
-package mssource
+package sqlserver
 
 import (
 	"context"

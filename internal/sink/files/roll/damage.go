@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
@@ -75,7 +75,7 @@ func (h *hold) salvage(ctx context.Context, f *file) error {
 		return err
 	}
 	// So that what is lost is not skipped, if the input sends it again after a restart.
-	marks := fence.Marks{}
+	marks := dedup.Marks{}
 	err = h.eachNote(ctx, f, func(n note) {
 		if n.Size <= sum.Size {
 			merge(marks, n.Marks.marks())

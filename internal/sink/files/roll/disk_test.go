@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/foz-stream/foz/internal/sink/files/store"
-	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
 // disk is the weakest file system that we support: a rename replaces, and an
@@ -148,7 +148,7 @@ func (d *disk) place(name string, f *fstest.MapFile) error {
 	return nil
 }
 
-func (c *client) OpenFile(name string, flag int) (files.File, error) {
+func (c *client) OpenFile(name string, flag int) (filesystem.File, error) {
 	open := &openFile{client: c}
 	err := c.whole(func() error {
 		if !isWork(name) && flag != os.O_RDONLY {

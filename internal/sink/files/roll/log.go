@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"io"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
@@ -81,7 +81,7 @@ func (h *hold) eachNote(ctx context.Context, f *file, each func(note)) error {
 // we know was written. It does so up to any damage, which it then reports.
 func (h *hold) readNotes(ctx context.Context, f *file) error {
 	var sum store.Sum
-	marks := fence.Marks{}
+	marks := dedup.Marks{}
 	err := h.eachNote(ctx, f, func(n note) {
 		sum = n.Sum
 		merge(marks, n.Marks.marks())

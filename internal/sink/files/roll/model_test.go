@@ -12,7 +12,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
 // step is a batch, and what its consumer does once that is acknowledged.
@@ -180,7 +180,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 			heir := w.start("heir", nil)
 			heir.insist(heir.Connect)
 			time.Sleep(3 * testLease)
-			stuckOn := stuck.BoardOf(heir.res).Records()
+			stuckOn := health.BoardOf(heir.res).Records()
 			heir.stop()
 
 			rows := w.rows()

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"time"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
@@ -34,8 +34,8 @@ type storedSource struct {
 	Partitions map[int32][5]int64 `json:"partitions"`
 }
 
-func storedOf(marks fence.Marks) storedMarks {
-	stored, sources := storedMarks{}, map[fence.Key]map[int32][5]int64{}
+func storedOf(marks dedup.Marks) storedMarks {
+	stored, sources := storedMarks{}, map[dedup.Key]map[int32][5]int64{}
 	for key, m := range marks {
 		partition := key.Source.Partition
 		if key.Source.Partition = 0; sources[key] == nil {
@@ -47,18 +47,18 @@ func storedOf(marks fence.Marks) storedMarks {
 	return stored
 }
 
-func (stored storedMarks) marks() fence.Marks {
-	marks := fence.Marks{}
+func (stored storedMarks) marks() dedup.Marks {
+	marks := dedup.Marks{}
 	for _, s := range stored {
 		for partition, m := range s.Partitions {
-			key := fence.Key{Reader: s.Reader, Source: message.Source{Name: s.Name, ID: s.ID, Partition: partition}}
-			marks[key] = fence.Mark{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
+			key := dedup.Key{Reader: s.Reader, Source: message.Source{Name: s.Name, ID: s.ID, Partition: partition}}
+			marks[key] = dedup.Mark{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
 		}
 	}
 	return marks
 }
 
-func merge(into, more fence.Marks) { maps.Copy(into, more.Beyond(into)) }
+func merge(into, more dedup.Marks) { maps.Copy(into, more.Beyond(into)) }
 
 func (h *hold) savePositions(ctx context.Context, f *file) error {
 	if len(f.marks) == 0 {
@@ -91,7 +91,7 @@ func (h *hold) prune(ctx context.Context, keepLast bool) error {
 		return nil
 	}
 	committed, all := h.progress.Committed(ctx)
-	last := fence.Marks{}
+	last := dedup.Marks{}
 	for _, p := range h.positions {
 		merge(last, p.Marks.marks())
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/delivery/turn"
 	"github.com/foz-stream/foz/internal/format/parquet"
@@ -37,7 +37,7 @@ type Config struct {
 	Format Format
 	Limits Limits
 	// Tracker is nil when messages have no positions of their own.
-	Tracker *fence.Tracker
+	Tracker *dedup.Tracker
 	// SetAside makes a dead letter of a value that is no JSON object, in place of a line in _rejected.
 	SetAside bool
 }
@@ -63,7 +63,7 @@ type site struct {
 	store     store.Store
 	res       *service.Resources
 	log       *service.Logger
-	progress  *fence.Progress
+	progress  *dedup.Progress
 	published *service.MetricCounter
 	// token tells this roller's leases from all others.
 	token string
@@ -92,7 +92,7 @@ type Roller struct {
 	// owed has the unpublished files of a term whose lease was deleted.
 	owed []*file
 	// marks cover what is staged or published.
-	marks  fence.Marks
+	marks  dedup.Marks
 	lastID time.Time
 	// landed has the messages of an append that failed, and yet was made.
 	landed service.MessageBatch
@@ -103,12 +103,12 @@ type Roller struct {
 func New(res *service.Resources, st store.Store, c Config) *Roller {
 	r := &Roller{
 		site: &site{
-			store: st, res: res, log: res.Logger(), progress: fence.ProgressOf(res),
+			store: st, res: res, log: res.Logger(), progress: dedup.ProgressOf(res),
 			published: res.Metrics().NewCounter("foz_files_published"), token: random(), lease: c.Lease,
 			recent: recentFiles{suspects: map[string]store.Sum{}},
 		},
 		config: c, dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-		turn: turn.New(), marks: fence.Marks{},
+		turn: turn.New(), marks: dedup.Marks{},
 	}
 	r.progress.Want()
 	r.life, r.end = context.WithCancel(context.Background())
@@ -122,7 +122,7 @@ func (r *Roller) Connect(ctx context.Context) error {
 
 // Inspect implements [continuity.Destination]. It takes the lease, as only then are the positions all there.
 func (r *Roller) Inspect(ctx context.Context, reader string) (c continuity.Contents, err error) {
-	stored := continuity.Stored{Held: map[fence.Key]continuity.Held{}}
+	stored := continuity.Stored{Held: map[dedup.Key]continuity.Held{}}
 	err = r.turn.Do(ctx, func() error {
 		if r.life.Err() != nil {
 			return errors.New("the output has closed")
@@ -159,7 +159,7 @@ func (r *Roller) tend(ctx context.Context) error {
 	return nil
 }
 
-func (r *Roller) addMarks(marks fence.Marks) { merge(r.marks, marks) }
+func (r *Roller) addMarks(marks dedup.Marks) { merge(r.marks, marks) }
 
 // closeFile hands the open file over to be published.
 func (r *Roller) closeFile(ctx context.Context) error {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -249,7 +249,7 @@ func TestAStopDuringAStartLeavesNoLease(t *testing.T) {
 }
 
 func TestMarksKeepTheirMeaning(t *testing.T) {
-	marks := fence.Marks{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Reader: "other", Source: keyOf(7).Source}: {Offset: 2}}
+	marks := dedup.Marks{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Reader: "other", Source: keyOf(7).Source}: {Offset: 2}}
 	if got := storedOf(marks).marks(); fmt.Sprint(got) != fmt.Sprint(marks) {
 		t.Fatal(got)
 	}

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
@@ -37,7 +37,7 @@ type term struct {
 }
 
 // startTerm first records the files that are owed, and takes them off that list.
-func (s *site) startTerm(ctx context.Context, writer string, owed *[]*file) (*term, fence.Marks, error) {
+func (s *site) startTerm(ctx context.Context, writer string, owed *[]*file) (*term, dedup.Marks, error) {
 	h, err := s.takeOwn(ctx, writer)
 	if err != nil {
 		return nil, nil, err
@@ -65,7 +65,7 @@ func (s *site) startTerm(ctx context.Context, writer string, owed *[]*file) (*te
 
 // watch calls look twice in a lease, and is stuck while that gives an alarm.
 func (t *term) watch(look func() (alarm error)) {
-	slot := stuck.NewSlot(t.res)
+	slot := health.NewSlot(t.res)
 	defer slot.Abandon()
 	for {
 		if alarm := look(); alarm != nil {

@@ -15,11 +15,11 @@ import (
 	pq "github.com/parquet-go/parquet-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/format/parquet"
 	"github.com/foz-stream/foz/internal/model/message"
-	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
 const testLease = 4 * time.Second
@@ -39,15 +39,15 @@ type world struct {
 	pending sync.WaitGroup
 
 	groupMu   sync.Mutex
-	committed map[fence.Key]int64
+	committed map[dedup.Key]int64
 }
 
 func newWorld(t fataler, format Format, limits Limits) *world {
-	return &world{disk: newDisk(), t: t, config: Config{Lease: testLease, Format: format, Limits: limits}, committed: map[fence.Key]int64{}}
+	return &world{disk: newDisk(), t: t, config: Config{Lease: testLease, Format: format, Limits: limits}, committed: map[dedup.Key]int64{}}
 }
 
-func keyOf(partition int) fence.Key {
-	return fence.Key{Reader: "group", Source: message.Source{Name: "orders", ID: "1", Partition: int32(partition)}}
+func keyOf(partition int) dedup.Key {
+	return dedup.Key{Reader: "group", Source: message.Source{Name: "orders", ID: "1", Partition: int32(partition)}}
 }
 
 func (w *world) commit(partition, offset int) {
@@ -56,7 +56,7 @@ func (w *world) commit(partition, offset int) {
 	w.committed[keyOf(partition)] = int64(offset)
 }
 
-func (w *world) offsets() map[fence.Key]int64 {
+func (w *world) offsets() map[dedup.Key]int64 {
 	w.groupMu.Lock()
 	defer w.groupMu.Unlock()
 	return maps.Clone(w.committed)
@@ -71,13 +71,13 @@ type process struct {
 // start gives every file one name, so that all but the first clash.
 func (w *world) start(writer string, plan map[int]fault) process {
 	c, config, res := &client{disk: w.disk, plan: plan, pending: &w.pending}, w.config, service.MockResources()
-	config.Writer, config.Tracker = writer, fence.NewTracker(true)
+	config.Writer, config.Tracker = writer, dedup.NewTracker(true)
 	var err error
 	if config.Names, err = (Naming{Template: "day=1/part.data"}).Names(); err != nil {
 		w.t.Fatalf("%v", err)
 	}
-	fence.ProgressOf(res).Offer(res, func(context.Context) map[fence.Key]int64 { return w.offsets() })
-	st := files.New(files.Config{Root: ".", Timeout: time.Hour, Dial: func(context.Context) (files.Conn, error) { return c, nil }})
+	dedup.ProgressOf(res).Offer(res, func(context.Context) map[dedup.Key]int64 { return w.offsets() })
+	st := filesystem.New(filesystem.Config{Root: ".", Timeout: time.Hour, Dial: func(context.Context) (filesystem.Conn, error) { return c, nil }})
 	return process{New(res, st, config), c}
 }
 

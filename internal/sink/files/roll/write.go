@@ -10,7 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/format/parquet"
 	"github.com/foz-stream/foz/internal/model/change"
@@ -77,7 +77,7 @@ func (r *Roller) write(ctx context.Context, msgs service.MessageBatch) (done int
 	return b.taken, b.refusal
 }
 
-func (r *Roller) marksOf(msgs service.MessageBatch) fence.Marks {
+func (r *Roller) marksOf(msgs service.MessageBatch) dedup.Marks {
 	if r.config.Tracker == nil {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (d drops) from() string {
 func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	b.data = r.data[:0]
 	defer func() { r.data = b.data }()
-	check := fence.Check{Marks: r.marks}
+	check := dedup.Check{Marks: r.marks}
 	asItIs := f.schema == nil || f.schema.Knows(len(msgs), func(i int) ([]byte, string) { return valueOf(msgs[i]), typesOf(msgs[i]) })
 	for ; b.taken < len(msgs); b.taken++ {
 		m := msgs[b.taken]

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 )
 
@@ -22,8 +22,8 @@ const (
 // batch is messages, and what had been applied before them.
 type batch struct {
 	msgs   service.MessageBatch
-	keys   []fence.Key
-	stored fence.Marks
+	keys   []dedup.Key
+	stored dedup.Marks
 }
 
 func (b batch) first(n int) batch {
@@ -77,7 +77,7 @@ func (w *Writer) NewAttempt(tangled bool) failure.Attempt {
 
 func (w *Writer) newBatch(ctx context.Context, msgs service.MessageBatch) (b batch, err error) {
 	if b.msgs = msgs; w.conf.Fence != nil {
-		b.keys = fence.Keys(msgs)
+		b.keys = dedup.Keys(msgs)
 	}
 	b.stored, err = w.readMarks(ctx, b.keys)
 	return b, err

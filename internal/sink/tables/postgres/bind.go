@@ -9,7 +9,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
@@ -26,7 +26,7 @@ func (w *Writer) startBinding() {
 // the next one can't have one.
 func (w *Writer) bind(ctx context.Context, b batch, bindEvent func(context.Context, *service.Message, *change.Event) (row, error)) (err error) {
 	var e change.Event
-	applied := fence.Check{Marks: b.stored}
+	applied := dedup.Check{Marks: b.stored}
 	for _, m := range b.msgs[len(w.rows):] {
 		r := row{skipped: applied.Covers(m)}
 		if !r.skipped {

@@ -8,11 +8,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-var naming = change.Naming{Fold: strings.ToLower, MaxBytes: 63}
+var naming = change.Naming{Fold: strings.ToLower, MaxBytes: pgdsn.MaxNameBytes}
 
 // fullNameNote starts the comment that keeps the whole of a name that was cut.
 const fullNameNote = "foz: full name "

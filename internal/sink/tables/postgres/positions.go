@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -110,7 +110,7 @@ func (w *Writer) queryPositions(ctx context.Context, clause string, args ...any)
 }
 
 // readMarks keeps no copy, so that it sees at once when the table has gone back.
-func (w *Writer) readMarks(ctx context.Context, keys []fence.Key) (fence.Marks, error) {
+func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.Marks, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -136,7 +136,7 @@ func (w *Writer) advanceOver(ctx context.Context, b batch) error {
 
 // advance stores marks, under the locks of the batch's keys, unless they have
 // moved since the batch was compared with them.
-func (w *Writer) advance(ctx context.Context, b batch, marks fence.Marks) error {
+func (w *Writer) advance(ctx context.Context, b batch, marks dedup.Marks) error {
 	if now, err := w.readMarks(ctx, b.keys); err != nil {
 		return err
 	} else if !maps.Equal(now, b.stored) {
@@ -208,7 +208,7 @@ func (w *Writer) MarkSettled(ctx context.Context) error {
 
 // lockIDs gives an advisory lock for each key, in an order that can't deadlock.
 // Unlike a row's lock, it needs no row, and its holder can be found.
-func (w *Writer) lockIDs(keys []fence.Key) (ids []int64) {
+func (w *Writer) lockIDs(keys []dedup.Key) (ids []int64) {
 	for _, k := range keys {
 		hash := fnv.New64a()
 		_, _ = fmt.Fprintf(hash, "%q %q %q %q %d", k.Reader, w.conf.Fence.Output, k.Source.Name, k.Source.ID, k.Source.Partition)

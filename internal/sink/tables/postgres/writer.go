@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -57,7 +58,7 @@ type Writer struct {
 
 // NewWriter returns a writer that connects when first used.
 func NewWriter(res *service.Resources, conf Config) (*Writer, error) {
-	dial, err := ParseDSN(conf.DSN)
+	dial, err := pgdsn.Parse(conf.DSN)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 )
 
@@ -76,10 +76,10 @@ func (a *attempt) try(ctx context.Context, msgs service.MessageBatch) (service.M
 
 // prepare binds leading messages, and says why the next one can't be.
 func (w *Writer) prepare(ctx context.Context, msgs service.MessageBatch, started time.Time) (batch, error) {
-	var stored fence.Marks
+	var stored dedup.Marks
 	err := w.Connect(ctx)
 	if err == nil && w.conf.Fence != nil {
-		stored, err = w.readMarks(ctx, fence.Keys(msgs))
+		stored, err = w.readMarks(ctx, dedup.Keys(msgs))
 	}
 	if err != nil {
 		return batch{}, err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
@@ -22,7 +22,7 @@ type binder struct {
 	*Writer
 	// started is when the work began. No row is refused by an older description.
 	started time.Time
-	stored  fence.Marks
+	stored  dedup.Marks
 	scratch []byte
 }
 
@@ -32,7 +32,7 @@ type batch struct {
 	rows []row
 	// skipped indexes those that the fence says were applied before.
 	skipped []int
-	stored  fence.Marks
+	stored  dedup.Marks
 }
 
 func (b batch) first(n int) batch {
@@ -43,7 +43,7 @@ func (b batch) first(n int) batch {
 // bind makes rows until a message can't have one, and says why.
 func (b *binder) bind(ctx context.Context, msgs service.MessageBatch) (bound batch, err error) {
 	bound.stored = b.stored
-	applied := fence.Check{Marks: b.stored}
+	applied := dedup.Check{Marks: b.stored}
 	for i, m := range msgs {
 		var r row
 		if applied.Covers(m) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	fence "github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -71,7 +71,7 @@ func (w *Writer) readPositions(ctx context.Context, reader string, create bool) 
 			err = errors.Join(err, bad)
 			return n
 		}
-		key := tables.RowKey{Output: r["OUTPUT"], Key: fence.Key{
+		key := tables.RowKey{Output: r["OUTPUT"], Key: dedup.Key{
 			Reader: r["READER"], Source: message.Source{Name: r["SOURCE"], ID: r["SOURCE_ID"], Partition: int32(number("PARTITION"))},
 		}}
 		numbers := tables.Numbers{number("EPOCH"), number("OFFSET"), number("ROW"), number("MESSAGES")}
@@ -88,7 +88,7 @@ func (w *Writer) readPositions(ctx context.Context, reader string, create bool) 
 
 // readMarks reads the rows of readers that are new to the session. Our copy of the
 // others may be old, which advance finds out.
-func (w *Writer) readMarks(ctx context.Context, keys []fence.Key) (fence.Marks, error) {
+func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.Marks, error) {
 	stored := tables.Rows{}
 	for _, key := range w.ledger.RowKeys(keys) {
 		if w.rows[key.Reader] == nil {
@@ -121,7 +121,7 @@ func (w *Writer) nextPositions(b batch) tables.Rows {
 	}
 	next := w.conf.Fence.Tracker.After(b.msgs).Beyond(b.stored)
 	rows := w.ledger.RowsFor(b.msgs, next)
-	for _, key := range fence.Keys(b.msgs) {
+	for _, key := range dedup.Keys(b.msgs) {
 		if _, moves := next[key]; moves {
 			continue
 		}

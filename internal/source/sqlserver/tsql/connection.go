@@ -1,4 +1,4 @@
-// Package tsql is all the SQL that sqlserver_cdc sends, behind [mssource.Server].
+// Package tsql is all the SQL that sqlserver_cdc sends, behind [sqlserver.Server].
 package tsql
 
 import (
@@ -15,7 +15,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/microsoft/go-mssqldb/msdsn"
 
-	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
 // answerWithin ends a wait for a lock or for a dead server, so that it is reported.
@@ -50,8 +50,8 @@ func encrypted(dsn string) string {
 }
 
 // Dialer connects with go-mssqldb.
-func Dialer(config msdsn.Config) func(context.Context) (mssource.Server, error) {
-	return func(ctx context.Context) (mssource.Server, error) {
+func Dialer(config msdsn.Config) func(context.Context) (sqlserver.Server, error) {
+	return func(ctx context.Context) (sqlserver.Server, error) {
 		c, err := connector(config)
 		if err != nil {
 			return nil, err
@@ -80,7 +80,7 @@ type server struct {
 }
 
 // Open makes one connection.
-func Open(ctx context.Context, connector driver.Connector) (mssource.Server, error) {
+func Open(ctx context.Context, connector driver.Connector) (sqlserver.Server, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	db := sql.OpenDB(connector)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
 // parameters collects a statement's arguments.
@@ -25,7 +25,7 @@ type bound struct {
 	// value is nil for NULL, which sorts first.
 	value any
 	// column, if set, gives the value its type.
-	column *mssource.Column
+	column *sqlserver.Column
 }
 
 func (b bound) compare(operator string, args *parameters) string {
@@ -87,47 +87,47 @@ func (s *server) scan(ctx context.Context, q scan, fields []any, each func() boo
 }
 
 // selected gives the columns' names, and where to scan their values to.
-func selected(prefix string, columns []mssource.Column) (names []string, values, fields []any) {
+func selected(prefix string, columns []sqlserver.Column) (names []string, values, fields []any) {
 	values = make([]any, len(columns))
 	for i, c := range columns {
-		names, fields = append(names, prefix+mssource.Quote(c.Name)), append(fields, &values[i])
+		names, fields = append(names, prefix+sqlserver.Quote(c.Name)), append(fields, &values[i])
 	}
 	return names, values, fields
 }
 
-func (s *server) Changes(ctx context.Context, q mssource.ChangeQuery, each func(mssource.Change) bool) error {
+func (s *server) Changes(ctx context.Context, q sqlserver.ChangeQuery, each func(sqlserver.Change) bool) error {
 	const lsn, command, sequence, op = "c.[__$start_lsn]", "c.[__$command_id]", "c.[__$seqval]", "c.[__$operation]"
 	order, head := []string{lsn, command, sequence, op}, []string{lsn, command, sequence, op, "c.[__$update_mask]", committedSQL}
 	if !q.Commands {
 		order, head[1] = slices.Delete(order, 1, 2), "null"
 	}
-	start := []bound{{name: lsn, value: mssource.LSNBytes(q.From)}}
+	start := []bound{{name: lsn, value: sqlserver.LSNBytes(q.From)}}
 	if a := q.After; a != nil {
-		start[0].value = mssource.LSNBytes(a.LSN)
-		if q.Commands && a.Command == mssource.NoCommand {
+		start[0].value = sqlserver.LSNBytes(a.LSN)
+		if q.Commands && a.Command == sqlserver.NoCommand {
 			start = append(start, bound{name: command})
 		} else if q.Commands {
 			start = append(start, bound{name: command, value: a.Command})
 		}
-		start = append(start, bound{name: sequence, value: mssource.LSNBytes(a.Sequence)}, bound{name: op, value: int64(a.Op)})
+		start = append(start, bound{name: sequence, value: sqlserver.LSNBytes(a.Sequence)}, bound{name: op, value: int64(a.Op)})
 	}
 	names, values, fields := selected("c.", q.Columns)
 	changes := scan{
 		columns: strings.Join(append(head, names...), ", "), order: strings.Join(order, ", "),
-		from:  mssource.Quote("cdc", q.Instance+"_CT") + " c left join cdc.lsn_time_mapping m on m.start_lsn = " + lsn,
-		start: start, end: &bound{name: lsn, value: mssource.LSNBytes(q.To)}, limit: q.Limit,
+		from:  sqlserver.Quote("cdc", q.Instance+"_CT") + " c left join cdc.lsn_time_mapping m on m.start_lsn = " + lsn,
+		start: start, end: &bound{name: lsn, value: sqlserver.LSNBytes(q.To)}, limit: q.Limit,
 	}
 
 	var (
-		c                     mssource.Change
+		c                     sqlserver.Change
 		lsnBytes, seqvalBytes []byte
 		commandID             sql.NullInt64
 		committed             sql.NullTime
 	)
 	return s.scan(ctx, changes, append([]any{&lsnBytes, &commandID, &seqvalBytes, &c.Op, &c.Mask, &committed}, fields...), func() bool {
-		c.LSN, c.Sequence, c.Committed, c.Values = mssource.ParseLSN(lsnBytes), mssource.ParseLSN(seqvalBytes), committed.Time, slices.Clone(values)
+		c.LSN, c.Sequence, c.Committed, c.Values = sqlserver.ParseLSN(lsnBytes), sqlserver.ParseLSN(seqvalBytes), committed.Time, slices.Clone(values)
 		if c.Command = commandID.Int64; !commandID.Valid {
-			c.Command = mssource.NoCommand
+			c.Command = sqlserver.NoCommand
 		}
 		return each(c)
 	})
@@ -139,8 +139,8 @@ var collationSyntax = regexp.MustCompile(`^\w+$`)
 // typed gives a parameter its column's type and collation. Otherwise the server
 // would convert the column, and compare in another order than its index has. A declared
 // variable would not do: it has the database's code page.
-func typed(parameter string, c mssource.Column) string {
-	if c.Type == mssource.CLRType {
+func typed(parameter string, c sqlserver.Column) string {
+	if c.Type == sqlserver.CLRType {
 		return parameter
 	} else if collationSyntax.MatchString(c.Collation) {
 		parameter += " collate " + c.Collation
@@ -148,11 +148,11 @@ func typed(parameter string, c mssource.Column) string {
 	return "cast(" + parameter + " as " + c.SQL() + ")"
 }
 
-func (s *server) Rows(ctx context.Context, q mssource.RowQuery, each func([]any) bool) error {
+func (s *server) Rows(ctx context.Context, q sqlserver.RowQuery, each func([]any) bool) error {
 	key, _, _ := selected("", q.Key)
 	names, values, fields := selected("", q.Columns)
 	rows := scan{
-		columns: strings.Join(names, ", "), from: mssource.Quote(q.Table.Schema, q.Table.Table), order: strings.Join(key, ", "),
+		columns: strings.Join(names, ", "), from: sqlserver.Quote(q.Table.Schema, q.Table.Table), order: strings.Join(key, ", "),
 		exact: q.Exact, limit: q.Limit,
 	}
 	for i, value := range q.Values {

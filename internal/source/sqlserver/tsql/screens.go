@@ -3,7 +3,7 @@ package tsql
 import (
 	"context"
 
-	mssource "github.com/foz-stream/foz/internal/source/sqlserver"
+	"github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
 // Before SQL Server 2022, UNMASK is only for a whole database.
@@ -40,12 +40,12 @@ func (s *server) names(ctx context.Context, statement string, objectID int64) (n
 const storedSQL = `select coalesce(sum(p.rows), 0) from sys.partitions p where p.object_id = @p1 and p.index_id < 2`
 
 // Count asks the catalog before and after, as the table is written meanwhile.
-func (s *server) Count(ctx context.Context, t mssource.Table) (visible, stored int64, err error) {
+func (s *server) Count(ctx context.Context, t sqlserver.Table) (visible, stored int64, err error) {
 	var before, after int64
 	if err := s.row(ctx, storedSQL, []any{t.ID}, &before); err != nil {
 		return 0, 0, err
 	}
-	if err := s.row(ctx, "select count_big(*) from "+mssource.Quote(t.Name.Schema, t.Name.Table), nil, &visible); err != nil {
+	if err := s.row(ctx, "select count_big(*) from "+sqlserver.Quote(t.Name.Schema, t.Name.Table), nil, &visible); err != nil {
 		return 0, 0, err
 	}
 	err = s.row(ctx, storedSQL, []any{t.ID}, &after)

@@ -1,5 +1,5 @@
-// Package files makes a [store.Store] of a file system: a local one, SFTP or SMB.
-package files
+// Package filesystem makes a [store.Store] of a file system: a local one, SFTP or SMB.
+package filesystem
 
 import (
 	"cmp"

@@ -10,36 +10,38 @@ import (
 	"path/filepath"
 
 	"github.com/foz-stream/foz/internal/sink/files/store"
-	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
 // New returns the store of a folder. It has no timeout, as a call to the disk can't be given up.
 func New(folder string) store.Store {
 	disk := Disk{volume: filepath.VolumeName(folder)}
-	return files.New(files.Config{
+	return filesystem.New(filesystem.Config{
 		Address: disk.volume, Root: filepath.ToSlash(folder[len(disk.volume):]), Timeout: math.MaxInt64,
-		Dial: func(context.Context) (files.Conn, error) { return disk, nil },
+		Dial: func(context.Context) (filesystem.Conn, error) { return disk, nil },
 	})
 }
 
-// Disk implements [files.Conn].
+// Disk implements [filesystem.Conn].
 type Disk struct {
 	// volume is a drive or share of Windows. It stays out of names, as cleaning them would break it.
 	volume string
 }
 
-var _ files.Conn = Disk{}
+var _ filesystem.Conn = Disk{}
 
 //revive:disable:exported // the interface has their comments
 
-func (d Disk) OpenFile(name string, flag int) (files.File, error) { return open(d.volume+name, flag) }
-func (d Disk) Stat(name string) (fs.FileInfo, error)              { return os.Stat(d.volume + name) }
-func (d Disk) Mkdir(name string) error                            { return os.Mkdir(d.volume+name, 0o777) }
-func (d Disk) Rename(from, to string) error                       { return rename(d.volume+from, d.volume+to) }
-func (d Disk) Remove(name string) error                           { return os.Remove(d.volume + name) }
-func (d Disk) SyncFolder(name string) error                       { return syncFolder(d.volume + name) }
-func (Disk) Explain(err error) error                              { return store.Refused{Err: err} }
-func (Disk) Close()                                               {}
+func (d Disk) OpenFile(name string, flag int) (filesystem.File, error) {
+	return open(d.volume+name, flag)
+}
+func (d Disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(d.volume + name) }
+func (d Disk) Mkdir(name string) error               { return os.Mkdir(d.volume+name, 0o777) }
+func (d Disk) Rename(from, to string) error          { return rename(d.volume+from, d.volume+to) }
+func (d Disk) Remove(name string) error              { return os.Remove(d.volume + name) }
+func (d Disk) SyncFolder(name string) error          { return syncFolder(d.volume + name) }
+func (Disk) Explain(err error) error                 { return store.Refused{Err: err} }
+func (Disk) Close()                                  {}
 
 func (d Disk) ReadDir(name string) (infos []fs.FileInfo, err error) {
 	entries, err := os.ReadDir(d.volume + name)

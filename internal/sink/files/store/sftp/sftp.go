@@ -15,7 +15,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/lockout"
 	"github.com/foz-stream/foz/internal/sink/files/store"
-	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
 // Config says where to connect, and as whom.
@@ -41,7 +41,7 @@ func New(c Config) (store.Store, error) {
 		c.Warn("The server has no fsync, so what was acknowledged just before it loses power can be lost")
 	})
 	guard := lockout.For(c.Address, c.User, c.Password)
-	return files.New(files.Config{Address: c.Address, Root: c.Folder, Timeout: c.Timeout, Dial: func(ctx context.Context) (files.Conn, error) {
+	return filesystem.New(filesystem.Config{Address: c.Address, Root: c.Folder, Timeout: c.Timeout, Dial: func(ctx context.Context) (filesystem.Conn, error) {
 		var session *conn
 		err := guard.Try(ctx, func(failures int) (err error) {
 			session, err = c.dial(ctx, auth, newPassword(c.Password, failures))
@@ -91,7 +91,7 @@ type conn struct {
 	syncs bool
 }
 
-func (c *conn) OpenFile(name string, flag int) (files.File, error) {
+func (c *conn) OpenFile(name string, flag int) (filesystem.File, error) {
 	f, err := c.Client.OpenFile(name, flag)
 	if !c.syncs {
 		return unsynced{f}, err

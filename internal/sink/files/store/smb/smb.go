@@ -16,7 +16,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/lockout"
 	"github.com/foz-stream/foz/internal/sink/files/store"
-	files "github.com/foz-stream/foz/internal/sink/files/store/filesystem"
+	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
 // Config says where to connect, and as whom.
@@ -30,14 +30,14 @@ type Config struct {
 // New returns a store that connects on first use.
 func New(c Config) store.Store {
 	guard := lockout.For(c.Address, c.Domain+`\`+c.User, c.Password)
-	dial := func(ctx context.Context) (session files.Conn, err error) {
+	dial := func(ctx context.Context) (session filesystem.Conn, err error) {
 		err = guard.Try(ctx, func(int) (err error) {
 			session, err = c.dial(ctx)
 			return err
 		})
 		return session, err
 	}
-	return files.New(files.Config{Address: "//" + c.Address + "/" + c.Share, Root: c.Folder, Timeout: c.Timeout, Dial: dial})
+	return filesystem.New(filesystem.Config{Address: "//" + c.Address + "/" + c.Share, Root: c.Folder, Timeout: c.Timeout, Dial: dial})
 }
 
 // The answers to a wrong password, and to an account that those have locked.
@@ -48,7 +48,7 @@ func blamesPassword(err error) bool {
 	return errors.As(err, &response) && slices.Contains([]uint32{statusWrongPassword, statusLogonFailure, statusLockedOut}, response.Code)
 }
 
-func (c Config) dial(ctx context.Context) (_ files.Conn, err error) {
+func (c Config) dial(ctx context.Context) (_ filesystem.Conn, err error) {
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", c.Address)
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func inShare(name string) string {
 	return name
 }
 
-func (c *conn) OpenFile(name string, flag int) (files.File, error) {
+func (c *conn) OpenFile(name string, flag int) (filesystem.File, error) {
 	return c.share.OpenFile(name, flag, 0o666)
 }
 func (c *conn) Stat(name string) (fs.FileInfo, error)      { return c.share.Stat(inShare(name)) }

@@ -1,6 +1,6 @@
-// Package park lets the messages of one source wait, in order and uncommitted,
+// Package waiting lets the messages of one source wait, in order and uncommitted,
 // for something that another source may bring, while the others advance.
-package park
+package waiting
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	stuck "github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -64,7 +64,7 @@ type queue struct {
 	msgs   service.MessageBatch
 	cause  error
 	take   int
-	slot   *stuck.Slot
+	slot   *health.Slot
 	// looked is how many of msgs were last tried together, in vain.
 	looked int
 	// shutAt is when its source was last kept from sending.
@@ -135,7 +135,7 @@ func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.Mes
 			delete(l.parked, head)
 			return rest
 		}
-		q = &queue{feed: o.Feed, source: o.Position.Source, take: minTake, slot: stuck.NewSlot(l.res), shutAt: l.clock}
+		q = &queue{feed: o.Feed, source: o.Position.Source, take: minTake, slot: health.NewSlot(l.res), shutAt: l.clock}
 		l.queues, l.movedAt = append(l.queues, q), l.clock
 		l.res.Logger().Debugf("The message at %s waits for other partitions: %v", message.Where(head), cause)
 	}

@@ -1,4 +1,5 @@
-package postgres
+// Package pgdsn reads the connection string of a PostgreSQL source or target, and keeps its password out of errors.
+package pgdsn
 
 import (
 	"errors"
@@ -16,6 +17,9 @@ import (
 // DSN that still parses. Part of the password is then a host, a user, a database
 // or a parameter, which errors show. So no error here quotes anything.
 
+// MaxNameBytes is where PostgreSQL truncates an identifier.
+const MaxNameBytes = 63
+
 const escapeAdvice = "percent-encode a password in a URL; in a key=value list, put it in single quotes and separate settings with spaces"
 
 var (
@@ -26,8 +30,8 @@ var (
 	mayHoldAt = regexp.MustCompile(`[?&](user|dbname|password|application_name|options|role|passfile|servicefile|ssl\w+|krb\w+)=[^&]*`)
 )
 
-// ParseDSN reads a dsn setting, and adds our defaults.
-func ParseDSN(dsn string) (*pgx.ConnConfig, error) {
+// Parse reads a dsn setting, and adds our defaults.
+func Parse(dsn string) (*pgx.ConnConfig, error) {
 	dial, err := pgx.ParseConfig(dsn)
 	if err != nil {
 		return nil, errors.New("dsn is not a PostgreSQL URL or key=value list, or names a file or an option that doesn't exist: " + escapeAdvice)
@@ -83,7 +87,7 @@ func hideParameters(c *pgconn.Config) {
 	names, next := slices.Collect(maps.Keys(c.RuntimeParams)), c.OnPgError
 	c.OnPgError = func(conn *pgconn.PgConn, e *pgconn.PgError) bool {
 		named := func(name string) bool {
-			name = regexp.QuoteMeta(name[:min(len(name), naming.MaxBytes)])
+			name = regexp.QuoteMeta(name[:min(len(name), MaxNameBytes)])
 			return regexp.MustCompile(`(?i)(^|\W)` + name).MatchString(e.Message)
 		}
 		signingIn := conn.PID() == 0

@@ -1,4 +1,4 @@
-package park
+package waiting
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	window "github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -33,7 +33,7 @@ type event struct {
 type world struct {
 	t             *rapid.T
 	events        []event
-	window        *window.Window[int32, int]
+	window        *inflight.Window[int32, int]
 	lot           *Lot
 	feed          *message.Feed
 	applied, dead []int
@@ -49,13 +49,13 @@ func newWorld(t *rapid.T, events []event, onError string) *world {
 		w.finish(&w.dead, n)
 		return err
 	}}
-	w.window = window.New(window.Limits{BatchCount: rapid.IntRange(1, 50).Draw(t, "batch"), BatchCost: 1, Budget: 1}, func(partition int32, last int) {
+	w.window = inflight.New(inflight.Limits{BatchCount: rapid.IntRange(1, 50).Draw(t, "batch"), BatchCost: 1, Budget: 1}, func(partition int32, last int) {
 		if w.committed[partition] = last; !w.finished(last) {
 			t.Errorf("event %d is committed while it waits", last)
 		}
 	})
 	for n, e := range events {
-		w.window.Add(e.Partition, []window.Entry[int]{{Offset: int64(n), Record: n}})
+		w.window.Add(e.Partition, []inflight.Entry[int]{{Offset: int64(n), Record: n}})
 	}
 	res := service.MockResources()
 	conf, err := service.NewConfigSpec().Fields(failure.ProcessorFields()...).ParseYAML("{max_retries: 0, on_error: "+onError+"}", nil)
@@ -104,7 +104,7 @@ func (w *world) runFor(span time.Duration) {
 	join := rapid.IntRange(1, 4).Draw(w.t, "deliveries to a batch")
 	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		var batch service.MessageBatch
-		var sent []*window.Delivery[int32, int]
+		var sent []*inflight.Delivery[int32, int]
 		for range join {
 			d, records := w.window.Next()
 			for _, n := range records {
