@@ -15,7 +15,6 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -178,7 +177,7 @@ func (o *output) record(ctx context.Context, m *service.Message) (*kgo.Record, e
 	} else if size > o.maxRecord {
 		return nil, failure.Badf("the record takes %d bytes, and a request has room for %d (see max_request_bytes)", size, o.maxRecord)
 	}
-	if partitions > 1 && change.IsTruncate(m) && message.Meta(m, message.HeaderError) == "" {
+	if partitions > 1 && message.IsTruncate(m) && message.Meta(m, message.HeaderError) == "" {
 		return nil, failure.Badf("a truncate has no order against the other partitions of topic %q, which has %d: use a topic with one, or drop truncates", topic, partitions)
 	}
 	return r, o.place(r, m, partitions)

@@ -6,13 +6,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/format/debezium"
-	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // Only rows that hold JSON get a types header, and the guards on a replica must not depend on that.
 func TestEachRowWithNoSchemaIsFromADatabase(t *testing.T) {
 	for _, types := range []string{"", `{"v":"text"}`} {
-		if !change.FromDatabase(withEvent(service.NewMessage(nil), debezium.Event{Op: "c", Value: []byte(`{"v":"x"}`), Types: types})) {
+		if !message.FromDatabase(withEvent(service.NewMessage(nil), debezium.Event{Op: "c", Value: []byte(`{"v":"x"}`), Types: types})) {
 			t.Errorf("one with types %q is not", types)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // codec is a column's type for header types, and how to read its values.
@@ -18,11 +17,11 @@ type codec struct {
 }
 
 // decode reads a value that is not null. Its errors follow a column's name.
-type decode func(*change.Objects, change.Value) (row.Cell, error)
+type decode func(*change.Objects, change.Value) (change.Value, error)
 
-func (c codec) cell(o *change.Objects, v change.Value) (row.Cell, error) {
+func (c codec) cell(o *change.Objects, v change.Value) (change.Value, error) {
 	if v.Kind == change.Null {
-		return row.Cell{Kind: row.Null}, nil
+		return change.Value{Kind: change.Null}, nil
 	}
 	return c.decode(o, v)
 }
@@ -146,7 +145,7 @@ func (from dialect) codec(s *schema, depth int) codec {
 
 func refused(format string, args ...any) codec {
 	err := fmt.Errorf(format, args...)
-	return codec{decode: func(*change.Objects, change.Value) (row.Cell, error) { return row.Cell{}, err }}
+	return codec{decode: func(*change.Objects, change.Value) (change.Value, error) { return change.Value{}, err }}
 }
 
 func need(v change.Value, kind change.Kind) error {
@@ -156,26 +155,19 @@ func need(v change.Value, kind change.Kind) error {
 	return nil
 }
 
-func text(content []byte) row.Cell { return row.Cell{Kind: row.Text, Text: content} }
-
-func scalar(v change.Value) row.Cell {
-	if v.Kind == change.String {
-		return text(v.Text)
-	}
-	return row.Cell{Kind: row.Literal, Text: v.Text}
-}
+func text(content []byte) change.Value { return change.Value{Kind: change.String, Text: content} }
 
 func unchanged(kind change.Kind) decode {
-	return func(_ *change.Objects, v change.Value) (row.Cell, error) { return scalar(v), need(v, kind) }
+	return func(_ *change.Objects, v change.Value) (change.Value, error) { return v, need(v, kind) }
 }
 
-func textOfBytes(_ *change.Objects, v change.Value) (row.Cell, error) {
+func textOfBytes(_ *change.Objects, v change.Value) (change.Value, error) {
 	data, err := bytesOf(v)
 	return text(data), err
 }
 
-func document(_ *change.Objects, v change.Value) (row.Cell, error) {
-	return row.Cell{Kind: row.Document, Text: v.Text}, need(v, change.String)
+func document(_ *change.Objects, v change.Value) (change.Value, error) {
+	return change.Value{Kind: change.Document, Text: v.Text}, need(v, change.String)
 }
 
 func integer(v change.Value) (int64, error) {

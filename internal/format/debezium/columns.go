@@ -3,17 +3,17 @@ package debezium
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // appendRow writes a row that has a schema, and gives its types header.
 func (d *Decoder) appendRow(dst []byte, fields []change.Field, t *table) (_ []byte, types string, err error) {
-	cells := make(row.Row, len(t.codecs))
+	cells := slices.Repeat(change.Row{{Kind: change.Absent}}, len(t.codecs))
 	for at, f := range fields {
 		i, known := at, at < len(cells) && t.layout.Columns[at].Name == f.Name
 		if !known {
@@ -22,7 +22,7 @@ func (d *Decoder) appendRow(dst []byte, fields []change.Field, t *table) (_ []by
 		switch {
 		case !known:
 			err = errors.New("is not in the schema")
-		case cells[i].Kind != row.Absent:
+		case cells[i].Kind != change.Absent:
 			err = errors.New("comes twice")
 		default:
 			if cells[i], err = d.column(t.codecs[i], f); err == nil {
@@ -53,7 +53,7 @@ func (d *Decoder) appendColumns(dst []byte, fields []change.Field, isKey bool, t
 		if err == nil && !isKey {
 			err = d.checkLosses(f.Value, cell, nil)
 		}
-		if err == nil && cell.Kind != row.Absent {
+		if err == nil && cell.Kind != change.Absent {
 			dst, err = appendCell(appendName(dst, f.Name), cell)
 		} else if err == nil && isKey {
 			err = errors.New("holds the placeholder for an unavailable value")
@@ -86,17 +86,17 @@ func documentTypes(fields []change.Field) string {
 	return string(append(header, '}'))
 }
 
-func (d *Decoder) column(c codec, f change.Field) (row.Cell, error) {
+func (d *Decoder) column(c codec, f change.Field) (change.Value, error) {
 	v := f.Value
 	if d.unavailable.is(&d.objects, v) {
 		d.unchanged = append(d.unchanged, f.Name)
-		return row.Cell{Kind: row.Absent}, nil
+		return change.Value{Kind: change.Absent}, nil
 	}
 	cell, err := c.cell(&d.objects, v)
 	// In an array of decimals the placeholder shows only now.
-	if err == nil && v.Kind == change.Array && cell.Kind == row.Literal && d.unavailable.is(&d.objects, change.Value{Kind: change.Array, Text: cell.Text}) {
+	if err == nil && v.Kind == change.Array && cell.Kind == change.Array && d.unavailable.is(&d.objects, cell) {
 		d.unchanged = append(d.unchanged, f.Name)
-		return row.Cell{Kind: row.Absent}, nil
+		return change.Value{Kind: change.Absent}, nil
 	}
 	return cell, err
 }
@@ -111,8 +111,8 @@ func appendName(dst []byte, name string) []byte {
 }
 
 // appendCell writes a cell where no types header speaks for it.
-func appendCell(dst []byte, c row.Cell) ([]byte, error) {
-	if c.Kind == row.Document && !jsontext.Value(c.Text).IsValid(jsontext.AllowDuplicateNames(true)) {
+func appendCell(dst []byte, c change.Value) ([]byte, error) {
+	if c.Kind == change.Document && !jsontext.Value(c.Text).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return nil, errors.New("is text that is not JSON")
 	}
 	return c.Append(dst)

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // Kind says what a record is.
@@ -134,7 +133,7 @@ func (d *Decoder) fill(e *Event, env envelope, key []byte, table *table) error {
 	} else {
 		e.Value, e.Types, err = d.appendRow(e.Value, fields, table)
 	}
-	e.Unchanged = row.UnchangedHeader(d.unchanged)
+	e.Unchanged = change.UnchangedHeader(d.unchanged)
 	return err
 }
 

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // Loss is a way in which Debezium changes a value, and which a record gives away.
@@ -35,14 +34,14 @@ var Losses = map[Loss]string{
 // suspect is the loss that a column is open to, and a test for the values that it may have hit.
 type suspect struct {
 	loss Loss
-	hits func(change.Value, row.Cell) bool
+	hits func(change.Value, change.Value) bool
 }
 
 // suspects leaves out what any array is open to, as that needs no schema.
 func (from dialect) suspects(s *schema, c codec) (all []suspect) {
 	if standIn, ok := defaultOf(s, c); ok && s.Optional {
-		all = append(all, suspect{NullAsDefault, func(_ change.Value, cell row.Cell) bool {
-			return cell.Kind == standIn.Kind && bytes.Equal(cell.Text, standIn.Text)
+		all = append(all, suspect{NullAsDefault, func(_ change.Value, cell change.Value) bool {
+			return cell.Equal(standIn)
 		}})
 	}
 	switch {
@@ -50,23 +49,23 @@ func (from dialect) suspects(s *schema, c codec) (all []suspect) {
 		all = append(all, suspect{IntervalMonths, spansAMonth})
 	case c.typeName == varyingBits:
 		longest, _ := strconv.Atoi(s.Parameters["length"]) // none is 0, which no value has
-		all = append(all, suspect{LeadingZeroBits, func(_ change.Value, cell row.Cell) bool { return len(cell.Text) != longest }})
+		all = append(all, suspect{LeadingZeroBits, func(_ change.Value, cell change.Value) bool { return len(cell.Text) != longest }})
 	}
 	return all
 }
 
-func defaultOf(s *schema, c codec) (row.Cell, bool) {
+func defaultOf(s *schema, c codec) (change.Value, bool) {
 	var o change.Objects
 	items, _ := o.Items(fmt.Appendf(nil, "[%s]", []byte(s.Default))) // it was valid JSON when parsed
 	if len(items) != 1 || items[0].Value.Kind == change.Null {
-		return row.Cell{}, false
+		return change.Value{}, false
 	}
 	cell, err := c.decode(&o, items[0].Value)
 	return cell, err == nil
 }
 
 // spansAMonth passes shorter intervals: PostgreSQL takes a day as equal to the 24 hours that it arrives as.
-func spansAMonth(v change.Value, _ row.Cell) bool {
+func spansAMonth(v change.Value, _ change.Value) bool {
 	const month = 365.25 / 12 * secondsPerDay * 1e6
 	n, _ := integer(v)
 	return n >= month || n <= -month
@@ -84,8 +83,8 @@ func replacesNulls(source []change.Field, t *table) bool {
 }
 
 // checkLosses is for a column of a row that is to be stored.
-func (d *Decoder) checkLosses(v change.Value, cell row.Cell, suspects []suspect) error {
-	if cell.Kind == row.Null || cell.Kind == row.Absent {
+func (d *Decoder) checkLosses(v change.Value, cell change.Value, suspects []suspect) error {
+	if cell.Kind == change.Null || cell.Kind == change.Absent {
 		return nil
 	}
 	for _, s := range suspects {

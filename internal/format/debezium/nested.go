@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 func membersOf(o *change.Objects, v change.Value) ([]change.Field, error) {
@@ -40,7 +39,7 @@ func (c codec) append(dst []byte, o *change.Objects, v change.Value) ([]byte, er
 
 // list reads an array whose items take these codecs in turn.
 func list(codecs ...codec) decode {
-	return func(o *change.Objects, v change.Value) (row.Cell, error) {
+	return func(o *change.Objects, v change.Value) (change.Value, error) {
 		items, err := itemsOf(o, v)
 		out := append(make([]byte, 0, len(v.Text)), '[')
 		for i := 0; i < len(items) && err == nil; i++ {
@@ -51,12 +50,12 @@ func list(codecs ...codec) decode {
 				err = fmt.Errorf("at [%d] %w", i, err)
 			}
 		}
-		return row.Cell{Kind: row.Literal, Text: append(out, ']')}, err
+		return change.Value{Kind: change.Array, Text: append(out, ']')}, err
 	}
 }
 
 func object(codecOf func(name string) codec) decode {
-	return func(o *change.Objects, v change.Value) (row.Cell, error) {
+	return func(o *change.Objects, v change.Value) (change.Value, error) {
 		fields, err := membersOf(o, v)
 		out := append(make([]byte, 0, len(v.Text)), '{')
 		for i := 0; i < len(fields) && err == nil; i++ {
@@ -65,7 +64,7 @@ func object(codecOf func(name string) codec) decode {
 				err = fmt.Errorf("has a member that %w", err) // a map's keys are data
 			}
 		}
-		return row.Cell{Kind: row.Literal, Text: append(out, '}')}, err
+		return change.Value{Kind: change.Object, Text: append(out, '}')}, err
 	}
 }
 
@@ -83,7 +82,7 @@ func (from dialect) mapCodec(s *schema, depth int) codec {
 	case s.Keys.Type != "string":
 		return codec{"jsonb", list(codec{decode: list(key, value)})}
 	case value.typeName == "text": // an hstore, which may have more members than a row
-		return codec{"jsonb", func(_ *change.Objects, v change.Value) (row.Cell, error) {
+		return codec{"jsonb", func(_ *change.Objects, v change.Value) (change.Value, error) {
 			cell, err := compact(v)
 			return cell, cmp.Or(need(v, change.Object), err)
 		}}
@@ -107,7 +106,7 @@ func (from dialect) structCodec(s *schema, depth int) codec {
 var inLiteral = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // documents writes PostgreSQL's literal: a JSON array can't tell a null document from NULL.
-func documents(o *change.Objects, v change.Value) (row.Cell, error) {
+func documents(o *change.Objects, v change.Value) (change.Value, error) {
 	items, err := itemsOf(o, v)
 	texts := make([]string, len(items))
 	for i, item := range items {
@@ -120,7 +119,7 @@ func documents(o *change.Objects, v change.Value) (row.Cell, error) {
 
 // untyped is for a column with no schema. Only a VariableScaleDecimal is known
 // for sure by its shape, as a document would come as a string.
-var untyped = codec{decode: func(o *change.Objects, v change.Value) (row.Cell, error) {
+var untyped = codec{decode: func(o *change.Objects, v change.Value) (change.Value, error) {
 	if v.Kind == change.Array {
 		return untypedItems(o, v)
 	}
@@ -129,7 +128,7 @@ var untyped = codec{decode: func(o *change.Objects, v change.Value) (row.Cell, e
 
 var untypedItems = list(codec{decode: untypedItem})
 
-func untypedItem(o *change.Objects, v change.Value) (row.Cell, error) {
+func untypedItem(o *change.Objects, v change.Value) (change.Value, error) {
 	if v.Kind == change.Object {
 		if cell, err := variableDecimal(o, v); err == nil {
 			return cell, nil
@@ -139,11 +138,11 @@ func untypedItem(o *change.Objects, v change.Value) (row.Cell, error) {
 }
 
 // compact makes the result the same however the record was indented.
-func compact(v change.Value) (row.Cell, error) {
+func compact(v change.Value) (change.Value, error) {
 	if v.Kind != change.Object && v.Kind != change.Array {
-		return scalar(v), nil
+		return v, nil
 	}
 	value := jsontext.Value(bytes.Clone(v.Text))
 	err := value.Compact()
-	return row.Cell{Kind: row.Literal, Text: value}, err
+	return change.Value{Kind: v.Kind, Text: value}, err
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 const (
@@ -42,7 +41,7 @@ func (from dialect) roundsWhole(scale string) bool {
 
 // whole drops the zeros that follow the point of a column that [dialect.roundsWhole].
 func whole(read decode) decode {
-	return func(o *change.Objects, v change.Value) (row.Cell, error) {
+	return func(o *change.Objects, v change.Value) (change.Value, error) {
 		cell, err := read(o, v)
 		if d, bad := change.ParseDecimal(nil, cell.Text); bad == nil && len(d.Digits) == 0 {
 			cell.Text = []byte("0")
@@ -58,7 +57,7 @@ func (from dialect) decimalCodec(s *schema) codec {
 	if err != nil {
 		return refused("is a Decimal whose schema has no scale")
 	}
-	return from.numeric(s.Parameters["connect.decimal.precision"], s.Parameters["scale"], func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return from.numeric(s.Parameters["connect.decimal.precision"], s.Parameters["scale"], func(_ *change.Objects, v change.Value) (change.Value, error) {
 		if v.Kind == change.Number { // the converter's decimal.format=NUMERIC
 			return text(v.Text), nil
 		}
@@ -73,28 +72,28 @@ func (from dialect) numeric(precision, scale string, read decode) codec {
 	return codec{numericType(precision, scale), read}
 }
 
-func variableDecimal(o *change.Objects, v change.Value) (row.Cell, error) {
+func variableDecimal(o *change.Objects, v change.Value) (change.Value, error) {
 	fields, err := membersOf(o, v)
 	if err != nil {
-		return row.Cell{}, err
+		return change.Value{}, err
 	}
 	scale, _ := find(fields, "scale")
 	value, _ := find(fields, "value")
 	n, err := change.ParseInt(scale.Text, 32)
 	if err != nil || scale.Kind != change.Number || len(fields) != 2 {
-		return row.Cell{}, errors.New("is not a scale and a value")
+		return change.Value{}, errors.New("is not a scale and a value")
 	}
 	return decimal(value, int(n))
 }
 
 // decimal reads a big-endian integer in two's complement. It gives a string, as
 // a reader would make a float of a JSON number.
-func decimal(v change.Value, scale int) (row.Cell, error) {
+func decimal(v change.Value, scale int) (change.Value, error) {
 	data, err := bytesOf(v)
 	if err != nil {
-		return row.Cell{}, err
+		return change.Value{}, err
 	} else if len(data) == 0 || len(data) > maxDecimalBytes {
-		return row.Cell{}, fmt.Errorf("is a decimal of %d bytes", len(data))
+		return change.Value{}, fmt.Errorf("is a decimal of %d bytes", len(data))
 	}
 	var out []byte
 	n := new(big.Int).SetBytes(data)
@@ -120,7 +119,7 @@ func decimal(v change.Value, scale int) (row.Cell, error) {
 var specialDecimals = map[string]string{"NAN": "NaN", "POSITIVE_INFINITY": "Infinity", "NEGATIVE_INFINITY": "-Infinity"}
 
 // decimalText reads a decimal under decimal.handling.mode=string.
-func decimalText(_ *change.Objects, v change.Value) (row.Cell, error) {
+func decimalText(_ *change.Objects, v change.Value) (change.Value, error) {
 	if special, ok := specialDecimals[string(v.Text)]; ok {
 		return text([]byte(special)), nil
 	}
@@ -128,9 +127,9 @@ func decimalText(_ *change.Objects, v change.Value) (row.Cell, error) {
 }
 
 // unsigned undoes the overflow of bigint.unsigned.handling.mode=long.
-func unsigned(_ *change.Objects, v change.Value) (row.Cell, error) {
+func unsigned(_ *change.Objects, v change.Value) (change.Value, error) {
 	n, err := integer(v)
-	return row.Cell{Kind: row.Literal, Text: strconv.AppendUint(nil, uint64(n), 10)}, err
+	return change.Value{Kind: change.Number, Text: strconv.AppendUint(nil, uint64(n), 10)}, err
 }
 
 var single, double = float(32), float(64)
@@ -138,7 +137,7 @@ var single, double = float(32), float(64)
 // float takes NaN and the infinities as the strings that they come as. Before Java 19, a
 // float may come with a last digit that is off, which an output would refuse to round.
 func float(bits int) decode {
-	return func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		if _, special := v.Special(); special {
 			return text(v.Text), nil
 		}
@@ -146,7 +145,7 @@ func float(bits int) decode {
 			n, _ := strconv.ParseFloat(string(v.Text), bits) // it is in range
 			v.Text = strconv.AppendFloat(nil, n, 'g', -1, bits)
 		}
-		return scalar(v), need(v, change.Number)
+		return v, need(v, change.Number)
 	}
 }
 
@@ -156,7 +155,7 @@ func bitsCodec(s *schema) codec {
 	if n, err := strconv.Atoi(s.Parameters["length"]); err == nil && n > 0 && n <= maxFixedBits && s.sourceType() != "varbit" {
 		name, width = fmt.Sprintf("bit(%d)", n), n
 	}
-	return codec{name, func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return codec{name, func(_ *change.Objects, v change.Value) (change.Value, error) {
 		data, err := bytesOf(v)
 		slices.Reverse(data)
 		bits := new(big.Int).SetBytes(data).Text(2)

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // schema is a Kafka Connect schema, as its JSON converter writes one.
@@ -53,7 +53,7 @@ func (s *schema) item() *schema {
 
 // table is the columns of a row or of a key.
 type table struct {
-	layout   *row.Layout
+	layout   *change.RowEncoder
 	codecs   []codec
 	suspects [][]suspect
 	index    map[string]int
@@ -118,7 +118,7 @@ func newTable(s *schema) (*table, error) {
 			t.snapshotHasDefault = slices.ContainsFunc(f.Fields, func(s schema) bool { return s.Field == "snapshot" && len(s.Default) > 0 })
 		}
 	}
-	columns := make([]row.Column, len(fields))
+	columns := make([]change.SourceColumn, len(fields))
 	for i := range fields {
 		name := fields[i].Field
 		if _, repeated := t.index[name]; repeated {
@@ -126,8 +126,8 @@ func newTable(s *schema) (*table, error) {
 		}
 		c := from.codec(&fields[i], 0)
 		t.suspects = append(t.suspects, from.suspects(&fields[i], c))
-		t.codecs, t.index[name], columns[i] = append(t.codecs, c), i, row.Column{Name: name, Type: c.typeName}
+		t.codecs, t.index[name], columns[i] = append(t.codecs, c), i, change.SourceColumn{Name: name, Type: c.typeName}
 	}
-	t.layout = row.NewLayout(columns, nil)
+	t.layout = change.NewRowEncoder(columns, nil)
 	return t, nil
 }

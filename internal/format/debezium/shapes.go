@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // PostgreSQL's geometric types come as structs, and are written in its own syntax.
@@ -29,14 +28,14 @@ var point, radius = floats("(%s,%s)", "x", "y"), floats("%s", "radius")
 
 // floats writes the members of a struct in a format.
 func floats(format string, names ...string) decode {
-	return func(o *change.Objects, v change.Value) (row.Cell, error) {
+	return func(o *change.Objects, v change.Value) (change.Value, error) {
 		fields, err := membersOf(o, v)
 		numbers := make([]any, len(names))
 		for i, name := range names {
 			member, _ := find(fields, name)
 			cell, bad := double(o, member)
 			if bad != nil {
-				return row.Cell{}, cmp.Or(err, fmt.Errorf("has no number for %s", name))
+				return change.Value{}, cmp.Or(err, fmt.Errorf("has no number for %s", name))
 			}
 			numbers[i] = cell.Text
 		}
@@ -44,7 +43,7 @@ func floats(format string, names ...string) decode {
 	}
 }
 
-func circle(o *change.Objects, v change.Value) (row.Cell, error) {
+func circle(o *change.Objects, v change.Value) (change.Value, error) {
 	fields, err := membersOf(o, v)
 	member, _ := find(fields, "center")
 	center, errCenter := point(o, member)
@@ -60,7 +59,7 @@ func geometryCodec(s *schema, other codec) codec {
 	if slices.Contains(outlines, s.sourceType()) {
 		name = s.sourceType()
 	}
-	return codec{name, func(o *change.Objects, v change.Value) (row.Cell, error) {
+	return codec{name, func(o *change.Objects, v change.Value) (change.Value, error) {
 		fields, _ := membersOf(o, v) // other says what is wrong with it
 		member, _ := find(fields, "extensions")
 		extensions, _ := membersOf(o, member)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/foz-stream/foz/internal/model/change"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 const (
@@ -38,12 +37,12 @@ var (
 	}
 )
 
-func date(_ *change.Objects, v change.Value) (row.Cell, error) {
+func date(_ *change.Objects, v change.Value) (change.Value, error) {
 	days, err := integer(v)
 	if word := infiniteDays[days]; err != nil || word != "" {
 		return text([]byte(word)), err
 	} else if days != int64(int32(days)) {
-		return row.Cell{}, change.ErrRange
+		return change.Value{}, change.ErrRange
 	}
 	return moment(time.Unix(days*secondsPerDay, 0), "-01-02"), nil
 }
@@ -52,7 +51,7 @@ const dateAndClock = "-01-02T15:04:05.999999999"
 
 func timestamp(unit time.Duration) decode {
 	perSecond := int64(time.Second / unit)
-	return func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		n, err := integer(v)
 		word := infiniteTicks[n]
 		if unit == time.Millisecond {
@@ -68,11 +67,11 @@ func timestamp(unit time.Duration) decode {
 // datetime2 undoes an overflow: 64 bits of nanoseconds span only 1677 to 2262,
 // and Debezium lets the rest wrap around. SQL Server counts in 100 ns, and of
 // all the turns between the years 1 and 9999 only one gives such a count.
-func datetime2(_ *change.Objects, v change.Value) (row.Cell, error) {
+func datetime2(_ *change.Objects, v change.Value) (change.Value, error) {
 	const firstTurn, lastTurn, turnMod100 = -3, 14, (1 << 64) % 100
 	n, err := integer(v)
 	if err != nil {
-		return row.Cell{}, err
+		return change.Value{}, err
 	}
 	for turn := int64(firstTurn); turn <= lastTurn && infiniteTicks[n] == ""; turn++ { // a limit is no remainder
 		if (n%100+turn*turnMod100)%100 != 0 {
@@ -84,18 +83,18 @@ func datetime2(_ *change.Objects, v change.Value) (row.Cell, error) {
 			return moment(t, dateAndClock), nil
 		}
 	}
-	return row.Cell{}, errors.New("is no datetime2: set time.precision.mode=isostring")
+	return change.Value{}, errors.New("is no datetime2: set time.precision.mode=isostring")
 }
 
 // moment writes a time in UTC. The layout is for what follows the year.
-func moment(t time.Time, layout string) row.Cell {
+func moment(t time.Time, layout string) change.Value {
 	t = t.UTC()
 	var rest [len(dateAndClock)]byte
 	return withYear(t.Year(), t.AppendFormat(rest[:0], layout))
 }
 
 // withYear spells ISO 8601's years 0 and before as PostgreSQL does.
-func withYear(year int, rest []byte) row.Cell {
+func withYear(year int, rest []byte) change.Value {
 	era := ""
 	if year < 1 {
 		year, era = 1-year, " BC"
@@ -109,7 +108,7 @@ func withYear(year int, rest []byte) row.Cell {
 
 // isoText reads Java's ISO 8601, which has a Z even on a type with no zone.
 func isoText(zoned bool) decode {
-	return func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		iso := v.Text
 		if !zoned {
 			iso = bytes.TrimSuffix(iso, []byte("Z"))
@@ -134,7 +133,7 @@ func isoText(zoned bool) decode {
 // MySQL's times go past a day and below zero; the output judges those.
 func clock(unit time.Duration) decode {
 	perSecond := uint64(time.Second / unit)
-	return func(_ *change.Objects, v change.Value) (row.Cell, error) {
+	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		n, err := integer(v)
 		sign, size := "", uint64(n)
 		if n < 0 {
@@ -149,17 +148,17 @@ func clock(unit time.Duration) decode {
 var microseconds = clock(time.Microsecond)
 
 // estimate reads an interval as interval.handling.mode=numeric sends it. One that is too long stops at a limit.
-func estimate(o *change.Objects, v change.Value) (row.Cell, error) {
+func estimate(o *change.Objects, v change.Value) (change.Value, error) {
 	if n, _ := integer(v); n == math.MaxInt64 || n == math.MinInt64 {
-		return row.Cell{}, errors.New("is too long an interval for microseconds: set interval.handling.mode=string")
+		return change.Value{}, errors.New("is too long an interval for microseconds: set interval.handling.mode=string")
 	}
 	return microseconds(o, v)
 }
 
 // year restores MySQL's year 0. The binary log counts from 1900, which is not a YEAR itself.
-func year(_ *change.Objects, v change.Value) (row.Cell, error) {
+func year(_ *change.Objects, v change.Value) (change.Value, error) {
 	if string(v.Text) == "1900" {
 		v.Text = []byte("0")
 	}
-	return scalar(v), need(v, change.Number)
+	return v, need(v, change.Number)
 }

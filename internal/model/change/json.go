@@ -200,9 +200,17 @@ func syntaxError(err error, offset int) error {
 
 // AppendJSON appends the value as JSON.
 func (v Value) AppendJSON(dst []byte) []byte {
-	if v.Kind != String {
-		return append(dst, v.Text...)
-	}
-	dst, _ = jsontext.AppendQuote(dst, v.Text) // it was valid UTF-8 when parsed
+	dst, _ = v.Append(dst) // it was valid UTF-8 when parsed
 	return dst
+}
+
+// Append is [Value.AppendJSON] for a value that was not parsed. It fails for a string that is not UTF-8.
+func (v Value) Append(dst []byte) ([]byte, error) {
+	switch v.Kind {
+	case Null:
+		return append(dst, "null"...), nil
+	case String:
+		return jsontext.AppendQuote(dst, v.Text)
+	}
+	return append(dst, v.Text...), nil
 }

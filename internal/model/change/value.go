@@ -9,6 +9,46 @@ import (
 	"strings"
 )
 
+// Kind is the JSON kind of a value.
+type Kind uint8
+
+// The kinds of value. Only a [Row] has the last two, as JSON can't tell them.
+const (
+	Null Kind = iota
+	Bool
+	Number
+	String
+	Object
+	Array
+	// Document is the text of a json or jsonb column.
+	Document
+	// Absent is a value that the source didn't send, such as an unchanged TOAST value.
+	Absent
+)
+
+// String names the kind in errors.
+func (k Kind) String() string {
+	return [...]string{"null", "a boolean", "a number", "a string", "an object", "an array", "a document", "absent"}[k]
+}
+
+// Value is a column's value. It is never converted, so never rounded.
+type Value struct {
+	Kind Kind
+	// Text is a string's content, and any other value's JSON. A null may have none.
+	Text []byte
+}
+
+// Equal reports whether two values are written alike.
+func (v Value) Equal(other Value) bool {
+	return v.Kind == other.Kind && bytes.Equal(v.Text, other.Text)
+}
+
+// IsBlank reports whether a value is null or empty. An unchanged one is neither, so under
+// its name this is what a processor made of a column that it didn't find.
+func (v Value) IsBlank() bool {
+	return v.Kind == Null || len(v.Text) == 0 || (v.Kind == Array || v.Kind == Object) && len(v.Text) == 2
+}
+
 var errZoneDropped = errors.New("has a UTC offset, which the column would drop")
 
 // Bool reads a boolean, also as databases spell one.

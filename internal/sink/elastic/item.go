@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -54,7 +53,7 @@ const (
 // read fills in an item from its message. An error is the message's own.
 func (c *Config) read(it *item, m *service.Message) (err error) {
 	deletes := c.Deletes || c.ChangeDeletes
-	if deletes && change.IsTruncate(m) {
+	if deletes && message.IsTruncate(m) {
 		return errors.New("a truncate names no document to delete: empty the index yourself, and set truncates: skip on the input, or on_error: dlq here")
 	}
 	if value := message.Value(m); len(value) > 0 && (!deletes || !isKeylessDelete(m)) {
@@ -88,7 +87,7 @@ func (c *Config) read(it *item, m *service.Message) (err error) {
 
 // isKeylessDelete knows the one delete that has a value: the row, as there is no key to name it by.
 func isKeylessDelete(m *service.Message) bool {
-	return message.OriginOf(m).Key == nil && message.Key(m) == "" && change.IsDelete(m)
+	return message.OriginOf(m).Key == nil && message.Key(m) == "" && message.IsDelete(m)
 }
 
 // drops reports an empty value that asks for nothing.
@@ -96,7 +95,7 @@ func (c *Config) drops(m *service.Message) bool {
 	if len(message.Value(m)) > 0 || c.Deletes {
 		return false
 	}
-	return !c.ChangeDeletes || !change.IsDelete(m) && !change.IsTruncate(m)
+	return !c.ChangeDeletes || !message.IsDelete(m) && !message.IsTruncate(m)
 }
 
 func render(name string, field *service.InterpolatedString, m *service.Message) (string, error) {

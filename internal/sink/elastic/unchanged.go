@@ -13,7 +13,6 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -39,7 +38,7 @@ func membersOf(object []byte) (m members) {
 
 // lacking gives the unchanged columns that a processor has not filled in.
 func lacking(m *service.Message, source []byte) ([]string, error) {
-	names, err := change.Unchanged(m)
+	names, err := message.Unchanged(m)
 	if len(names) == 0 {
 		return nil, err
 	}
@@ -203,7 +202,7 @@ func (w *write) fill(ctx context.Context, it *item, m *service.Message, before v
 		return refuse(fmt.Errorf("the stored document: %w", err))
 	}
 	if dropped { // by a processor, which may have put it elsewhere
-		types, _ := w.types.Parse(change.TypesHeader(message.ViewOf(m))) // with none, more counts as lost
+		types, _ := w.types.Parse(message.TypesHeader(message.ViewOf(m))) // with none, more counts as lost
 		sent := func(name string) bool {
 			_, column := types.Of(name)
 			return column && !slices.ContainsFunc(it.lacks, func(lacked string) bool { return strings.EqualFold(lacked, name) })

@@ -139,7 +139,7 @@ func (l *Ledger) Admit(ctx context.Context, m *service.Message, e *change.Event,
 	if err := l.checkKept(ctx, name, table); err != nil || table == nil {
 		return err
 	}
-	exact := change.FromDatabase(m)
+	exact := message.FromDatabase(m)
 	if exact || e.Op == change.Truncate {
 		if err := l.checkAlone(ctx, name, *table); err != nil {
 			return err

@@ -15,11 +15,12 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // Config is the settings of [Spec].
 type Config struct {
-	Route        change.Route
+	Route        message.Route
 	KeyColumns   []string
 	CreateTables bool
 	AddColumns   bool
@@ -77,7 +78,7 @@ func Spec(target, defaultSchema string, own ...*service.ConfigField) *service.Co
 // Read reads the fields of [Spec].
 func Read(f *fields.Reader, res *service.Resources) Config {
 	c := Config{
-		Route:        change.Route{Schema: f.Name("schema"), Table: f.Name("table")},
+		Route:        message.Route{Schema: f.Name("schema"), Table: f.Name("table")},
 		KeyColumns:   f.List("key_columns"),
 		CreateTables: f.Bool("create_tables"),
 		AddColumns:   f.Bool("add_columns"),
@@ -123,8 +124,8 @@ func readFence(f *fields.Reader, res *service.Resources) *Fence {
 }
 
 // Parser returns a parser of events for these settings.
-func (c *Config) Parser() change.Parser {
-	return change.Parser{Route: c.Route, IgnoreOddKeys: len(c.KeyColumns) > 0}
+func (c *Config) Parser() message.ChangeParser {
+	return message.ChangeParser{Route: c.Route, IgnoreOddKeys: len(c.KeyColumns) > 0}
 }
 
 // Missing lists what an event, and soft deletes, would add to the columns that exist.

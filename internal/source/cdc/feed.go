@@ -21,14 +21,14 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
-	"github.com/foz-stream/foz/internal/model/row"
 )
 
 // Table is a table as one of its changes, or a snapshot, has it.
 type Table struct {
 	Name
-	*row.Layout
+	*change.RowEncoder
 }
 
 // Feed takes a session's changes. Only one goroutine may call its exported methods.
@@ -118,17 +118,17 @@ func (f *Feed) Reach(lsn LSN, at time.Time) {
 }
 
 // Insert adds a new row.
-func (f *Feed) Insert(ctx context.Context, t *Table, r row.Row) error {
+func (f *Feed) Insert(ctx context.Context, t *Table, r change.Row) error {
 	return f.change(ctx, opInsert, t, r)
 }
 
 // Delete adds the removal of a row. With no key, the event has the row as its value.
-func (f *Feed) Delete(ctx context.Context, t *Table, old row.Row) error {
+func (f *Feed) Delete(ctx context.Context, t *Table, old change.Row) error {
 	return f.change(ctx, opDelete, t, old)
 }
 
 // Update adds a changed row. old is nil if the key is known to be the same.
-func (f *Feed) Update(ctx context.Context, t *Table, old, r row.Row) error {
+func (f *Feed) Update(ctx context.Context, t *Table, old, r change.Row) error {
 	if old == nil || t.SameKey(old, r) {
 		return f.change(ctx, opUpdate, t, r)
 	}
@@ -143,7 +143,7 @@ func (f *Feed) Truncate(ctx context.Context, name Name) error {
 	return f.change(ctx, opTruncate, &Table{Name: name}, nil)
 }
 
-func (f *Feed) change(ctx context.Context, op op, t *Table, r row.Row) error {
+func (f *Feed) change(ctx context.Context, op op, t *Table, r change.Row) error {
 	// A transaction that a fault cut short comes again from its start.
 	if at, last := f.next, f.sent; at.Epoch == last.Epoch && cmp.Or(cmp.Compare(at.Offset, last.Offset), cmp.Compare(at.Row, last.Row)) <= 0 {
 		f.next.Row++
@@ -157,7 +157,7 @@ func (f *Feed) change(ctx context.Context, op op, t *Table, r row.Row) error {
 	return f.flushIfFull(ctx)
 }
 
-func (f *Feed) add(op op, t *Table, r row.Row) error {
+func (f *Feed) add(op op, t *Table, r change.Row) error {
 	if f.failed != nil {
 		return f.failed
 	}
@@ -181,7 +181,7 @@ func (f *Feed) add(op op, t *Table, r row.Row) error {
 	return nil
 }
 
-func (f *Feed) encode(rec *record, r row.Row) error {
+func (f *Feed) encode(rec *record, r change.Row) error {
 	if cap(f.bytes) < slabSize/16 {
 		f.bytes = make([]byte, 0, slabSize)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // reportEvery is how often the log tells of a snapshot's progress.
@@ -83,7 +83,7 @@ func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate i
 func (c *Copy) After() []string { return c.state.After }
 
 // Add adds a row.
-func (c *Copy) Add(ctx context.Context, r row.Row) error {
+func (c *Copy) Add(ctx context.Context, r change.Row) error {
 	if err := c.feed.add(opRead, c.table, r); err != nil {
 		return err
 	}

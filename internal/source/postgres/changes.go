@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -49,7 +49,7 @@ func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*l
 	}
 	l, err := s.newLayout(ctx, s.admin, s.tables[i], columns, key)
 	if before := s.layouts[m.RelationID]; err == nil && before != nil {
-		if gone := slices.IndexFunc(before.Columns, func(c row.Column) bool { return !slices.Contains(l.Columns, c) }); gone >= 0 {
+		if gone := slices.IndexFunc(before.Columns, func(c change.SourceColumn) bool { return !slices.Contains(l.Columns, c) }); gone >= 0 {
 			s.log.Warnf("Column %q of %v has been dropped, renamed or given another type. The log has no events for that: alter the destination alike", before.Columns[gone].Name, l.Name)
 		}
 	}
@@ -70,7 +70,7 @@ func (s *stream) keyBeforeRenames(ctx context.Context, oid uint32, key []string,
 	return names, err
 }
 
-func (s *stream) apply(ctx context.Context, c *change) error {
+func (s *stream) apply(ctx context.Context, c *rowChange) error {
 	l, described := s.layouts[c.relation]
 	if !described {
 		return errMalformed
@@ -95,7 +95,7 @@ func (s *stream) apply(ctx context.Context, c *change) error {
 		return s.feed.Delete(ctx, l.Table, old)
 	}
 	for i := range old {
-		if now[i].Kind == row.Absent && old[i].Kind != row.Null { // a null there may only mean "not logged"
+		if now[i].Kind == change.Absent && old[i].Kind != change.Null { // a null there may only mean "not logged"
 			now[i] = old[i]
 		}
 	}

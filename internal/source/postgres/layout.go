@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -22,19 +22,19 @@ type layout struct {
 	*cdc.Table
 	table    *table
 	types    []*pgType
-	old, now row.Row
+	old, now change.Row
 	speller
 }
 
 func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, columns []column, key []string) (*layout, error) {
-	l := &layout{table: t, old: make(row.Row, len(columns)), now: make(row.Row, len(columns)), speller: speller{cents: s.server.cents}}
-	var named []row.Column
+	l := &layout{table: t, old: make(change.Row, len(columns)), now: make(change.Row, len(columns)), speller: speller{cents: s.server.cents}}
+	var named []change.SourceColumn
 	for _, c := range columns {
 		typ, err := s.typeOf(ctx, conn, c.Type, c.Typmod)
 		if err != nil {
 			return nil, fmt.Errorf("reading the type of column %q of %v: %w", c.Name, t.name, err)
 		}
-		l.types, named = append(l.types, typ), append(named, row.Column{Name: c.Name, Type: typ.name})
+		l.types, named = append(l.types, typ), append(named, change.SourceColumn{Name: c.Name, Type: typ.name})
 	}
 	var indexes []int
 	for _, name := range key {
@@ -44,16 +44,16 @@ func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, colum
 		}
 		indexes = append(indexes, i)
 	}
-	l.Table = &cdc.Table{Name: t.name, Layout: row.NewLayout(named, indexes)}
+	l.Table = &cdc.Table{Name: t.name, RowEncoder: change.NewRowEncoder(named, indexes)}
 	return l, nil
 }
 
-func (l *layout) spell(i int, v value) (row.Cell, error) {
+func (l *layout) spell(i int, v value) (change.Value, error) {
 	switch {
 	case v.unchanged:
-		return row.Cell{}, nil
+		return change.Value{Kind: change.Absent}, nil
 	case v.text == nil:
-		return row.Cell{Kind: row.Null}, nil
+		return change.Value{Kind: change.Null}, nil
 	}
 	cell, err := l.cell(l.types[i], v.text)
 	if err != nil {
@@ -62,7 +62,7 @@ func (l *layout) spell(i int, v value) (row.Cell, error) {
 	return cell, nil
 }
 
-func (l *layout) spellChange(c *change) (old, now row.Row, err error) {
+func (l *layout) spellChange(c *rowChange) (old, now change.Row, err error) {
 	l.reset()
 	if old, err = l.spellTuple(l.old, c.old); err == nil {
 		now, err = l.spellTuple(l.now, c.now)
@@ -70,7 +70,7 @@ func (l *layout) spellChange(c *change) (old, now row.Row, err error) {
 	return old, now, err
 }
 
-func (l *layout) spellTuple(r row.Row, values []value) (_ row.Row, err error) {
+func (l *layout) spellTuple(r change.Row, values []value) (_ change.Row, err error) {
 	if values == nil {
 		return nil, nil
 	} else if len(values) != len(r) {

@@ -9,12 +9,12 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/foz-stream/foz/internal/delivery/retry"
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // lookUp fills a row's absent cells from the table as it is now. If the row has
 // changed or gone since, the log has that too, so the destination ends up right.
-func (s *stream) lookUp(ctx context.Context, l *layout, c *change, r row.Row) error {
+func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.Row) error {
 	if len(l.Key) == 0 {
 		return nil
 	}
@@ -22,7 +22,7 @@ func (s *stream) lookUp(ctx context.Context, l *layout, c *change, r row.Row) er
 	var wanted, conditions []string
 	var key [][]byte
 	for i, cell := range r {
-		if cell.Kind == row.Absent {
+		if cell.Kind == change.Absent {
 			absent, wanted = append(absent, i), append(wanted, pgx.Identifier{l.Columns[i].Name}.Sanitize())
 		}
 	}

@@ -20,7 +20,7 @@ type stream struct {
 	begun pglogrepl.BeginMessage
 	// visible is the last xid that queries were seen to see.
 	visible uint32
-	change  change
+	change  rowChange
 }
 
 var errShutdown = errors.New("the server is shutting down")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 var errSpelling = errors.New("the server spelled a value in a way that Foz doesn't know")
@@ -28,7 +28,7 @@ func (s *speller) reset() {
 	}
 }
 
-func (s *speller) cell(t *pgType, text []byte) (row.Cell, error) {
+func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
 	if t.element != nil {
 		return s.array(t, text)
 	}
@@ -36,20 +36,20 @@ func (s *speller) cell(t *pgType, text []byte) (row.Cell, error) {
 	switch t.oid {
 	case pgtype.BoolOID:
 		if string(text) == "t" {
-			return row.Cell{Kind: row.Literal, Text: jsonTrue}, nil
+			return change.Value{Kind: change.Bool, Text: jsonTrue}, nil
 		}
-		return row.Cell{Kind: row.Literal, Text: jsonFalse}, nil
+		return change.Value{Kind: change.Bool, Text: jsonFalse}, nil
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID:
 		if n := len(text); n > 0 && text[n-1] <= '9' { // else NaN or Infinity
-			return row.Cell{Kind: row.Literal, Text: text}, nil
+			return change.Value{Kind: change.Number, Text: text}, nil
 		}
-		return row.Cell{Kind: row.Text, Text: text}, nil
+		return change.Value{Kind: change.String, Text: text}, nil
 	case pgtype.JSONOID, pgtype.JSONBOID:
-		return row.Cell{Kind: row.Document, Text: text}, nil
+		return change.Value{Kind: change.Document, Text: text}, nil
 	case pgtype.ByteaOID:
 		data, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
 		if err != nil {
-			return row.Cell{}, errSpelling
+			return change.Value{}, errSpelling
 		}
 		s.scratch = base64.StdEncoding.AppendEncode(s.scratch, data)
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
@@ -61,9 +61,9 @@ func (s *speller) cell(t *pgType, text []byte) (row.Cell, error) {
 	case moneyOID:
 		s.scratch = appendMoney(s.scratch, text, s.cents)
 	default: // numeric too, as a reader would make a float of a JSON number
-		return row.Cell{Kind: row.Text, Text: text}, nil
+		return change.Value{Kind: change.String, Text: text}, nil
 	}
-	return row.Cell{Kind: row.Text, Text: s.scratch[start:]}, nil
+	return change.Value{Kind: change.String, Text: s.scratch[start:]}, nil
 }
 
 // appendTimestamp makes ISO 8601 of "2031-01-02 03:04:05+00". An era, or infinity, stays.
@@ -104,13 +104,13 @@ var asLiteral = strings.NewReplacer("[", "{", "]", "}", "null", "NULL")
 
 // array makes a JSON array of the server's literal. What that can't express stays
 // a literal: bounds other than from 1, and documents, which may be arrays or null.
-func (s *speller) array(t *pgType, text []byte) (row.Cell, error) {
+func (s *speller) array(t *pgType, text []byte) (change.Value, error) {
 	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // its amounts must lose their locale
 		cell, err := s.array(t, append([]byte{'{'}, list...))
-		return row.Cell{Kind: row.Text, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
+		return change.Value{Kind: change.String, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
 	}
 	if len(text) == 0 || text[0] != '{' || t.element.oid == pgtype.JSONOID || t.element.oid == pgtype.JSONBOID {
-		return row.Cell{Kind: row.Text, Text: text}, nil
+		return change.Value{Kind: change.String, Text: text}, nil
 	}
 	out := make([]byte, 0, len(text)+16)
 	for len(text) > 0 {
@@ -123,7 +123,7 @@ func (s *speller) array(t *pgType, text []byte) (row.Cell, error) {
 			out, text = append(out, ','), text[1:]
 		default:
 			item, rest, err := cutItem(text, t.delimiter)
-			cell := row.Cell{Kind: row.Null}
+			cell := change.Value{Kind: change.Null}
 			if err == nil && item != nil {
 				cell, err = s.cell(t.element, item)
 			}
@@ -131,11 +131,11 @@ func (s *speller) array(t *pgType, text []byte) (row.Cell, error) {
 				out, err = cell.Append(out)
 			}
 			if text = rest; err != nil {
-				return row.Cell{}, err
+				return change.Value{}, err
 			}
 		}
 	}
-	return row.Cell{Kind: row.Literal, Text: out}, nil
+	return change.Value{Kind: change.Array, Text: out}, nil
 }
 
 // cutItem takes an element off the front of an array's literal. NULL gives nil.

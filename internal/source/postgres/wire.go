@@ -14,8 +14,8 @@ type value struct {
 	unchanged bool
 }
 
-// change is an insert, an update or a delete. pglogrepl's parser allocates twice for each column.
-type change struct {
+// rowChange is an insert, an update or a delete. pglogrepl's parser allocates twice for each column.
+type rowChange struct {
 	kind     byte
 	relation uint32
 	// Either is nil if it wasn't sent. They point into the message.
@@ -23,7 +23,7 @@ type change struct {
 	values   []value
 }
 
-func (c *change) parse(data []byte) error {
+func (c *rowChange) parse(data []byte) error {
 	if len(data) < 5 {
 		return errMalformed
 	}
@@ -42,7 +42,7 @@ func (c *change) parse(data []byte) error {
 	return nil
 }
 
-func (c *change) tuple(data []byte) (values []value, rest []byte, ok bool) {
+func (c *rowChange) tuple(data []byte) (values []value, rest []byte, ok bool) {
 	if len(data) < 2 {
 		return nil, nil, false
 	}

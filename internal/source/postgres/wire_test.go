@@ -10,7 +10,7 @@ import (
 // What our parser takes, pglogrepl's must read alike.
 func FuzzChange(f *testing.F) {
 	for _, seed := range []string{"I\x00\x00\x00\x07N\x00\x03t\x00\x00\x00\x02abnt\x00\x00\x00\x00", "U\x00\x00\x00\x07K\x00\x01nN\x00\x01u", "D\x00\x00\x00\x07O\x00\x00"} {
-		if err := new(change).parse([]byte(seed)); err != nil {
+		if err := new(rowChange).parse([]byte(seed)); err != nil {
 			f.Errorf("%q: %v", seed, err)
 		}
 		f.Add([]byte(seed))

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -77,9 +77,9 @@ func keyOf(columns []Column) []Column {
 }
 
 func (l *layout) describe(name cdc.Name) {
-	var named []row.Column
+	var named []change.SourceColumn
 	for _, c := range l.columns {
-		if named = append(named, row.Column{Name: c.Name, Type: c.header()}); c.Type == "sql_variant" {
+		if named = append(named, change.SourceColumn{Name: c.Name, Type: c.header()}); c.Type == "sql_variant" {
 			l.flaw = fmt.Errorf("column %q of %v is a sql_variant, whose values come without their types: leave it out of @captured_column_list", c.Name, name)
 		}
 	}
@@ -105,7 +105,7 @@ func (l *layout) describe(name cdc.Name) {
 				"and there is no key without it to read them by: make it nvarchar, or give it the database's collation", c.Name, name)
 		}
 	}
-	l.Table = &cdc.Table{Name: name, Layout: row.NewLayout(named, indexes)}
+	l.Table = &cdc.Table{Name: name, RowEncoder: change.NewRowEncoder(named, indexes)}
 }
 
 func (l *layout) key() (key []Column) {
@@ -124,8 +124,8 @@ func (s *session) unaltered(ctx context.Context, l *layout, objectID int64, was 
 	return err
 }
 
-func (l *layout) spell(values []any) (row.Row, error) {
-	r := make(row.Row, len(values))
+func (l *layout) spell(values []any) (change.Row, error) {
+	r := make(change.Row, len(values))
 	for i, v := range values {
 		var err error
 		if r[i], err = l.columns[i].cell(v); err != nil {
@@ -136,11 +136,11 @@ func (l *layout) spell(values []any) (row.Row, error) {
 }
 
 // spellChange leaves out a large value that the change table doesn't have.
-func (l *layout) spellChange(c *Change) (row.Row, error) {
+func (l *layout) spellChange(c *Change) (change.Row, error) {
 	r, err := l.spell(c.Values)
 	for i := 0; i < len(r) && c.Op != OpInsert; i++ {
-		if column := l.columns[i]; r[i].Kind == row.Null && column.large() && !changed(c.Mask, column.Ordinal) {
-			r[i].Kind = row.Absent
+		if column := l.columns[i]; r[i].Kind == change.Null && column.large() && !changed(c.Mask, column.Ordinal) {
+			r[i].Kind = change.Absent
 		}
 	}
 	return r, err

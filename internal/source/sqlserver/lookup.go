@@ -6,13 +6,13 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // lookUp reads what a change table lacks from the table as it is now: text that was recoded,
 // and if large is set the absent values. If the row has changed or gone since, the change
 // table has that too, so the destination ends up right.
-func (s *session) lookUp(ctx context.Context, t *table, r row.Row, large bool) error {
+func (s *session) lookUp(ctx context.Context, t *table, r change.Row, large bool) error {
 	l := t.reading
 	if len(l.Key) == 0 || len(l.recoded) == 0 && !large {
 		return nil
@@ -24,7 +24,7 @@ func (s *session) lookUp(ctx context.Context, t *table, r row.Row, large bool) e
 	var wanted []int
 	q.Exact, q.Columns = true, nil
 	for i, c := range l.columns {
-		if _, exists := find(l.source, c.Name); exists && (large && r[i].Kind == row.Absent || r[i].Kind == row.Text && slices.Contains(l.recoded, i)) {
+		if _, exists := find(l.source, c.Name); exists && (large && r[i].Kind == change.Absent || r[i].Kind == change.String && slices.Contains(l.recoded, i)) {
 			wanted, q.Columns = append(wanted, i), append(q.Columns, c)
 		}
 	}
@@ -43,7 +43,7 @@ func (s *session) lookUp(ctx context.Context, t *table, r row.Row, large bool) e
 			return fmt.Errorf("column %q of %v: %w", q.Columns[n].Name, l.Name, err)
 		}
 		// ASCII is the same in every code page, and the change has the value of its own time.
-		if r[i].Kind == row.Absent || slices.ContainsFunc(now.Text, func(b byte) bool { return b >= utf8.RuneSelf }) {
+		if r[i].Kind == change.Absent || slices.ContainsFunc(now.Text, func(b byte) bool { return b >= utf8.RuneSelf }) {
 			r[i] = now
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -17,7 +17,7 @@ type cursor struct {
 	page    page
 	changes []Change
 	// before is the first half of an update.
-	before row.Row
+	before change.Row
 }
 
 // poll reads on, up to latest or to where a table changes its capture instance.

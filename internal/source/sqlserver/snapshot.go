@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -98,7 +98,7 @@ func (l *layout) copyRows(ctx context.Context, copying *cdc.Copy, rows [][]any) 
 	return nil
 }
 
-func (l *layout) keyTexts(r row.Row) (key []string) {
+func (l *layout) keyTexts(r change.Row) (key []string) {
 	for _, i := range l.Key {
 		key = append(key, string(r[i].Text))
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/foz-stream/foz/internal/model/row"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // SQL spells the column's type for T-SQL.
@@ -56,24 +56,24 @@ var timeLayouts = map[string]string{
 }
 
 // cell spells a value of the driver, which has its guid conversion off.
-func (c Column) cell(value any) (row.Cell, error) {
-	literal := func(text []byte) (row.Cell, error) { return row.Cell{Kind: row.Literal, Text: text}, nil }
-	text := func(text []byte) (row.Cell, error) { return row.Cell{Kind: row.Text, Text: text}, nil }
+func (c Column) cell(value any) (change.Value, error) {
+	number := func(text []byte) (change.Value, error) { return change.Value{Kind: change.Number, Text: text}, nil }
+	text := func(text []byte) (change.Value, error) { return change.Value{Kind: change.String, Text: text}, nil }
 	switch v := value.(type) {
 	case nil:
-		return row.Cell{Kind: row.Null}, nil
+		return change.Value{Kind: change.Null}, nil
 	case bool:
-		return literal(strconv.AppendBool(nil, v))
+		return change.Value{Kind: change.Bool, Text: strconv.AppendBool(nil, v)}, nil
 	case int64:
-		return literal(strconv.AppendInt(nil, v, 10))
+		return number(strconv.AppendInt(nil, v, 10))
 	case float64:
 		if c.Type == "real" { // the driver widens it
-			return literal(strconv.AppendFloat(nil, v, 'g', -1, 32))
+			return number(strconv.AppendFloat(nil, v, 'g', -1, 32))
 		}
-		return literal(strconv.AppendFloat(nil, v, 'g', -1, 64))
+		return number(strconv.AppendFloat(nil, v, 'g', -1, 64))
 	case string:
 		if c.Type == "json" {
-			return row.Cell{Kind: row.Document, Text: []byte(v)}, nil
+			return change.Value{Kind: change.Document, Text: []byte(v)}, nil
 		}
 		return text([]byte(v))
 	case time.Time:
@@ -90,7 +90,7 @@ func (c Column) cell(value any) (row.Cell, error) {
 			return text(fmt.Appendf(nil, "%x-%x-%x-%x-%x", []byte{v[3], v[2], v[1], v[0]}, []byte{v[5], v[4]}, []byte{v[7], v[6]}, v[8:10], v[10:]))
 		}
 	}
-	return row.Cell{}, fmt.Errorf("the driver gave a %T for a %s", value, c.SQL())
+	return change.Value{}, fmt.Errorf("the driver gave a %T for a %s", value, c.SQL())
 }
 
 // parameter turns a cell's text back into what the server can compare with the column.

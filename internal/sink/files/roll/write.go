@@ -13,7 +13,6 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/format/parquet"
-	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -159,7 +158,7 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	return b
 }
 
-func typesOf(m *service.Message) string { return change.TypesHeader(message.ViewOf(m)) }
+func typesOf(m *service.Message) string { return message.TypesHeader(message.ViewOf(m)) }
 
 // valueOf compacts JSON that spans lines, and leaves all else as it is.
 func valueOf(m *service.Message) []byte {

@@ -16,7 +16,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/client/pgdsn"
-	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -50,7 +50,7 @@ type Writer struct {
 	positions positions
 	ledger    *tables.Ledger
 	located   map[tables.Name]uint32 // for the ledger
-	parser    change.Parser
+	parser    message.ChangeParser
 	arena     arena
 	rows      []row
 	planner   planner

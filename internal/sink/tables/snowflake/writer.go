@@ -18,6 +18,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -42,7 +43,7 @@ type Writer struct {
 	log      *service.Logger
 	reporter *tables.Reporter
 	ledger   *tables.Ledger
-	parser   change.Parser
+	parser   message.ChangeParser
 	folder   change.Folder
 
 	// What follows lasts as long as the session.

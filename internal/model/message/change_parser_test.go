@@ -1,4 +1,4 @@
-package change
+package message_test
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -23,7 +24,7 @@ func event(headers, key, value string) *service.Message {
 	return m
 }
 
-func describe(e Event, err error) string {
+func describe(e change.Event, err error) string {
 	if err != nil {
 		return "error: " + err.Error()
 	}
@@ -63,7 +64,7 @@ var parseCases = []struct{ headers, key, value, want string }{
 }
 
 func TestParse(t *testing.T) {
-	var p Parser
+	var p message.ChangeParser
 	for _, c := range parseCases {
 		got := describe(p.Parse(event(c.headers, c.key, c.value)))
 		if got != c.want && (!strings.HasPrefix(c.want, "error") || !strings.HasPrefix(got, c.want)) {
@@ -100,7 +101,7 @@ func TestRoute(t *testing.T) {
 		{"to_${! @missing }", "", "table=t", "the message lacks what it reads"},
 		{"", "${! @table }", "schema=s table=null", "s/null"},
 	} {
-		p := Parser{Route: Route{Schema: interpolated(c.schema), Table: interpolated(c.table)}}
+		p := message.ChangeParser{Route: message.Route{Schema: interpolated(c.schema), Table: interpolated(c.table)}}
 		if got := describe(p.Parse(event("op=t "+c.headers, "", ""))); !strings.HasSuffix(got, " "+c.want) {
 			t.Errorf("%+v: got %s", c, got)
 		}
@@ -114,12 +115,12 @@ func FuzzParser(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, headers, key, value string) {
 		m := event(headers, key, value)
-		want := describe(new(Parser).Parse(m))
-		var p Parser
+		want := describe(new(message.ChangeParser).Parse(m))
+		var p message.ChangeParser
 		for range 2 {
 			e, err := p.Parse(m)
 			_, _ = p.Parse(event(`table=o types={"x":"text"}`, `{"x":"\tother"}`, `{"x":"\tother"}`))
-			if got := describe(e, err); got != want || err == nil && (e.Op == Truncate) != IsTruncate(m) {
+			if got := describe(e, err); got != want || err == nil && (e.Op == change.Truncate) != message.IsTruncate(m) {
 				t.Fatalf("got %q, want %q", got, want)
 			}
 			p.Reset()

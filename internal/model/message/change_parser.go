@@ -1,4 +1,4 @@
-package change
+package message
 
 import (
 	"errors"
@@ -8,50 +8,50 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/model/change"
 )
 
 // Route overrides where events go. Either part may be nil. Each must fail for a
 // message that lacks what it reads, as those of fields.ParseName do.
 type Route struct{ Schema, Table *service.InterpolatedString }
 
-// Parser reads events from messages. It is not safe for concurrent use.
-type Parser struct {
+// ChangeParser reads change events from messages. It is not safe for concurrent use.
+type ChangeParser struct {
 	Route Route
 	// IgnoreOddKeys treats a key that is not a JSON object as no key.
 	IgnoreOddKeys bool
 
-	objects Objects
-	types   TypesCache
+	objects change.Objects
+	types   change.TypesCache
 }
 
 // Reset takes back the memory of all events parsed so far.
-func (p *Parser) Reset() { p.objects.Reset() }
+func (p *ChangeParser) Reset() { p.objects.Reset() }
 
 // Parse reads one event. Every error is the message's own.
-func (p *Parser) Parse(msg *service.Message) (e Event, err error) {
-	m := message.ViewOf(msg)
+func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
+	m := ViewOf(msg)
 	op, text, known := opOf(m)
 	if !known {
 		return e, fmt.Errorf("header op is %.40q; it must be c, u, d, r or t", text)
 	}
-	if e.Op = op; op == Ignore {
+	if e.Op = op; op == change.Ignore {
 		return e, nil
 	}
-	if e.Schema, e.Table, err = p.Route.of(m); err != nil || op == Truncate {
+	if e.Schema, e.Table, err = p.Route.of(m); err != nil || op == change.Truncate {
 		return e, err
 	}
 
-	value := message.Value(msg)
+	value := Value(msg)
 	if len(value) == 0 {
-		e.Op = Delete
+		e.Op = change.Delete
 	}
 	if key := m.Key(); len(key) > 0 {
 		if e.Key, err = p.objects.Parse(key); err != nil && (!p.IgnoreOddKeys || len(value) == 0) {
 			return e, fmt.Errorf("the key is not a JSON object of the key's columns: %w", err)
 		}
 	}
-	if e.Op == Delete && len(e.Key) > 0 {
+	if e.Op == change.Delete && len(e.Key) > 0 {
 		return e, nil
 	}
 	if len(value) == 0 {
@@ -60,7 +60,7 @@ func (p *Parser) Parse(msg *service.Message) (e Event, err error) {
 	if e.Row, err = p.objects.Parse(value); err != nil {
 		return e, fmt.Errorf("the value is not a JSON object: %w", err)
 	}
-	if slices.ContainsFunc(e.Row, func(f Field) bool { return f.Value.IsBlank() }) {
+	if slices.ContainsFunc(e.Row, func(f change.Field) bool { return f.Value.IsBlank() }) {
 		if e.Row, err = withoutUnchanged(msg, e.Row); err != nil {
 			return e, err
 		}
@@ -69,14 +69,14 @@ func (p *Parser) Parse(msg *service.Message) (e Event, err error) {
 	return e, err
 }
 
-func (r Route) of(m message.View) (schema, table string, err error) {
+func (r Route) of(m View) (schema, table string, err error) {
 	schema, table = schemaHeader.of(m), tableHeader.of(m)
 	qualified := schema == ""
 	if before, after, ok := strings.Cut(table, "."); ok && qualified {
 		schema, table = before, after
 	}
 	if r.Table != nil {
-		if table, err = name("table", r.Table, m.Message); err != nil {
+		if table, err = interpolate("table", r.Table, m.Message); err != nil {
 			return "", "", err
 		}
 		_, fixed := r.Table.Static()
@@ -85,7 +85,7 @@ func (r Route) of(m message.View) (schema, table string, err error) {
 		}
 	}
 	if r.Schema != nil {
-		if schema, err = name("schema", r.Schema, m.Message); err != nil {
+		if schema, err = interpolate("schema", r.Schema, m.Message); err != nil {
 			return "", "", err
 		}
 	}
@@ -95,7 +95,7 @@ func (r Route) of(m message.View) (schema, table string, err error) {
 	return schema, table, nil
 }
 
-func name(field string, expr *service.InterpolatedString, m *service.Message) (string, error) {
+func interpolate(field string, expr *service.InterpolatedString, m *service.Message) (string, error) {
 	if text, fixed := expr.Static(); fixed {
 		return text, nil
 	}
@@ -107,4 +107,16 @@ func name(field string, expr *service.InterpolatedString, m *service.Message) (s
 		return "", fmt.Errorf("the output's %s: %w", field, err)
 	}
 	return text, nil
+}
+
+// Varies reports whether the route makes names from the message.
+func (r Route) Varies() bool {
+	for _, part := range []*service.InterpolatedString{r.Schema, r.Table} {
+		if part != nil {
+			if _, fixed := part.Static(); !fixed {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -1,0 +1,99 @@
+package message
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+var ops = map[string]change.Op{
+	"c": change.Insert, "insert": change.Insert, "r": change.Insert, "read": change.Insert,
+	"u": change.Update, "update": change.Update, "update_after": change.Update,
+	"d": change.Delete, "delete": change.Delete,
+	"t": change.Truncate, "truncate": change.Truncate,
+	"update_before": change.Ignore,
+}
+
+// headerName is a header's name as Kafka clients, http_server and shouting spell it.
+type headerName [3]string
+
+var (
+	opHeader        = headerName{"op", "Op", "OP"}
+	operationHeader = headerName{"operation", "Operation", "OPERATION"}
+	schemaHeader    = headerName{"schema", "Schema", "SCHEMA"}
+	tableHeader     = headerName{"table", "Table", "TABLE"}
+	typesHeader     = headerName{"types", "Types", "TYPES"}
+	lsnHeader       = headerName{"lsn", "Lsn", "LSN"}
+	unchangedHeader = headerName{"unchanged", "Unchanged", "UNCHANGED"}
+)
+
+func (h *headerName) of(m View) string {
+	for _, name := range h {
+		if value := m.Header(name); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// TypesHeader is the text of a message's types header.
+func TypesHeader(m View) string { return typesHeader.of(m) }
+
+// Unchanged reads header unchanged: the columns that the source left out, as it
+// didn't change them. A column that is absent and not named was dropped on the way.
+func Unchanged(m *service.Message) (names []string, err error) {
+	view := ViewOf(m)
+	text := unchangedHeader.of(view)
+	if text == "" {
+		return nil, nil
+	}
+	if _, op, known := opOf(view); op == "" || !known { // not a change event, so the header is someone else's
+		return nil, nil
+	}
+	if json.Unmarshal([]byte(text), &names) != nil {
+		return nil, errors.New("header unchanged is not a JSON array of columns' names")
+	}
+	return names, nil
+}
+
+// withoutUnchanged leaves out the blanks that stand for unchanged values.
+func withoutUnchanged(m *service.Message, row []change.Field) ([]change.Field, error) {
+	names, err := Unchanged(m)
+	if len(names) == 0 {
+		return row, err
+	}
+	return slices.DeleteFunc(row, func(f change.Field) bool { return f.Value.IsBlank() && slices.Contains(names, f.Name) }), nil
+}
+
+func opOf(m View) (op change.Op, text string, known bool) {
+	if text = opHeader.of(m); text == "" {
+		text = operationHeader.of(m)
+	}
+	op, known = ops[strings.ToLower(strings.TrimSpace(cmp.Or(text, "u")))]
+	return op, text, known
+}
+
+// IsDelete reports whether a message's headers make it a delete.
+func IsDelete(m *service.Message) bool {
+	op, _, _ := opOf(ViewOf(m))
+	return op == change.Delete
+}
+
+// IsTruncate reports whether a message's headers make it a truncate.
+func IsTruncate(m *service.Message) bool {
+	op, _, _ := opOf(ViewOf(m))
+	return op == change.Truncate
+}
+
+// FromDatabase reports whether a change source made the event, and so spelled its names as the database does.
+func FromDatabase(msg *service.Message) bool {
+	m := ViewOf(msg)
+	return lsnHeader.of(m) != "" || typesHeader.of(m) != "" || OriginOf(msg).Untyped
+}
