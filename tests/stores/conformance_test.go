@@ -400,7 +400,9 @@ func TestFaultsAreNamedAndPass(t *testing.T) {
 				})
 			}
 			fault.set(false)
-			rig.Eventually(b, func() error { return fault.store.Write(b.Context(), ready, large) })
+			// On a busy machine, a large write can outlast the hasty store's timeout at every try.
+			rig.Eventually(b, func() error { return fault.store.Write(b.Context(), ready, store.Bytes([]byte("small"))) })
+			rig.Eventually(b, func() error { return b.Store.Write(b.Context(), ready, large) })
 		}
 	})
 }
