@@ -3,6 +3,7 @@ package debezium
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -24,11 +25,11 @@ const (
 // Losses has each loss, with its cause and remedy. The text follows a column's name.
 var Losses = map[Loss]string{
 	NullAsDefault: "holds its default, which this connector also sends in place of NULL: " +
-		"set value.converter.replace.null.with.default=false and take a new snapshot",
+		"give the connector both value.converter and value.converter.replace.null.with.default=false, and take a new snapshot",
 	IntervalMonths: "is an interval of a month or more, which this connector sends as an estimate in microseconds: " +
 		"set interval.handling.mode=string and take a new snapshot",
 	LeadingZeroBits: "is a bit varying, whose leading zeros Debezium drops: leave it out with column.exclude.list",
-	ArrayDimensions: "is an array of only NULLs, which is how Debezium sends one with several dimensions: leave it out with column.exclude.list",
+	ArrayDimensions: "is an array of only NULLs or of Java object names, which is what Debezium makes of one with several dimensions: leave it out with column.exclude.list",
 }
 
 // suspect is the loss that a column is open to, and a test for the values that it may have hit.
@@ -76,6 +77,13 @@ func onlyNulls(v change.Value) bool {
 	return v.Kind == change.Array && string(bytes.TrimLeft(v.Text, "[nul, \t\r\n")) == "]" && bytes.ContainsRune(v.Text, ',')
 }
 
+// javaArrays matches an array that starts with what Java prints for an array of strings or UUIDs.
+var javaArrays = regexp.MustCompile(`^\[\s*"\[+L[\w.$]+;@[0-9a-f]+"`)
+
+func holdsJavaArrays(v change.Value) bool {
+	return v.Kind == change.Array && bytes.Contains(v.Text, []byte(";@")) && javaArrays.Match(v.Text)
+}
+
 // replacesNulls reports whether the converter is known to write defaults in place of nulls. Debezium leaves
 // source.snapshot null in its stream, and the schema's default for it is "false". A snapshot's records don't tell.
 func replacesNulls(source []change.Field, t *table) bool {
@@ -92,12 +100,12 @@ func (d *Decoder) checkLosses(v change.Value, cell change.Value, suspects []susp
 			return s.loss.refusal()
 		}
 	}
-	if slices.Contains(d.refused, ArrayDimensions) && onlyNulls(v) {
+	if slices.Contains(d.refused, ArrayDimensions) && (onlyNulls(v) || holdsJavaArrays(v)) {
 		return ArrayDimensions.refusal()
 	}
 	return nil
 }
 
 func (l Loss) refusal() error {
-	return fmt.Errorf("%s. To store such values as they come, add %s to the processor's accept_losses", Losses[l], l)
+	return fmt.Errorf("%s. To get past this record, or if such values are right, add %s to the processor's accept_losses", Losses[l], l)
 }

@@ -40,6 +40,10 @@ func TestAValueThatDebeziumMayHaveChangedIsRefusedUnlessAccepted(t *testing.T) {
 
 		{schema: arrayOf(stringType), in: "[null,null]", want: ArrayDimensions},
 		{in: "[null,null,null]", want: ArrayDimensions},
+		{schema: arrayOf(stringType), in: `["[Ljava.lang.String;@79bc5503"]`, want: ArrayDimensions},
+		{in: `["[[Ljava.util.UUID;@47b","[[Ljava.util.UUID;@47c"]`, want: ArrayDimensions},
+		{schema: arrayOf(stringType), in: `["at [Ljava.lang.String;@79bc5503"]`},
+		{schema: stringType, in: `"[Ljava.lang.String;@79bc5503"`},
 		{schema: arrayOf(stringType), in: "[null]"},
 		{schema: arrayOf(stringType), in: "[]"},
 		{schema: arrayOf(stringType), in: `[null,"null"]`},
