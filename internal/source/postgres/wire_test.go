@@ -16,7 +16,7 @@ func FuzzChange(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var c change
+		var c rowChange
 		if c.parse(data) != nil || !bytes.ContainsAny(data[:1], "IUD") {
 			return
 		}
