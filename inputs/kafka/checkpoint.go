@@ -48,7 +48,7 @@ func (m metadata) sourceID() string { return m.Topic + m.Log }
 
 func (in *input) checkpointOf(commit kadm.OffsetResponse, m metadata) continuity.Checkpoint {
 	source := message.Source{Name: commit.Topic, ID: m.sourceID(), Partition: commit.Partition}
-	return continuity.Checkpoint{Key: dedup.Key{Reader: in.group, Source: source}, Offset: commit.At, Receipts: m.Outputs}
+	return continuity.Checkpoint{Key: dedup.Key{Group: in.group, Source: source}, Offset: commit.At, Receipts: m.Outputs}
 }
 
 // text leaves out the last outputs of a pipeline that has too many, and says how many.

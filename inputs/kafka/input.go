@@ -99,7 +99,7 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		nacked:     map[message.Source]*retry.Loop{},
 	}
 	in.maker.lean = host.ShapeOf(res).OnlyOurs
-	in.maker.feed = &message.Feed{Reader: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write, Partitions: in.partitionsOf}
+	in.maker.feed = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write, Partitions: in.partitionsOf}
 	in.window = inflight.New(s.limits, in.markForCommit)
 	in.life, in.end = context.WithCancel(context.Background())
 	if s.group != "" {
@@ -204,7 +204,7 @@ func (in *input) settle(d *delivery, origin *message.Origin, cause error) {
 	source := first.Source
 	loop := in.nacked[source]
 	if cause == nil {
-		if loop != nil && !d.Withdrawn(first.Offset) {
+		if loop != nil && !d.Revoked(first.Offset) {
 			loop.Reset()
 			delete(in.nacked, source)
 		}

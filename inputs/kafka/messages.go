@@ -17,7 +17,7 @@ const maxModelBytes = 4 << 20
 
 // maker turns records into messages. It is not safe for concurrent use.
 type maker struct {
-	feed *message.Feed
+	feed *message.Input
 	// lean is set when only our components will see the messages.
 	lean   bool
 	models map[string]*model
@@ -50,12 +50,12 @@ func (k *maker) batch(records []*kgo.Record, d *delivery) service.MessageBatch {
 		c.Context = model.trace
 		o := &c.Origin
 		o.Position = positionOf(source, r)
-		o.Feed, o.Delivery, o.Time, o.Headers, o.Lean = k.feed, d, r.Timestamp, model.headers, k.lean
+		o.Input, o.Delivery, o.Time, o.Headers, o.LazyMetadata = k.feed, d, r.Timestamp, model.headers, k.lean
 		o.Key, o.EmptyKey, o.Blank = r.Key, r.Key != nil && len(r.Key) == 0, message.BlankOf(r.Value)
 
 		m := model.message.WithContext(c).Copy()
 		if m.SetBytes(r.Value); !k.lean {
-			message.Spell(m, o)
+			message.Materialize(m, o)
 		}
 		batch = append(batch, m)
 	}

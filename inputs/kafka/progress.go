@@ -52,7 +52,7 @@ func (in *input) askProgress(ctx context.Context) map[dedup.Key]int64 {
 				source.ID = meta.sourceID()
 			}
 			if source.Partition = o.Partition; o.Err == nil {
-				committed[dedup.Key{Reader: in.group, Source: source}] = o.At
+				committed[dedup.Key{Group: in.group, Source: source}] = o.At
 			}
 		}
 	}

@@ -41,7 +41,7 @@ type resumption struct {
 	warnings []string
 }
 
-func (r *resumption) key() dedup.Key { return dedup.Key{Reader: r.group, Source: r.source} }
+func (r *resumption) key() dedup.Key { return dedup.Key{Group: r.group, Source: r.source} }
 
 func (r *resumption) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))

@@ -107,7 +107,7 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 	errs := producer.Produce(ctx, records, kafka.Wait{
 		Position: message.Where(msgs[0]),
 		GiveUp: func(late bool) bool {
-			return message.OriginOf(msgs[0]).Withdrawn() || late && (w.policy.Mode == failure.Reject || host.CallerWaits(w.res, msgs[0]))
+			return message.OriginOf(msgs[0]).Revoked() || late && (w.policy.Mode == failure.Reject || host.CallerWaits(w.res, msgs[0]))
 		},
 	})
 	var failed service.MessageBatch

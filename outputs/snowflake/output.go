@@ -48,7 +48,7 @@ func (o *output) screenAndWrite(ctx context.Context, batch service.MessageBatch)
 	var kept service.MessageBatch
 	since := time.Now()
 	screen := func(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
-		if o.screening.HoldsTheLine() { // what is ahead goes on, and a mended table is seen
+		if o.screening.Blocks() { // what is ahead goes on, and a mended table is seen
 			if err := o.write(ctx, kept); err != nil {
 				return msgs, err
 			}

@@ -120,8 +120,8 @@ func (p *processor) decode(decoder *debezium.Decoder, m *service.Message) (debez
 }
 
 func truncate(ctx context.Context, m *service.Message, e debezium.Event) *service.Message {
-	if o := message.OriginOf(m); o.Feed != nil && o.Feed.Partitions != nil {
-		n, err := o.Feed.Partitions(ctx, o.Position.Source.Name)
+	if o := message.OriginOf(m); o.Input != nil && o.Input.Partitions != nil {
+		n, err := o.Input.Partitions(ctx, o.Position.Source.Name)
 		if err != nil || n > 1 {
 			return flagged(m, cmp.Or(err, errUnordered))
 		}

@@ -69,7 +69,7 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	first := host.ShapeOf(res).FirstStateful
 	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
 	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
-		p.policy.Letters.Expect()
+		p.policy.DeadLetters.Expect()
 	}
 
 	if host.Current().Testing { // a test must end, so nothing is retried
@@ -106,9 +106,9 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	defer p.mu.Unlock()
 	w := p.newWork(batch)
 	err := p.policy.Run(ctx, batch, failure.Work{
-		Attempt:  w.attempt,
-		Flagged:  w.flagged,
-		HandBack: p.handBack,
+		Attempt: w.attempt,
+		Flagged: w.flagged,
+		Rewind:  p.handBack,
 	})
 	if err != nil {
 		// Not the BatchError: the messages that it leaves unmarked went nowhere either.
@@ -121,7 +121,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 }
 
 func (p *processor) sendLooseLetter(ctx context.Context, letter wire.Result) error {
-	err := p.policy.Letters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
+	err := p.policy.DeadLetters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
 	if errors.Is(err, failure.ErrNowhere) { // the output is built after us, and there is no input topic
 		return errors.New("outside process, sendDlq needs dlq to be set to the label of an output resource")
 	}

@@ -67,7 +67,7 @@ func (w *worker) run(ctx context.Context) {
 			c.done, c.results = true, out[first:]
 		},
 		Letter: func(ctx context.Context, i int, letter wire.Result) error {
-			return w.policy.Letters.Send(ctx, apply(w.share[i].message, letter, 0, 1), nil)
+			return w.policy.DeadLetters.Send(ctx, apply(w.share[i].message, letter, 0, 1), nil)
 		},
 	})
 	if w.process.Gone() {

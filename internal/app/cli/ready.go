@@ -43,13 +43,13 @@ func (b readyBody) write(w http.ResponseWriter, connected bool) {
 // readiness replaces Benthos's /ready and /ID/ready, which know only of connections.
 type readiness struct {
 	endpoints engine.Endpoints
-	board     *health.Board
+	board     *health.Registry
 	streams   bool
 	serving   atomic.Bool
 }
 
 func newReadiness(res *service.Resources, streams bool) *readiness {
-	r := &readiness{board: health.BoardOf(res), streams: streams}
+	r := &readiness{board: health.RegistryOf(res), streams: streams}
 	engine.WrapEndpoints(res, func(endpoints engine.Endpoints) engine.Endpoints {
 		r.endpoints = endpoints
 		return r

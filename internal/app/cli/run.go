@@ -160,9 +160,9 @@ func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
 
 // finished fails a run that ended with work stuck or in flight, which Benthos calls a success.
 func (r *run) finished() error {
-	if r.res != nil && health.BoardOf(r.res).Unfinished() {
+	if r.res != nil && health.RegistryOf(r.res).Unfinished() {
 		problems := []error{errors.New("foz stopped while something was stuck: see the log above")}
-		for _, record := range health.BoardOf(r.res).Records() { // the log may be off, or long
+		for _, record := range health.RegistryOf(r.res).Records() { // the log may be off, or long
 			problems = append(problems, fmt.Errorf("%s: %s", record.Component, record.Cause))
 		}
 		return errors.Join(problems...)

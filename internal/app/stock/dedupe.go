@@ -50,7 +50,7 @@ func replaceDedupe(env *service.Environment) {
 
 func (d *dedupe) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	d.mu.Lock()
-	maps.DeleteFunc(d.passed, func(delivery message.Delivery, _ map[string]bool) bool { return !delivery.Open() })
+	maps.DeleteFunc(d.passed, func(delivery message.Delivery, _ map[string]bool) bool { return !delivery.InFlight() })
 	d.mu.Unlock()
 
 	var kept service.MessageBatch
@@ -81,9 +81,9 @@ func (d *dedupe) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 // add stores the key with its message's position. A key is stored before its message
 // is written, so that message must pass again when the input replays it.
 func (d *dedupe) add(ctx context.Context, key string, o *message.Origin) (err error) {
-	value, replays := []byte{'t'}, o.Delivery != nil && o.Delivery.Open()
+	value, replays := []byte{'t'}, o.Delivery != nil && o.Delivery.InFlight()
 	if p := o.Position; replays {
-		value = fmt.Appendf(nil, "1 %q %q %q %d %d %d %d %q", cmp.Or(o.Feed.Reader, d.run), p.Source.Name, p.Source.ID, p.Source.Partition, p.Epoch, p.Offset, p.Row, p.Result)
+		value = fmt.Appendf(nil, "1 %q %q %q %d %d %d %d %q", cmp.Or(o.Input.Group, d.run), p.Source.Name, p.Source.ID, p.Source.Partition, p.Epoch, p.Offset, p.Row, p.Result)
 	}
 	missing := d.res.AccessCache(ctx, d.cache, func(cache service.Cache) {
 		if err = cache.Add(ctx, key, value, nil); !replays || !errors.Is(err, service.ErrKeyAlreadyExists) {

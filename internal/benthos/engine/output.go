@@ -11,12 +11,12 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/batcher"
 )
 
-// Gathering feeds out, one batch at a time, through package gather. Return its
+// Batching feeds out, one batch at a time, through package gather. Return its
 // result from an output's constructor. out.Connect must wait until it succeeds.
 //
 // The public API acknowledges a batch when WriteBatch returns, so it can't take
 // in the next meanwhile. An output of Benthos's internal interface can.
-func Gathering(out service.BatchOutput, limits batcher.Limits, res *service.Resources) service.BatchOutput {
+func Batching(out service.BatchOutput, limits batcher.Limits, res *service.Resources) service.BatchOutput {
 	return gathering(out, limits, res, service.NewInternalResources, service.NewInternalMessage)
 }
 

@@ -43,7 +43,7 @@ func TestGatheringJoinsBatchesAndFailsSingleMessages(t *testing.T) {
 	out, env := &refusesOne{}, service.NewEnvironment()
 	err := env.RegisterBatchOutput("gathers", service.NewConfigSpec(),
 		func(_ *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
-			return Gathering(out, batcher.Limits{Count: 4, Bytes: 100, Period: time.Second}, res), service.BatchPolicy{}, 1, nil
+			return Batching(out, batcher.Limits{Count: 4, Bytes: 100, Period: time.Second}, res), service.BatchPolicy{}, 1, nil
 		})
 	builder := env.NewStreamBuilder()
 	err = errors.Join(err, builder.SetYAML(`

@@ -50,5 +50,5 @@ func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.R
 		return out, policy, 1, nil
 	}
 	urgent := func(m *service.Message) bool { return host.Urgent(res, m) }
-	return engine.Gathering(out, batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
+	return engine.Batching(out, batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
 }

@@ -51,11 +51,11 @@ func (c Contents) Keys() []dedup.Key {
 	return slices.AppendSeq(slices.Collect(maps.Keys(c.Read)), maps.Keys(c.under(c.Output).Held))
 }
 
-func (c Contents) mark(output string, key dedup.Key) (dedup.Mark, bool) {
-	if mark := c.under(output).Held[key].Mark; mark != nil {
+func (c Contents) mark(output string, key dedup.Key) (dedup.StoredOffset, bool) {
+	if mark := c.under(output).Held[key].Offset; mark != nil {
 		return *mark, true
 	}
-	return dedup.Mark{}, false
+	return dedup.StoredOffset{}, false
 }
 
 // IsTable reports whether the destination keeps its positions for good.

@@ -52,15 +52,15 @@ func Digest(name string) string {
 
 // Held is how far a destination has got with one source.
 type Held struct {
-	// Mark is nil if it has no position.
-	Mark *dedup.Mark
+	// Offset is nil if it has no position.
+	Offset *dedup.StoredOffset
 	// Writes counts its transactions where a position trails them, as in a stream that isn't sequential.
 	Writes int64
 }
 
 // exceeds reports whether the output had stored more than it holds now.
 func (r Receipt) exceeds(now Held) bool {
-	if at := r.Stored; at != nil && (now.Mark == nil || dedup.Mark{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Mark)) {
+	if at := r.Stored; at != nil && (now.Offset == nil || dedup.StoredOffset{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Offset)) {
 		return true
 	}
 	return r.Writes > now.Writes
@@ -68,7 +68,7 @@ func (r Receipt) exceeds(now Held) bool {
 
 // Set makes this what the output has stored.
 func (r *Receipt) Set(held Held) {
-	if r.Stored, r.Writes = nil, held.Writes; held.Mark != nil {
-		r.Stored = &[4]int64{held.Mark.Epoch, held.Mark.Offset, held.Mark.Row, held.Mark.Count}
+	if r.Stored, r.Writes = nil, held.Writes; held.Offset != nil {
+		r.Stored = &[4]int64{held.Offset.Epoch, held.Offset.Offset, held.Offset.Row, held.Offset.Count}
 	}
 }

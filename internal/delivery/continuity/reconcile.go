@@ -26,7 +26,7 @@ type Gap struct {
 	// From is where the source must go back to.
 	From Place
 	// Holds is its last stored position, if it has one.
-	Holds *dedup.Mark
+	Holds *dedup.StoredOffset
 	// Cause says how the gap came about.
 	Cause string
 }
@@ -153,7 +153,7 @@ func (cp Checkpoint) judgeTargets(mine []Contents) (added []string, err error) {
 
 func (v *Verdict) compare(cp Checkpoint, r Receipt, c Contents) {
 	held := c.under(r.Output).Held[cp.Key]
-	gap := Gap{Output: c.Name, From: Place{Offset: r.From}, Holds: held.Mark}
+	gap := Gap{Output: c.Name, From: Place{Offset: r.From}, Holds: held.Offset}
 	if r.exceeds(held) {
 		if end, ok := c.endOf(r.Output, cp.Key); ok {
 			gap.From = end

@@ -11,13 +11,13 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-var orders = dedup.Key{Reader: "group", Source: message.Source{Name: "orders", ID: "1"}}
+var orders = dedup.Key{Group: "group", Source: message.Source{Name: "orders", ID: "1"}}
 
 // replica is a database that takes some of the records.
 type replica struct {
 	id    string
 	rows  map[int64]bool
-	marks map[string]dedup.Mark // by the output's name
+	marks map[string]dedup.StoredOffset // by the output's name
 }
 
 func (r replica) clone() replica { return replica{r.id, maps.Clone(r.rows), maps.Clone(r.marks)} }
@@ -25,7 +25,7 @@ func (r replica) clone() replica { return replica{r.id, maps.Clone(r.rows), maps
 func (r replica) contents(name string) Contents {
 	c := Contents{Name: r.id, Target: Target{Database: r.id}, Output: name, Outputs: map[string]*Stored{}}
 	for output, mark := range r.marks {
-		c.Outputs[output] = &Stored{Held: map[dedup.Key]Held{orders: {Mark: &mark}}}
+		c.Outputs[output] = &Stored{Held: map[dedup.Key]Held{orders: {Offset: &mark}}}
 	}
 	return c
 }
@@ -34,7 +34,7 @@ func (r replica) contents(name string) Contents {
 // records once the source has gone back as it was told. With nothing of the kind it never goes back.
 func TestEveryGapIsFoundAndNoOther(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		replicas := []replica{{"a", map[int64]bool{}, map[string]dedup.Mark{}}, {"b", map[int64]bool{}, map[string]dedup.Mark{}}}
+		replicas := []replica{{"a", map[int64]bool{}, map[string]dedup.StoredOffset{}}, {"b", map[int64]bool{}, map[string]dedup.StoredOffset{}}}
 		copies, names := []replica{replicas[0].clone(), replicas[1].clone()}, []string{"0", "0"}
 		var wanted [2][]bool // a function drops the others
 		cp, disturbed := Checkpoint{Key: orders}, false
@@ -66,8 +66,8 @@ func TestEveryGapIsFoundAndNoOther(t *testing.T) {
 				r := replicas[i]
 				for offset := cp.Offset; offset < end; offset++ {
 					if mark, ok := r.marks[names[i]]; wanted[i][offset] && (!ok || offset > mark.Offset) {
-						r.rows[offset], r.marks[names[i]] = true, dedup.Mark{Offset: offset, Count: 1}
-						stored[i].Set(Held{Mark: new(r.marks[names[i]])})
+						r.rows[offset], r.marks[names[i]] = true, dedup.StoredOffset{Offset: offset, Count: 1}
+						stored[i].Set(Held{Offset: new(r.marks[names[i]])})
 					}
 				}
 				for offset, want := range wanted[i] {

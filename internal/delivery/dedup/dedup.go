@@ -17,16 +17,16 @@ import (
 
 // Key is a source as one consumer group reads it.
 type Key struct {
-	Reader string
+	Group  string
 	Source message.Source
 }
 
 // KeyOf finds none for a message whose replay could not be told from new data.
 func KeyOf(o *message.Origin) (Key, bool) {
-	if o.Delivery == nil || o.Feed == nil || o.Feed.Reader == "" || o.Position.Source.ID == "" {
+	if o.Delivery == nil || o.Input == nil || o.Input.Group == "" || o.Position.Source.ID == "" {
 		return Key{}, false
 	}
-	return Key{o.Feed.Reader, o.Position.Source}, true
+	return Key{o.Input.Group, o.Position.Source}, true
 }
 
 // Keys lists the keys of messages.
@@ -43,15 +43,15 @@ func Keys(msgs service.MessageBatch) (keys []Key) {
 	return keys
 }
 
-// Mark says that all before a row is done, and the first Count messages of that row.
-type Mark struct {
+// StoredOffset says that all before a row is done, and the first Count messages of that row.
+type StoredOffset struct {
 	Epoch, Offset, Row, Count int64
 	// Checksum is that of [Mark.Last], if it is known.
 	Checksum uint32
 }
 
 // Last is the position of the last record that the mark covers.
-func (a Mark) Last(source message.Source) message.Position {
+func (a StoredOffset) Last(source message.Source) message.Position {
 	p := message.Position{Source: source, Epoch: a.Epoch, Offset: a.Offset, Row: a.Row, Checksum: a.Checksum}
 	if a.Row == 0 && a.Count == 0 {
 		p.Offset--
@@ -60,49 +60,53 @@ func (a Mark) Last(source message.Source) message.Position {
 }
 
 // After reports whether a is later than b.
-func (a Mark) After(b Mark) bool { return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.comparePlace(b)) > 0 }
-
-func markAfter(o *message.Origin) Mark {
-	return Mark{o.Position.Epoch, o.Position.Offset, o.Position.Row, o.Nth + 1, o.Position.Checksum}
+func (a StoredOffset) After(b StoredOffset) bool {
+	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.comparePlace(b)) > 0
 }
 
-func (a Mark) comparePlace(b Mark) int {
+func markAfter(o *message.Origin) StoredOffset {
+	return StoredOffset{o.Position.Epoch, o.Position.Offset, o.Position.Row, o.Nth + 1, o.Position.Checksum}
+}
+
+func (a StoredOffset) comparePlace(b StoredOffset) int {
 	return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Row, b.Row), cmp.Compare(a.Count, b.Count))
 }
 
 // Before reports whether a reader that starts at the offset gets nothing that a covers.
-func (a Mark) Before(offset int64) bool { return a.comparePlace(Mark{Offset: offset}) <= 0 }
+func (a StoredOffset) Before(offset int64) bool {
+	return a.comparePlace(StoredOffset{Offset: offset}) <= 0
+}
 
-// Marks has the mark of each key that has one.
-type Marks map[Key]Mark
+// StoredOffsets has the mark of each key that has one.
+type StoredOffsets map[Key]StoredOffset
 
-// Check tells which messages some marks cover. It is not safe for concurrent use.
-type Check struct {
-	Marks Marks
+// Filter tells which messages some marks cover. It is not safe for concurrent use.
+type Filter struct {
+	Stored StoredOffsets
 	// The mark of the last message's delivery, which the next mostly shares.
 	delivery message.Delivery
-	mark     Mark
+	mark     StoredOffset
 	marked   bool
 }
 
-// Covers reports whether the message was applied before.
-func (c *Check) Covers(m *service.Message) bool {
+// IsDuplicate reports whether the message was applied before.
+func (c *Filter) IsDuplicate(m *service.Message) bool {
 	o := message.OriginOf(m)
 	if o.Delivery != c.delivery {
 		key, _ := KeyOf(o)
 		c.delivery = o.Delivery
-		c.mark, c.marked = c.Marks[key]
+		c.mark, c.marked = c.Stored[key]
 	}
 	if !c.marked || o.Position.Epoch > c.mark.Epoch || markAfter(o).comparePlace(c.mark) > 0 {
 		return false // under a later epoch, an offset may be used again
 	}
 	// Behind a buffer, a message is acknowledged, and so passed, before it is written.
-	return o.Delivery.Open() || o.Withdrawn()
+	return o.Delivery.InFlight() || o.Revoked()
 }
 
 // Beyond returns those of the marks that are later than the stored ones.
-func (marks Marks) Beyond(stored Marks) Marks {
-	later := Marks{}
+func (marks StoredOffsets) Beyond(stored StoredOffsets) StoredOffsets {
+	later := StoredOffsets{}
 	for key, mark := range marks {
 		if old, ok := stored[key]; !ok || mark.After(old) {
 			later[key] = mark
@@ -159,8 +163,8 @@ func (t *Tracker) note(key Key, o *message.Origin) {
 }
 
 // After gives the marks to store with these messages.
-func (t *Tracker) After(msgs service.MessageBatch) Marks {
-	marks := Marks{}
+func (t *Tracker) After(msgs service.MessageBatch) StoredOffsets {
+	marks := StoredOffsets{}
 	var seen message.Delivery
 	for _, m := range slices.Backward(msgs) {
 		o := message.OriginOf(m)
@@ -175,27 +179,27 @@ func (t *Tracker) After(msgs service.MessageBatch) Marks {
 		if t.sequential {
 			marks[key] = markAfter(o)
 		} else {
-			marks.addAcknowledged(key, o.Feed)
+			marks.addAcknowledged(key, o.Input)
 		}
 	}
 	return marks
 }
 
-func (marks Marks) addAcknowledged(key Key, feed *message.Feed) {
+func (marks StoredOffsets) addAcknowledged(key Key, feed *message.Input) {
 	if p, ok := feed.Acknowledged(key.Source); ok {
-		marks[key] = Mark{Epoch: p.Epoch, Offset: p.Offset + 1, Checksum: p.Checksum}
+		marks[key] = StoredOffset{Epoch: p.Epoch, Offset: p.Offset + 1, Checksum: p.Checksum}
 	}
 }
 
 // Settled gives, once, the marks of sources whose last batch has been
 // acknowledged since. A sequential stream has stored them already.
-func (t *Tracker) Settled() Marks {
-	marks := Marks{}
+func (t *Tracker) Settled() StoredOffsets {
+	marks := StoredOffsets{}
 	for key, o := range t.last {
-		if !o.Delivery.Open() {
+		if !o.Delivery.InFlight() {
 			delete(t.last, key)
 			if !t.sequential {
-				marks.addAcknowledged(key, o.Feed)
+				marks.addAcknowledged(key, o.Input)
 			}
 		}
 	}

@@ -22,7 +22,9 @@ var orders = message.Source{Name: "orders", ID: "first"}
 
 func at(o message.Origin) *service.Message { return message.WithOrigin(service.NewMessage(nil), &o) }
 
-func covers(marks Marks, m *service.Message) bool { return (&Check{Marks: marks}).Covers(m) }
+func covers(marks StoredOffsets, m *service.Message) bool {
+	return (&Filter{Stored: marks}).IsDuplicate(m)
+}
 
 // Each record becomes several messages, batches end anywhere, and after a crash
 // the input starts at any record up to the first that is not done.
@@ -35,7 +37,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 				offsets = append(offsets, int64(offset))
 			}
 		}
-		stored, applied, feed := Marks{}, 0, &message.Feed{Reader: "group"}
+		stored, applied, feed := StoredOffsets{}, 0, &message.Input{Group: "group"}
 		for applied < len(offsets) {
 			next := rapid.IntRange(0, applied).Draw(t, "restart")
 			for next > 0 && offsets[next-1] == offsets[next] {
@@ -45,7 +47,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 			for alive := true; alive && next < len(offsets); alive = next <= applied && rapid.Bool().Draw(t, "alive") {
 				var batch service.MessageBatch
 				for _, offset := range offsets[next:rapid.IntRange(next+1, len(offsets)).Draw(t, "end")] {
-					batch = append(batch, at(message.Origin{Feed: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}}))
+					batch = append(batch, at(message.Origin{Input: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}}))
 				}
 				batch = tracker.Number(batch)
 				for _, m := range batch {
@@ -62,8 +64,8 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 }
 
 func TestNewDataIsNeverCovered(t *testing.T) {
-	marks := Marks{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
-	old := message.Origin{Feed: &message.Feed{Reader: "group"}, Delivery: &delivery{}, Position: message.Position{Source: orders, Epoch: 2, Offset: 10, Row: 1}}
+	marks := StoredOffsets{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
+	old := message.Origin{Input: &message.Input{Group: "group"}, Delivery: &delivery{}, Position: message.Position{Source: orders, Epoch: 2, Offset: 10, Row: 1}}
 	if !covers(marks, at(old)) {
 		t.Fatal("the marked message is not covered")
 	}
@@ -75,8 +77,8 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 		"a topic made anew":      func(o *message.Origin) { o.Position.Source.ID = "second" },
 		"a topic with no id":     func(o *message.Origin) { o.Position.Source.ID = "" },
 		"another partition":      func(o *message.Origin) { o.Position.Source.Partition++ },
-		"another group":          func(o *message.Origin) { o.Feed = &message.Feed{Reader: "other"} },
-		"no group":               func(o *message.Origin) { o.Feed = &message.Feed{} },
+		"another group":          func(o *message.Origin) { o.Input = &message.Input{Group: "other"} },
+		"no group":               func(o *message.Origin) { o.Input = &message.Input{} },
 		"a stock input":          func(o *message.Origin) { *o = message.Origin{} },
 		"one that left a buffer": func(o *message.Origin) { o.Delivery = &delivery{settled: true} },
 	} {
@@ -89,18 +91,18 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 
 func TestWithNoProofOfOrderOnlyTheAcknowledgedIsMarked(t *testing.T) {
 	acknowledged, d, tracker := int64(3), &delivery{}, NewTracker(false)
-	feed := &message.Feed{Reader: "group", Acknowledged: func(message.Source) (message.Position, bool) {
+	feed := &message.Input{Group: "group", Acknowledged: func(message.Source) (message.Position, bool) {
 		return message.Position{Offset: acknowledged}, true
 	}}
 	record := func(offset int64) *service.Message {
-		return at(message.Origin{Feed: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}})
+		return at(message.Origin{Input: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}})
 	}
 	marks := tracker.After(tracker.Number(service.MessageBatch{record(9)}))
 	if !covers(marks, record(3)) || covers(marks, record(4)) || len(tracker.Settled()) > 0 {
 		t.Errorf("got %+v while offset 4 is open", marks)
 	}
 	acknowledged, d.settled = 9, true
-	if marks = tracker.Settled(); marks[Key{"group", orders}] != (Mark{Offset: 10}) || len(tracker.Settled()) > 0 {
+	if marks = tracker.Settled(); marks[Key{"group", orders}] != (StoredOffset{Offset: 10}) || len(tracker.Settled()) > 0 {
 		t.Errorf("got %+v once all is acknowledged", marks)
 	}
 }

@@ -112,7 +112,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Pol
 		f.Check(errors.New(tooFewDead))
 	}
 	var err error
-	p.Letters, err = newDeadLetters(p.res, label)
+	p.DeadLetters, err = newDeadLetters(p.res, label)
 	f.Check(err)
 	return p, f.Err()
 }

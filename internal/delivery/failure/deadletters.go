@@ -123,8 +123,8 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 		letter.MetaSetMut(message.HeaderError, redact.Error(cause))
 	}
 	origin := *message.OriginOf(m)
-	if origin.Lean { // the resource may be anyone's
-		message.Spell(letter, &origin)
+	if origin.LazyMetadata { // the resource may be anyone's
+		message.Materialize(letter, &origin)
 	}
 	origin.Delivery = nil // a withdrawn letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown
@@ -158,9 +158,9 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 	if offered, _ := d.res.GetGeneric(key); offered != nil {
 		return offered.(Sink)
 	}
-	if origin.Feed != nil && origin.Feed.DeadLetters != nil {
+	if origin.Input != nil && origin.Input.DeadLetters != nil {
 		return func(ctx context.Context, letter *service.Message) error {
-			return origin.Feed.DeadLetters(ctx, origin.Position.Source.Name, letter)
+			return origin.Input.DeadLetters(ctx, origin.Position.Source.Name, letter)
 		}
 	}
 	return nil

@@ -16,11 +16,11 @@ func TestALetterHasTheCauseAndNoFlag(t *testing.T) {
 	r := newRig(DLQ, 0, 1)
 	m := r.batch("a!")[0]
 	r.cut.Store(0)
-	if err := r.Letters.Send(t.Context(), m, errBad); err != nil {
+	if err := r.DeadLetters.Send(t.Context(), m, errBad); err != nil {
 		t.Fatal(err)
 	}
 	letter := r.letters[0]
-	if message.Meta(letter, message.HeaderError) != "not a row" || letter.GetError() != nil || message.OriginOf(letter).Withdrawn() {
+	if message.Meta(letter, message.HeaderError) != "not a row" || letter.GetError() != nil || message.OriginOf(letter).Revoked() {
 		t.Errorf("headers %v, flag %v", message.AppendHeaders(nil, letter), letter.GetError())
 	}
 	if message.Meta(m, message.HeaderError) != "" || m.GetError() == nil {
@@ -30,8 +30,8 @@ func TestALetterHasTheCauseAndNoFlag(t *testing.T) {
 
 func TestALetterWithNowhereToGo(t *testing.T) {
 	stock := service.NewMessage(nil)
-	for _, m := range []*service.Message{stock, message.WithOrigin(stock, &message.Origin{Feed: &message.Feed{}})} {
-		if err := newRig(DLQ, 0, 1).Letters.Send(t.Context(), m, errBad); !errors.Is(err, ErrNowhere) {
+	for _, m := range []*service.Message{stock, message.WithOrigin(stock, &message.Origin{Input: &message.Input{}})} {
+		if err := newRig(DLQ, 0, 1).DeadLetters.Send(t.Context(), m, errBad); !errors.Is(err, ErrNowhere) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -92,7 +92,7 @@ func TestConfig(t *testing.T) {
 			t.Fatal(err)
 		}
 		p, err := read(conf, conf.Resources())
-		p.res, p.Letters = nil, nil
+		p.res, p.DeadLetters = nil, nil
 		if c.err == "" && (err != nil || *p != *c.want) || c.err != "" && (err == nil || !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s: got %+v, %v", c.yaml, p, err)
 		}

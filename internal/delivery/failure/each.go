@@ -80,7 +80,7 @@ func (c *crew) work(ctx context.Context) {
 	r.work.Attempt = func(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
 		for i, m := range msgs {
 			// One that is stuck stays, so that the exit status tells.
-			if message.OriginOf(m).Withdrawn() || r.loop.Failures() == 0 && c.leaveForNextStart(m) {
+			if message.OriginOf(m).Revoked() || r.loop.Failures() == 0 && c.leaveForNextStart(m) {
 				return msgs[i:], nil
 			}
 			if err := c.once(ctx, m); err != nil {
@@ -113,7 +113,7 @@ func (p *Policy) leaveForNextStart(m *service.Message) bool {
 		return false
 	}
 	p.stopSeen.CompareAndSwap(nil, new(time.Now()))
-	return time.Since(*p.stopSeen.Load()) >= stopGrace && o.Delivery.HandBack(o.Turn())
+	return time.Since(*p.stopSeen.Load()) >= stopGrace && o.Delivery.Rewind(o.Sequence())
 }
 
 func (c *crew) once(ctx context.Context, m *service.Message) error {

@@ -154,7 +154,7 @@ func TestWorkersKeepEachKeyInOrderAndLoseNothing(t *testing.T) {
 			if s.most > s.workers {
 				t.Errorf("%d tries overlapped", s.most)
 			}
-			if got := health.BoardOf(s.res).Unfinished(); got != (blockers > 0 && mode != Reject) {
+			if got := health.RegistryOf(s.res).Unfinished(); got != (blockers > 0 && mode != Reject) {
 				t.Errorf("unfinished is %v with %d stuck", got, blockers)
 			}
 		})
@@ -214,7 +214,7 @@ func TestEachMessageIsLookedAtAfresh(t *testing.T) {
 			case "a":
 				return errDown
 			case "aab":
-				stuckAtB = len(health.BoardOf(r.res).Records()) > 0
+				stuckAtB = len(health.RegistryOf(r.res).Records()) > 0
 				r.cut.Store(2) // a rebalance takes the rest away
 			}
 			return nil

@@ -64,9 +64,9 @@ type Work struct {
 	Attempt Attempt
 	// Flagged takes a message that on_error: flag passes on.
 	Flagged func(*service.Message)
-	// HandBack lets a message that holds the line go back to its input, with
+	// Rewind lets a message that holds the line go back to its input, with
 	// those behind it, so that those ahead of it are delivered meanwhile.
-	HandBack bool
+	Rewind bool
 	// Postpone may take a bad message, the first of rest, and any others, to
 	// finish them later. It returns those that it leaves.
 	Postpone func(rest service.MessageBatch, cause error) (left service.MessageBatch)
@@ -77,8 +77,8 @@ type Policy struct {
 	Mode Mode
 	// MaxRetries is how often a bad message is tried again before dlq or flag.
 	MaxRetries int
-	// Letters is where the component's dead letters go.
-	Letters *DeadLetters
+	// DeadLetters is where the component's dead letters go.
+	DeadLetters *DeadLetters
 
 	res           *service.Resources
 	acceptErrored bool
@@ -100,8 +100,8 @@ func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error)
 	return nil
 }
 
-// HoldsTheLine reports whether the next bad message would stay where it is.
-func (p *Policy) HoldsTheLine() bool { return p.Mode == Retry || p.tooManyDead() }
+// Blocks reports whether the next bad message would stay where it is.
+func (p *Policy) Blocks() bool { return p.Mode == Retry || p.tooManyDead() }
 
 func (p *Policy) tooManyDead() bool { return p.deadInARow.Load() >= int64(p.maxDead) }
 
@@ -200,7 +200,7 @@ func (r *run) attempt(ctx context.Context) error {
 // handle deals with the failure of rest[0]. An error ends the run.
 func (r *run) handle(ctx context.Context, cause error) error {
 	head := r.rest[0]
-	if message.OriginOf(head).Withdrawn() {
+	if message.OriginOf(head).Revoked() {
 		return nil // its next copy decides what becomes of it
 	}
 	unwanted := errors.As(cause, new(unwantedError))
@@ -238,11 +238,11 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		return nil
 	}
 
-	if r.work.HandBack && r.loop.Failures() >= handBackAfter && r.handBack() {
+	if r.work.Rewind && r.loop.Failures() >= handBackAfter && r.handBack() {
 		r.rest = nil
 		return nil
 	}
-	if r.work.HandBack && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
+	if r.work.Rewind && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
 		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
 	}
 	return r.wait(ctx, head, cause)
@@ -275,7 +275,7 @@ func (r *run) setAside(ctx context.Context, m *service.Message, cause error) err
 	if r.tooManyDead() {
 		return fmt.Errorf("%w (not dead-lettered: the %d messages before it were, which is max_dead_in_a_row)", cause, r.maxDead)
 	}
-	if err := r.Letters.Send(ctx, m, cause); err != nil {
+	if err := r.DeadLetters.Send(ctx, m, cause); err != nil {
 		return fmt.Errorf("%w (not dead-lettered: %w)", cause, err)
 	}
 	r.deadInARow.Add(1)
@@ -290,18 +290,18 @@ func (r *run) handBack() bool {
 		return false
 	}
 	for _, m := range r.rest {
-		if o := message.OriginOf(m); o.Delivery != head.Delivery || o.Turn() < head.Turn() {
+		if o := message.OriginOf(m); o.Delivery != head.Delivery || o.Sequence() < head.Sequence() {
 			return false
 		}
 	}
-	return head.Delivery.HandBack(head.Turn())
+	return head.Delivery.Rewind(head.Sequence())
 }
 
 func (r *run) dropWithdrawn() {
-	if len(r.rest) > 0 && message.OriginOf(r.rest[0]).Withdrawn() {
+	if len(r.rest) > 0 && message.OriginOf(r.rest[0]).Revoked() {
 		r.moveOn()
 	}
-	withdrawn := func(m *service.Message) bool { return message.OriginOf(m).Withdrawn() }
+	withdrawn := func(m *service.Message) bool { return message.OriginOf(m).Revoked() }
 	if !slices.ContainsFunc(r.rest, withdrawn) {
 		return
 	}

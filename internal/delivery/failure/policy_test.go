@@ -45,7 +45,7 @@ func newRig(mode Mode, maxRetries, maxDead int) *rig {
 	res := service.MockResources()
 	letters, _ := newDeadLetters(res, "")
 	r := &rig{
-		Policy: &Policy{Mode: mode, MaxRetries: maxRetries, maxDead: maxDead, res: res, Letters: letters},
+		Policy: &Policy{Mode: mode, MaxRetries: maxRetries, maxDead: maxDead, res: res, DeadLetters: letters},
 		faults: map[string]int{}, bad: map[string]int{}, tries: map[string]int{}, onTry: func() {},
 	}
 	r.cut.Store(math.MaxInt64)
@@ -76,7 +76,7 @@ func (r *rig) deadLetter(_ context.Context, letter *service.Message) error {
 // batch makes a message of each letter: from http_server if it is a capital,
 // and flagged as failed if "!" follows.
 func (r *rig) batch(letters string) (batch service.MessageBatch) {
-	feed := &message.Feed{DeadLetters: func(ctx context.Context, _ string, m *service.Message) error { return r.deadLetter(ctx, m) }}
+	feed := &message.Input{DeadLetters: func(ctx context.Context, _ string, m *service.Message) error { return r.deadLetter(ctx, m) }}
 	for _, c := range letters {
 		m := service.NewMessage([]byte{byte(c)})
 		switch {
@@ -88,7 +88,7 @@ func (r *rig) batch(letters string) (batch service.MessageBatch) {
 			r.res.SetGeneric(defaultKey{}, Sink(r.deadLetter))
 		default:
 			at := message.Position{Source: message.Source{Name: "in"}, Offset: int64(c - 'a')}
-			m = message.WithOrigin(m, &message.Origin{Feed: feed, Delivery: r, Position: at})
+			m = message.WithOrigin(m, &message.Origin{Input: feed, Delivery: r, Position: at})
 		}
 		batch = append(batch, m)
 	}
@@ -118,7 +118,7 @@ func (r *rig) run(letters string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
 	defer cancel()
 	r.events = nil
-	err := r.Run(ctx, r.batch(letters), Work{Attempt: r.attempt, HandBack: r.handBack, Flagged: func(m *service.Message) {
+	err := r.Run(ctx, r.batch(letters), Work{Attempt: r.attempt, Rewind: r.handBack, Flagged: func(m *service.Message) {
 		if m.GetError() != nil {
 			r.events = append(r.events, "flagged "+text(m))
 		}
@@ -186,7 +186,7 @@ func TestRun(t *testing.T) {
 				if c.triesOfB > 0 && r.tries["b"] != c.triesOfB {
 					t.Errorf("b was tried %d times, want %d", r.tries["b"], c.triesOfB)
 				}
-				if got := health.BoardOf(r.res).Unfinished(); got != c.unfinished {
+				if got := health.RegistryOf(r.res).Unfinished(); got != c.unfinished {
 					t.Errorf("Unfinished = %v", got)
 				}
 			})
@@ -208,7 +208,7 @@ func TestAWithdrawnMessageIsLeftAlone(t *testing.T) {
 					if after > 0 {
 						r.onTry = func() { time.AfterFunc(after, func() { r.cut.Store(1) }) }
 					}
-					if got := r.run("abc"); got != "done a" || health.BoardOf(r.res).Unfinished() {
+					if got := r.run("abc"); got != "done a" || health.RegistryOf(r.res).Unfinished() {
 						t.Errorf("%s, max_retries %d, withdrawn after %v: %s", mode, maxRetries, after, got)
 					}
 				})
@@ -239,7 +239,7 @@ func TestDeadInARowSpansBatchesAndIsOnTheRecord(t *testing.T) {
 		r.bad = map[string]int{"a": 1, "b": 5}
 		r.run("a")
 		var seen []health.Record
-		r.onTry = func() { seen = health.BoardOf(r.res).Records() }
+		r.onTry = func() { seen = health.RegistryOf(r.res).Records() }
 		if got := r.run("b"); got != "done b" {
 			t.Errorf("got %q", got)
 		}
@@ -276,7 +276,7 @@ func TestEveryMessageEndsOnceAndInOrder(t *testing.T) {
 			want = append(want, end+" "+name)
 		}
 		rapid.SyncTest(t, func(t *rapid.T) {
-			if got := r.run(letters); got != strings.Join(want, ", ") || health.BoardOf(r.res).Unfinished() {
+			if got := r.run(letters); got != strings.Join(want, ", ") || health.RegistryOf(r.res).Unfinished() {
 				t.Fatalf("got %q, want %q", got, want)
 			}
 		})

@@ -25,8 +25,8 @@ type Record struct {
 	Since     time.Time `json:"since"`
 }
 
-// Board holds the records of one engine.
-type Board struct {
+// Registry holds the records of one engine.
+type Registry struct {
 	mu        sync.Mutex
 	records   map[*Slot]Record
 	abandoned bool
@@ -34,14 +34,14 @@ type Board struct {
 
 type boardKey struct{}
 
-// BoardOf returns the board that all of an engine's components share.
-func BoardOf(res *service.Resources) *Board {
-	board, _ := res.GetOrSetGeneric(boardKey{}, &Board{records: map[*Slot]Record{}})
-	return board.(*Board)
+// RegistryOf returns the board that all of an engine's components share.
+func RegistryOf(res *service.Resources) *Registry {
+	board, _ := res.GetOrSetGeneric(boardKey{}, &Registry{records: map[*Slot]Record{}})
+	return board.(*Registry)
 }
 
 // Records lists what is stuck now, oldest first.
-func (b *Board) Records() []Record {
+func (b *Registry) Records() []Record {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	records := make([]Record, 0, len(b.records))
@@ -55,7 +55,7 @@ func (b *Board) Records() []Record {
 }
 
 // Unfinished reports whether something is stuck, or was when it was closed.
-func (b *Board) Unfinished() bool {
+func (b *Registry) Unfinished() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.abandoned || len(b.records) > 0
@@ -64,7 +64,7 @@ func (b *Board) Unfinished() bool {
 // Slot is a place on the board for one activity of a component. It costs
 // nothing while it is clear, and is safe for concurrent use.
 type Slot struct {
-	board     *Board
+	board     *Registry
 	component string
 	res       *service.Resources
 	log       *service.Logger
@@ -74,7 +74,7 @@ type Slot struct {
 
 // NewSlot returns a clear slot for the component that owns res.
 func NewSlot(res *service.Resources) *Slot {
-	return &Slot{board: BoardOf(res), component: engine.Name(res), res: res, log: res.Logger()}
+	return &Slot{board: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
 }
 
 // Set records and logs that the activity can't go on. position may be empty.

@@ -14,7 +14,7 @@ import (
 func TestBoard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		res := service.MockResources()
-		board, a, b := BoardOf(res), NewSlot(res), NewSlot(res)
+		board, a, b := RegistryOf(res), NewSlot(res), NewSlot(res)
 		start := time.Now()
 		a.Set("offset 1", errors.New("first"))
 		time.Sleep(time.Second)

@@ -28,12 +28,12 @@ type Delivery[K comparable, R any] struct {
 // Key is the key of the delivery's lane.
 func (d *Delivery[K, R]) Key() K { return d.lane.key }
 
-// Withdrawn reports whether the record will be sent again, or by someone else.
-func (d *Delivery[K, R]) Withdrawn(offset int64) bool { return offset >= d.cut.Load() }
+// Revoked reports whether the record will be sent again, or by someone else.
+func (d *Delivery[K, R]) Revoked(offset int64) bool { return offset >= d.cut.Load() }
 
-// HandBack withdraws the lane's records from offset on, to be sent again at
+// Rewind withdraws the lane's records from offset on, to be sent again at
 // once. It refuses the first record, which would only come straight back.
-func (d *Delivery[K, R]) HandBack(offset int64) bool {
+func (d *Delivery[K, R]) Rewind(offset int64) bool {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal() // the lane stops sending, so the window may turn hungry
 	if d.answered || offset <= d.first {
@@ -43,8 +43,8 @@ func (d *Delivery[K, R]) HandBack(offset int64) bool {
 	return true
 }
 
-// Open reports that the delivery is not settled yet.
-func (d *Delivery[K, R]) Open() bool {
+// InFlight reports that the delivery is not settled yet.
+func (d *Delivery[K, R]) InFlight() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
 	return !d.settled
@@ -117,7 +117,7 @@ func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
 	if d.answered {
 		return false
 	}
-	if offset = max(offset, d.first); !d.Withdrawn(offset) {
+	if offset = max(offset, d.first); !d.Revoked(offset) {
 		d.cutAt(offset)
 		d.lane.resting, resting = true, true
 		d.lane.limit = max(d.count/2, 1)
@@ -149,7 +149,7 @@ func (d *Delivery[K, R]) settle() {
 		head := l.flights[0]
 		l.flights = slices.Delete(l.flights, 0, 1)
 		done := 0
-		for !head.again && done < head.count && !head.Withdrawn(l.entries[done].Offset) {
+		for !head.again && done < head.count && !head.Revoked(l.entries[done].Offset) {
 			l.cost -= l.entries[done].Cost
 			w.cost -= l.entries[done].Cost
 			done++

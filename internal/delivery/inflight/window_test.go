@@ -155,7 +155,7 @@ func (m *machine) nack(t *rapid.T) {
 func (m *machine) handBack(t *rapid.T) {
 	f, i := m.pick(t)
 	want := f.isOpen() && i > f.from
-	if got := f.HandBack(f.lane.log[i].Offset); got != want {
+	if got := f.Rewind(f.lane.log[i].Offset); got != want {
 		t.Fatalf("HandBack = %v", got)
 	}
 	if want {
@@ -238,7 +238,7 @@ func (m *machine) check(t *rapid.T) {
 	}
 	for _, f := range m.flights {
 		for i := f.from; i < f.to; i++ {
-			if got := f.Withdrawn(f.lane.log[i].Offset); got != (i >= f.cut) {
+			if got := f.Revoked(f.lane.log[i].Offset); got != (i >= f.cut) {
 				t.Fatalf("record %d of [%d,%d), cut at %d: Withdrawn = %v", i, f.from, f.to, f.cut, got)
 			}
 		}
@@ -338,12 +338,12 @@ func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
 	held := d.Hold()
 	d.Ack()
 	next, _ := w.Next()
-	if pause, _ := w.Flow(); !held || next != nil || acked > 0 || !d.Open() || !w.Hungry() || len(pause) != 1 || d.Hold() {
+	if pause, _ := w.Flow(); !held || next != nil || acked > 0 || !d.InFlight() || !w.Hungry() || len(pause) != 1 || d.Hold() {
 		t.Fatalf("while held: %d acknowledged, hungry %v, paused %v", acked, w.Hungry(), pause)
 	}
 	changed := w.Changed()
 	d.Release()
-	if next, _ = w.Next(); next == nil || acked != 1 || d.Open() || !closed(changed) {
+	if next, _ = w.Next(); next == nil || acked != 1 || d.InFlight() || !closed(changed) {
 		t.Fatalf("once released: %d acknowledged", acked)
 	}
 }

@@ -31,7 +31,7 @@ func TestDo(t *testing.T) {
 	for failures, wantErr := range map[int]error{0: nil, 5: nil, 1000: context.DeadlineExceeded} {
 		synctest.Test(t, func(t *testing.T) {
 			res := service.MockResources()
-			board := health.BoardOf(res)
+			board := health.RegistryOf(res)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			tries := 0

@@ -85,7 +85,7 @@ type hidden struct {
 }
 
 func hiddenNames(m *service.Message, o *Origin) hidden {
-	if o.Feed != nil || !hasRequest(m) {
+	if o.Input != nil || !hasRequest(m) {
 		return hidden{}
 	}
 	h := hidden{request: true}

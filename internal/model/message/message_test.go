@@ -18,7 +18,7 @@ var headerLists = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Header {
 }), 0, 8)
 
 func withHeaders(m *service.Message, headers []Header) *service.Message {
-	o := &Origin{Feed: &Feed{}}
+	o := &Origin{Input: &Input{}}
 	SetHeaders(m, o, headers)
 	return WithOrigin(m, o)
 }
@@ -79,7 +79,7 @@ func TestBookkeepingAndCredentialsAreNotHeaders(t *testing.T) {
 	if m = WithOrigin(m, o); len(AppendHeaders(nil, m)) > 0 || !FromHTTP(m) {
 		t.Error("replacing the headers must neither expose the request nor forget it")
 	}
-	if FromHTTP(WithOrigin(m, &Origin{Feed: &Feed{}})) {
+	if FromHTTP(WithOrigin(m, &Origin{Input: &Input{}})) {
 		t.Error("nobody waits for a record that merely has a request's headers")
 	}
 }
@@ -99,13 +99,13 @@ func TestValueTellsNullFromEmpty(t *testing.T) {
 }
 
 func TestLeanMessageHasItsKeyAndIsSpelledOut(t *testing.T) {
-	o := &Origin{Lean: true, Key: []byte("record's"), Position: Position{Offset: 7}}
+	o := &Origin{LazyMetadata: true, Key: []byte("record's"), Position: Position{Offset: 7}}
 	m := WithOrigin(service.NewMessage(nil), o)
 	if Key(m) != "record's" || string(ViewOf(m).Key()) != "record's" {
 		t.Errorf("the key is %q", Key(m))
 	}
 	m.MetaSetMut(MetaKey, "function's")
-	if Spell(m, o); Key(m) != "function's" || Meta(m, MetaOffset) != "7" || o.Lean {
+	if Materialize(m, o); Key(m) != "function's" || Meta(m, MetaOffset) != "7" || o.LazyMetadata {
 		t.Errorf("the key is %q and the offset %q", Key(m), Meta(m, MetaOffset))
 	}
 }
@@ -132,7 +132,7 @@ func TestResultsHaveDistinctPositions(t *testing.T) {
 func TestWhere(t *testing.T) {
 	m := service.NewMessage(nil)
 	p := Position{Source: Source{Name: "orders", Partition: 2}, Offset: 7, Row: 1}.ResultOf(2, 3).ResultOf(0, 1).ResultOf(0, 2)
-	if got := Where(WithOrigin(m, &Origin{Feed: &Feed{}, Position: p})); got != "topic orders partition 2 offset 7 row 1 result 2.0" || Where(m) != "" {
+	if got := Where(WithOrigin(m, &Origin{Input: &Input{}, Position: p})); got != "topic orders partition 2 offset 7 row 1 result 2.0" || Where(m) != "" {
 		t.Errorf("got %q, and %q with no origin", got, Where(m))
 	}
 }

@@ -20,11 +20,11 @@ import (
 type Origin struct {
 	// Position is set when Feed is.
 	Position Position
-	// Feed is nil unless the message came from one of our inputs.
-	Feed *Feed
+	// Input is nil unless the message came from one of our inputs.
+	Input *Input
 	// Delivery is nil when the input doesn't wait for this message.
 	Delivery Delivery
-	// Serial is set by an input whose positions can share an offset: see [Origin.Turn].
+	// Serial is set by an input whose positions can share an offset: see [Origin.Sequence].
 	Serial int64
 	// Sender, if set, ends when nobody waits for the message any more.
 	Sender context.Context
@@ -36,9 +36,9 @@ type Origin struct {
 
 	// Headers keep their order, repeats and null values.
 	Headers []Header
-	// Lean is set while metadata lacks what is the record's own: see [Spell].
+	// LazyMetadata is set while metadata lacks what is the record's own: see [Materialize].
 	// Only our components can read such a message.
-	Lean bool
+	LazyMetadata bool
 	// Table is a checksum of the name of the table that a change input read it from.
 	Table uint32
 	// Untyped is set for a database's change that came with no schema, so that no header shows where it is from.
@@ -73,11 +73,11 @@ func BlankOf(value []byte) Blank {
 	return NotBlank
 }
 
-// Feed describes the input that read a message.
-type Feed struct {
-	// Reader is the name under which the input stores its progress: the
+// Input describes the input that read a message.
+type Input struct {
+	// Group is the name under which the input stores its progress: the
 	// consumer group. It is empty when every start reads afresh.
-	Reader string
+	Group string
 	// Acknowledged gives the last record of the source with nothing open before it.
 	Acknowledged func(Source) (Position, bool)
 	// DeadLetters durably writes a dead letter beside the named source.
@@ -87,16 +87,16 @@ type Feed struct {
 }
 
 // Delivery is one sending of a run of records of one source, which the input
-// waits to have acknowledged. It knows a record by its [Origin.Turn].
+// waits to have acknowledged. It knows a record by its [Origin.Sequence].
 type Delivery interface {
-	// Withdrawn reports that the record will be sent again, here or to another
+	// Revoked reports that the record will be sent again, here or to another
 	// consumer. Writing this copy would overtake what comes before it.
-	Withdrawn(turn int64) bool
-	// HandBack withdraws the record and all after it, so that the records before
+	Revoked(turn int64) bool
+	// Rewind withdraws the record and all after it, so that the records before
 	// it can be acknowledged alone. It refuses where that would gain nothing.
-	HandBack(turn int64) bool
-	// Open reports that the input still waits. It doesn't behind a buffer.
-	Open() bool
+	Rewind(turn int64) bool
+	// InFlight reports that the input still waits. It doesn't behind a buffer.
+	InFlight() bool
 	// Hold keeps an open delivery uncommitted until Release, though the stream
 	// acknowledges it. Meanwhile its source sends no more, and the others go on.
 	Hold() bool
@@ -136,17 +136,17 @@ func WithOrigin(m *service.Message, o *Origin) *service.Message {
 	return m.WithContext(context.WithValue(m.Context(), originKey{}, o))
 }
 
-// Turn orders the records of a delivery.
-func (o *Origin) Turn() int64 { return cmp.Or(o.Serial, o.Position.Offset) }
+// Sequence orders the records of a delivery.
+func (o *Origin) Sequence() int64 { return cmp.Or(o.Serial, o.Position.Offset) }
 
-// Withdrawn reports that the message must not be written: see [Delivery].
-func (o *Origin) Withdrawn() bool {
-	return o.Delivery != nil && o.Delivery.Withdrawn(o.Turn()) || o.Sender != nil && o.Sender.Err() != nil
+// Revoked reports that the message must not be written: see [Delivery].
+func (o *Origin) Revoked() bool {
+	return o.Delivery != nil && o.Delivery.Revoked(o.Sequence()) || o.Sender != nil && o.Sender.Err() != nil
 }
 
 // Where names a message's position for a log, or is "" if it has none.
 func Where(m *service.Message) string {
-	if o := OriginOf(m); o.Feed != nil {
+	if o := OriginOf(m); o.Input != nil {
 		return o.Position.String()
 	}
 	return ""
@@ -165,7 +165,7 @@ func FirstFailed(first *Origin, cause error) *Origin {
 		case err == nil:
 		case o.Delivery != first.Delivery: // it may have been merged with ours
 			failed = first
-		case failed == nil || o.Turn() < failed.Turn():
+		case failed == nil || o.Sequence() < failed.Sequence():
 			failed = o
 		}
 		return true

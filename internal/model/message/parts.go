@@ -67,7 +67,7 @@ func (v View) Key() []byte {
 }
 
 func (v View) hasLeanKey() bool {
-	if !v.origin.Lean {
+	if !v.origin.LazyMetadata {
 		return false
 	}
 	_, set := v.Message.MetaGetMut(MetaKey)
@@ -76,7 +76,7 @@ func (v View) hasLeanKey() bool {
 
 // Header is [Meta] for a name that is not bookkeeping.
 func (v View) Header(name string) string {
-	if !v.origin.Lean {
+	if !v.origin.LazyMetadata {
 		return Meta(v.Message, name)
 	}
 	if i := lastIndex(v.origin.Headers, name); i >= 0 { // our components keep them up to date
@@ -85,17 +85,17 @@ func (v View) Header(name string) string {
 	return ""
 }
 
-// Spell gives a lean message the metadata that is its record's own. A map for
+// Materialize gives a lean message the metadata that is its record's own. A map for
 // each message costs as much as all the rest of reading it.
-func Spell(m *service.Message, o *Origin) {
-	if _, set := m.MetaGetMut(MetaKey); !set || !o.Lean {
+func Materialize(m *service.Message, o *Origin) {
+	if _, set := m.MetaGetMut(MetaKey); !set || !o.LazyMetadata {
 		m.MetaSetMut(MetaKey, string(o.Key))
 	}
 	m.MetaSetMut(MetaOffset, int(o.Position.Offset))
 	m.MetaSetMut(MetaTimestampMs, o.Time.UnixMilli())
 	m.MetaSetMut(MetaTimestampUnix, o.Time.Unix())
 	m.MetaSetMut(MetaTombstone, o.Blank == Null)
-	o.Lean = false
+	o.LazyMetadata = false
 }
 
 // Meta is a metadata value as text, "" if it is missing or null.
@@ -117,7 +117,7 @@ func metaText(m *service.Message, name string, v any) string {
 
 // FromHTTP reports whether the message came from http_server.
 func FromHTTP(m *service.Message) bool {
-	return OriginOf(m).Feed == nil && hasRequest(m)
+	return OriginOf(m).Input == nil && hasRequest(m)
 }
 
 func hasRequest(m *service.Message) bool {

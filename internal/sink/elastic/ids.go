@@ -50,7 +50,7 @@ func newIDs(output string, replay Replay) *ids {
 
 // of must see each batch once, as it arrives.
 func (g *ids) of(batch service.MessageBatch) []string {
-	maps.DeleteFunc(g.given, func(d message.Delivery, _ map[string]int) bool { return !d.Open() })
+	maps.DeleteFunc(g.given, func(d message.Delivery, _ map[string]int) bool { return !d.InFlight() })
 	var (
 		all      = make([]string, len(batch))
 		delivery message.Delivery
@@ -62,7 +62,7 @@ func (g *ids) of(batch service.MessageBatch) []string {
 		if o.Delivery != delivery {
 			if delivery, given = o.Delivery, g.givenIn(o.Delivery); given != nil {
 				s := o.Position.Source
-				prefix = digest(fmt.Appendf(nil, "%q %q %q %q", g.output, o.Feed.Reader, s.Name, s.ID)) + "." + strconv.Itoa(int(s.Partition))
+				prefix = digest(fmt.Appendf(nil, "%q %q %q %q", g.output, o.Input.Group, s.Name, s.ID)) + "." + strconv.Itoa(int(s.Partition))
 			}
 		}
 		if given == nil {
@@ -84,7 +84,7 @@ func (g *ids) of(batch service.MessageBatch) []string {
 
 // givenIn is nil where nothing tells us when the last message of a record has come.
 func (g *ids) givenIn(d message.Delivery) map[string]int {
-	if d == nil || g.replay == Unrecognised || !d.Open() {
+	if d == nil || g.replay == Unrecognised || !d.InFlight() {
 		return nil
 	}
 	if g.given[d] == nil {

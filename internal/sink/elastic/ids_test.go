@@ -31,7 +31,7 @@ func (s sample) message() *service.Message {
 
 func newSample(changes ...func(*sample)) sample {
 	s := sample{output: "output", value: "{}", replay: SamePosition, Origin: message.Origin{
-		Feed: &message.Feed{Reader: "group"}, Delivery: &delivery{},
+		Input: &message.Input{Group: "group"}, Delivery: &delivery{},
 		Position: message.Position{Source: message.Source{Name: "orders", ID: "1f", Partition: 2}, Epoch: 3, Offset: 4},
 	}}
 	for _, change := range changes {
@@ -61,7 +61,7 @@ func TestIDsOfDifferentMessagesDiffer(t *testing.T) {
 	for name, change := range map[string]func(*sample){
 		"plain":            func(*sample) {},
 		"output":           func(s *sample) { s.output = "other" },
-		"group":            func(s *sample) { s.Feed.Reader = "other" },
+		"group":            func(s *sample) { s.Input.Group = "other" },
 		"topic":            func(s *sample) { s.Position.Source.Name = "other" },
 		"re-created":       func(s *sample) { s.Position.Source.ID = "2f" },
 		"partition":        func(s *sample) { s.Position.Source.Partition++ },

@@ -197,7 +197,7 @@ func TestAgainstModel(t *testing.T) {
 			}
 
 			var dead, wantDead []int
-			feed := &message.Feed{DeadLetters: func(_ context.Context, _ string, letter *service.Message) error {
+			feed := &message.Input{DeadLetters: func(_ context.Context, _ string, letter *service.Message) error {
 				dead = append(dead, int(message.OriginOf(letter).Position.Offset))
 				return nil
 			}}
@@ -209,7 +209,7 @@ func TestAgainstModel(t *testing.T) {
 					m := service.NewMessage(e.value(n))
 					m.MetaSetMut("key", e.key)
 					position := message.Position{Source: message.Source{ID: "s"}, Offset: int64(n)}
-					batch = append(batch, message.WithOrigin(m, &message.Origin{Feed: feed, Delivery: from, Position: position}))
+					batch = append(batch, message.WithOrigin(m, &message.Origin{Input: feed, Delivery: from, Position: position}))
 
 					if c.ID == nil {
 						e.key = strconv.Itoa(n)

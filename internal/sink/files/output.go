@@ -46,7 +46,7 @@ func (k Kind) newOutput(conf *service.ParsedConfig, res *service.Resources) (_ s
 	if shape := host.ShapeOf(res); !shape.Merges {
 		s.Tracker = dedup.NewTracker(shape.Sequential)
 	}
-	s.SetAside = policy.Letters.Named()
+	s.SetAside = policy.DeadLetters.Named()
 	o := &output{roll.New(res, st, s.Config), policy, s.Tracker, func() {}}
 	if s.Tracker != nil && policy.Mode != failure.Reject { // an output that rejects may be down
 		o.leave = continuity.Register(res, o.Roller)

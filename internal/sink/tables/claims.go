@@ -98,7 +98,7 @@ func (c *claims) load(f *Fence, reader string, rows Rows) {
 	for source, names := range c.bySource {
 		maps.DeleteFunc(names, func(name Name, old *claim) bool {
 			_, kept := rows[RowKey{f.noteName(name), source}]
-			return source.Reader == reader && old.noted && !kept
+			return source.Group == reader && old.noted && !kept
 		})
 	}
 	for key, n := range rows {
@@ -163,7 +163,7 @@ func (l *Ledger) Admit(ctx context.Context, m *service.Message, e *change.Event,
 func (l *Ledger) Claims(msgs service.MessageBatch) Rows {
 	rows := Rows{}
 	for _, w := range l.claims.waiting {
-		if w.current || l.conf.Fence == nil || w.source.Reader == "" || len(w.name.Schema)+len(w.name.Table) > maxNotedName || !slices.Contains(msgs, w.first) {
+		if w.current || l.conf.Fence == nil || w.source.Group == "" || len(w.name.Schema)+len(w.name.Table) > maxNotedName || !slices.Contains(msgs, w.first) {
 			continue
 		}
 		numbers := Numbers{int64(w.from) << 1, noteOffset, w.table.Home, w.table.ID}
@@ -225,7 +225,7 @@ func (l *Ledger) checkKept(ctx context.Context, name Name, table *Located) error
 func (l *Ledger) afterReload(ctx context.Context, name Name, cause error) error {
 	for source, names := range maps.Clone(l.claims.bySource) {
 		if c := names[name]; c != nil && c.noted {
-			if _, err := l.load(ctx, source.Reader); err != nil {
+			if _, err := l.load(ctx, source.Group); err != nil {
 				return err
 			}
 		}
@@ -288,7 +288,7 @@ func (l *Ledger) Leftovers(ctx context.Context, key dedup.Key, from []uint32) (t
 	err = l.Do(ctx, func() error {
 		var names []Name
 		for source, claims := range l.claims.bySource {
-			earlier := source.Reader == key.Reader && source.Source.Name == key.Source.Name && source.Source.ID != key.Source.ID
+			earlier := source.Group == key.Group && source.Source.Name == key.Source.Name && source.Source.ID != key.Source.ID
 			for name, c := range claims {
 				if earlier && slices.Contains(from, c.from) {
 					names = append(names, name)

@@ -90,7 +90,7 @@ func (l *Ledger) load(ctx context.Context, reader string) (continuity.Contents, 
 		Outputs: outputsOf(rows), Read: map[dedup.Key]message.Position{},
 	}
 	for key := range l.read {
-		if key.Reader == reader {
+		if key.Group == reader {
 			delete(l.read, key)
 		}
 	}
@@ -107,7 +107,7 @@ func (l *Ledger) load(ctx context.Context, reader string) (continuity.Contents, 
 // Audit implements [continuity.Table].
 func (l *Ledger) Audit(ctx context.Context, reader string, last bool) (found *continuity.Contents, err error) {
 	err = l.Do(ctx, func() error {
-		tracks := slices.DeleteFunc(l.tracks.Open(l), func(t *continuity.Track) bool { return t.Key.Reader != reader })
+		tracks := slices.DeleteFunc(l.tracks.Open(l), func(t *continuity.Track) bool { return t.Key.Group != reader })
 		if l.worthALook(tracks, last) {
 			c, err := l.load(ctx, reader)
 			if err != nil {

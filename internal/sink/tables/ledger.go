@@ -78,7 +78,7 @@ func (l *Ledger) Guard(attempt failure.Attempt) failure.Attempt {
 		rest = msgs
 		err = l.Do(ctx, func() (err error) {
 			// The input may have gone back while we waited, and these would then leap over the gap.
-			if !slices.ContainsFunc(msgs, func(m *service.Message) bool { return message.OriginOf(m).Withdrawn() }) {
+			if !slices.ContainsFunc(msgs, func(m *service.Message) bool { return message.OriginOf(m).Revoked() }) {
 				l.claims.startAttempt()
 				rest, err = attempt(ctx, msgs)
 			}
@@ -101,8 +101,8 @@ func (l *Ledger) RowKeys(keys []dedup.Key) (wanted []RowKey) {
 }
 
 // Observe takes what is stored for keys, and gives their positions. It refuses any that have gone back.
-func (l *Ledger) Observe(keys []dedup.Key, stored Rows) (dedup.Marks, error) {
-	marks := dedup.Marks{}
+func (l *Ledger) Observe(keys []dedup.Key, stored Rows) (dedup.StoredOffsets, error) {
+	marks := dedup.StoredOffsets{}
 	for _, key := range keys {
 		if numbers, ok := stored[RowKey{l.conf.Fence.Output, key}]; ok {
 			marks[key] = numbers.Mark()
@@ -123,7 +123,7 @@ func (l *Ledger) observe(keys []dedup.Key, stored Rows) (err error) {
 func (l *Ledger) advance(key dedup.Key, stored Rows) error {
 	held := l.held[key]
 	if numbers, ok := stored[RowKey{l.conf.Fence.Output, key}]; ok {
-		held.Mark = new(numbers.Mark())
+		held.Offset = new(numbers.Mark())
 	}
 	if numbers, ok := stored[RowKey{l.conf.Fence.Output + writesSuffix, key}]; ok {
 		held.Writes = numbers[2]
@@ -142,7 +142,7 @@ func (l *Ledger) Lost(keys []dedup.Key) error {
 }
 
 // RowsFor gives what a transaction stores for marks that have moved, after these messages.
-func (l *Ledger) RowsFor(msgs service.MessageBatch, moved dedup.Marks) Rows {
+func (l *Ledger) RowsFor(msgs service.MessageBatch, moved dedup.StoredOffsets) Rows {
 	rows, f := Rows{}, l.conf.Fence
 	for key, mark := range moved {
 		rows[RowKey{f.Output, key}] = NumbersOf(mark)

@@ -45,11 +45,11 @@ const (
 var idKey = RowKey{Output: idOutput}
 
 // NumbersOf is how a position is stored.
-func NumbersOf(m dedup.Mark) Numbers { return Numbers{m.Epoch, m.Offset, m.Row, m.Count} }
+func NumbersOf(m dedup.StoredOffset) Numbers { return Numbers{m.Epoch, m.Offset, m.Row, m.Count} }
 
 // Mark is the position that a row stores.
-func (n Numbers) Mark() dedup.Mark {
-	return dedup.Mark{Epoch: n[0], Offset: n[1], Row: n[2], Count: n[3]}
+func (n Numbers) Mark() dedup.StoredOffset {
+	return dedup.StoredOffset{Epoch: n[0], Offset: n[1], Row: n[2], Count: n[3]}
 }
 
 func readNote(p message.Position) Numbers {
@@ -94,8 +94,8 @@ func outputsOf(rows Rows) map[string]*continuity.Stored {
 	}
 	for key, numbers := range rows {
 		if numbers[1] != noteOffset {
-			of(key.Output).Held[key.Key] = continuity.Held{Mark: new(numbers.Mark()), Writes: rows[RowKey{key.Output + writesSuffix, key.Key}][2]}
-		} else if name, ok := strings.CutSuffix(key.Output, writesSuffix); ok && of(name).Held[key.Key].Mark == nil {
+			of(key.Output).Held[key.Key] = continuity.Held{Offset: new(numbers.Mark()), Writes: rows[RowKey{key.Output + writesSuffix, key.Key}][2]}
+		} else if name, ok := strings.CutSuffix(key.Output, writesSuffix); ok && of(name).Held[key.Key].Offset == nil {
 			of(name).Held[key.Key] = continuity.Held{Writes: numbers[2]}
 		} else if name, table, ok := strings.Cut(key.Output, tableInfix); ok {
 			of(name).Filled = append(of(name).Filled, table)

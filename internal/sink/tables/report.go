@@ -65,7 +65,7 @@ func (r *Reporter) Skipped(n int, last *service.Message, positions string, liter
 	if r.skips += n; time.Since(r.loggedAt) > 10*time.Second {
 		o := message.OriginOf(last)
 		advice := fmt.Sprintf(" or a rebalance. To apply them again on purpose, stop Foz, rewind the group, and run: delete from %s where reader = %s and source = %s",
-			positions, literal(o.Feed.Reader), literal(o.Position.Source.Name))
+			positions, literal(o.Input.Group), literal(o.Position.Source.Name))
 		if o.Position.Source.IsLog() {
 			advice = "" // it can't be rewound
 		}

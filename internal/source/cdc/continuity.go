@@ -43,7 +43,7 @@ type Keeper interface {
 // errAgain ends a session so that the next one checks the destinations.
 var errAgain = errors.New("the destinations are compared with the checkpoint again")
 
-func (f *Feed) key() dedup.Key { return dedup.Key{Reader: reader, Source: *f.source.Load()} }
+func (f *Feed) key() dedup.Key { return dedup.Key{Group: reader, Source: *f.source.Load()} }
 
 // refuse stops the input, unless on_gap says to go on.
 func (f *Feed) refuse(format string, args ...any) error {

@@ -47,7 +47,7 @@ type Input struct {
 	res        *service.Resources
 	newSession func() Session
 	feed       *Feed
-	origin     *message.Feed
+	origin     *message.Input
 
 	outputs continuity.Outputs
 	// found is what the destinations held at the last check, and alarmed is set once one has gone back.
@@ -73,7 +73,7 @@ func NewInput(res *service.Resources, conf Config, newSession func() Session) *I
 		outputs: continuity.OutputsOf(res), halted: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	in.origin = &message.Feed{Reader: reader, Acknowledged: in.acknowledged}
+	in.origin = &message.Input{Group: reader, Acknowledged: in.acknowledged}
 	in.life, in.end = context.WithCancel(context.Background())
 	dedup.ProgressOf(res).Offer(res, in.progress)
 	return in
@@ -95,7 +95,7 @@ func (in *Input) progress(context.Context) map[dedup.Key]int64 {
 	if source == nil {
 		return nil
 	}
-	return map[dedup.Key]int64{{Reader: in.origin.Reader, Source: *source}: in.feed.saved.Load()}
+	return map[dedup.Key]int64{{Group: in.origin.Group, Source: *source}: in.feed.saved.Load()}
 }
 
 // Connect waits until the source has passed its checks.
@@ -221,11 +221,11 @@ func (in *Input) settle(d *inflight.Delivery[struct{}, *record], first *message.
 	in.nackMu.Lock()
 	defer in.nackMu.Unlock()
 	if cause == nil {
-		if !first.Withdrawn() {
+		if !first.Revoked() {
 			in.nacked.Reset()
 		}
 		d.Ack()
-	} else if failed := message.FirstFailed(first, cause); d.Nack(failed.Turn()) {
+	} else if failed := message.FirstFailed(first, cause); d.Nack(failed.Sequence()) {
 		in.nacked.Stuck(failed.Position.String(), cause)
 		time.AfterFunc(in.nacked.Next(), func() { in.feed.window.Wake(struct{}{}) })
 	}

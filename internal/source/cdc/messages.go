@@ -23,7 +23,7 @@ const (
 // tableChecksum is stored by table outputs.
 func tableChecksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 
-func makeBatch(records []*record, feed *message.Feed, d message.Delivery) service.MessageBatch {
+func makeBatch(records []*record, feed *message.Input, d message.Delivery) service.MessageBatch {
 	batch := make(service.MessageBatch, len(records))
 	carriers := make([]message.Carrier, len(records))
 	var table *Table
@@ -35,7 +35,7 @@ func makeBatch(records []*record, feed *message.Feed, d message.Delivery) servic
 		c := &carriers[i]
 		c.Context = context.Background()
 		o := &c.Origin
-		o.Position, o.Serial, o.Feed, o.Delivery = r.position, r.serial, feed, d
+		o.Position, o.Serial, o.Input, o.Delivery = r.position, r.serial, feed, d
 		o.Time, o.Blank, o.Table = r.group.time, message.BlankOf(r.value), checksum
 		if len(r.key) > 0 {
 			o.Key = r.key

@@ -75,7 +75,7 @@ func (h *hold) salvage(ctx context.Context, f *file) error {
 		return err
 	}
 	// So that what is lost is not skipped, if the input sends it again after a restart.
-	marks := dedup.Marks{}
+	marks := dedup.StoredOffsets{}
 	err = h.eachNote(ctx, f, func(n note) {
 		if n.Size <= sum.Size {
 			merge(marks, n.Marks.marks())

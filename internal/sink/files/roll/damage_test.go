@@ -41,7 +41,7 @@ func (w *world) acceptLoss() {
 func (w *world) wantStuck(p process, words ...string) {
 	w.t.Helper()
 	time.Sleep(3 * testLease)
-	records := health.BoardOf(p.res).Records()
+	records := health.RegistryOf(p.res).Records()
 	if len(records) != min(len(words), 1) || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(records[0].Cause, word) }) {
 		w.t.Fatalf("it is stuck on %v; want %q", records, words)
 	}
@@ -158,7 +158,7 @@ func TestAStopAfterAllWasDeletedFails(t *testing.T) {
 		p.send(texts("1"))
 		w.erase("")
 		time.AfterFunc(time.Minute, p.kill)
-		if p.stop() || !health.BoardOf(p.res).Unfinished() {
+		if p.stop() || !health.RegistryOf(p.res).Unfinished() {
 			t.Fatal("it stopped as if all were published")
 		}
 	})

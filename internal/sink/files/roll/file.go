@@ -58,7 +58,7 @@ type file struct {
 	id string
 	// sum is that of what the log must have.
 	sum   store.Sum
-	marks dedup.Marks
+	marks dedup.StoredOffsets
 	// schema is that of the log, if it is at hand.
 	schema *parquet.Schema
 	// settled is set while no append to the log can still be on its way.
@@ -91,7 +91,7 @@ func mustJSON(stored any) []byte {
 // newFile stores nothing yet: no message, no file.
 func (r *Roller) newFile() (_ *file, err error) {
 	now := time.Now()
-	f := &file{manifest: manifest{Version: version, Format: r.config.Format}, marks: dedup.Marks{}, sums: map[string]store.Sum{}, settled: true, ours: true, opened: now}
+	f := &file{manifest: manifest{Version: version, Format: r.config.Format}, marks: dedup.StoredOffsets{}, sums: map[string]store.Sum{}, settled: true, ours: true, opened: now}
 	// Ids sort in the order in which files opened.
 	if r.lastID = r.lastID.Add(time.Millisecond); r.lastID.Before(now) {
 		r.lastID = now.UTC()

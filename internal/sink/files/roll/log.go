@@ -81,7 +81,7 @@ func (h *hold) eachNote(ctx context.Context, f *file, each func(note)) error {
 // we know was written. It does so up to any damage, which it then reports.
 func (h *hold) readNotes(ctx context.Context, f *file) error {
 	var sum store.Sum
-	marks := dedup.Marks{}
+	marks := dedup.StoredOffsets{}
 	err := h.eachNote(ctx, f, func(n note) {
 		sum = n.Sum
 		merge(marks, n.Marks.marks())

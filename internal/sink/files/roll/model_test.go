@@ -180,7 +180,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 			heir := w.start("heir", nil)
 			heir.insist(heir.Connect)
 			time.Sleep(3 * testLease)
-			stuckOn := health.BoardOf(heir.res).Records()
+			stuckOn := health.RegistryOf(heir.res).Records()
 			heir.stop()
 
 			rows := w.rows()

@@ -34,31 +34,31 @@ type storedSource struct {
 	Partitions map[int32][5]int64 `json:"partitions"`
 }
 
-func storedOf(marks dedup.Marks) storedMarks {
+func storedOf(marks dedup.StoredOffsets) storedMarks {
 	stored, sources := storedMarks{}, map[dedup.Key]map[int32][5]int64{}
 	for key, m := range marks {
 		partition := key.Source.Partition
 		if key.Source.Partition = 0; sources[key] == nil {
 			sources[key] = map[int32][5]int64{}
-			stored = append(stored, storedSource{key.Reader, key.Source.Name, key.Source.ID, sources[key]})
+			stored = append(stored, storedSource{key.Group, key.Source.Name, key.Source.ID, sources[key]})
 		}
 		sources[key][partition] = [5]int64{m.Epoch, m.Offset, m.Row, m.Count, int64(m.Checksum)}
 	}
 	return stored
 }
 
-func (stored storedMarks) marks() dedup.Marks {
-	marks := dedup.Marks{}
+func (stored storedMarks) marks() dedup.StoredOffsets {
+	marks := dedup.StoredOffsets{}
 	for _, s := range stored {
 		for partition, m := range s.Partitions {
-			key := dedup.Key{Reader: s.Reader, Source: message.Source{Name: s.Name, ID: s.ID, Partition: partition}}
-			marks[key] = dedup.Mark{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
+			key := dedup.Key{Group: s.Reader, Source: message.Source{Name: s.Name, ID: s.ID, Partition: partition}}
+			marks[key] = dedup.StoredOffset{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
 		}
 	}
 	return marks
 }
 
-func merge(into, more dedup.Marks) { maps.Copy(into, more.Beyond(into)) }
+func merge(into, more dedup.StoredOffsets) { maps.Copy(into, more.Beyond(into)) }
 
 func (h *hold) savePositions(ctx context.Context, f *file) error {
 	if len(f.marks) == 0 {
@@ -91,7 +91,7 @@ func (h *hold) prune(ctx context.Context, keepLast bool) error {
 		return nil
 	}
 	committed, all := h.progress.Committed(ctx)
-	last := dedup.Marks{}
+	last := dedup.StoredOffsets{}
 	for _, p := range h.positions {
 		merge(last, p.Marks.marks())
 	}

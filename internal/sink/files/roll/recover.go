@@ -17,7 +17,7 @@ import (
 
 // recover finds the files that earlier holders left, oldest first, and the marks
 // of all that they wrote.
-func (h *hold) recover(ctx context.Context) (files []*file, marks dedup.Marks, err error) {
+func (h *hold) recover(ctx context.Context) (files []*file, marks dedup.StoredOffsets, err error) {
 	entries, err := h.store.List(ctx, h.folder)
 	if err == nil && len(entries) > 0 {
 		err = h.verify(ctx) // so none of it is a later holder's
@@ -25,7 +25,7 @@ func (h *hold) recover(ctx context.Context) (files []*file, marks dedup.Marks, e
 	if err != nil {
 		return nil, nil, err
 	}
-	left, marks := map[string][]string{}, dedup.Marks{} // names by id
+	left, marks := map[string][]string{}, dedup.StoredOffsets{} // names by id
 	for _, e := range entries {
 		name := path.Join(h.folder, e.Name)
 		switch id, _, _ := strings.Cut(e.Name, "."); path.Ext(e.Name) {

@@ -92,7 +92,7 @@ type Roller struct {
 	// owed has the unpublished files of a term whose lease was deleted.
 	owed []*file
 	// marks cover what is staged or published.
-	marks  dedup.Marks
+	marks  dedup.StoredOffsets
 	lastID time.Time
 	// landed has the messages of an append that failed, and yet was made.
 	landed service.MessageBatch
@@ -108,7 +108,7 @@ func New(res *service.Resources, st store.Store, c Config) *Roller {
 			recent: recentFiles{suspects: map[string]store.Sum{}},
 		},
 		config: c, dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-		turn: turn.New(), marks: dedup.Marks{},
+		turn: turn.New(), marks: dedup.StoredOffsets{},
 	}
 	r.progress.Want()
 	r.life, r.end = context.WithCancel(context.Background())
@@ -130,8 +130,8 @@ func (r *Roller) Inspect(ctx context.Context, reader string) (c continuity.Conte
 			return err
 		}
 		for key, mark := range r.marks {
-			if key.Reader == reader {
-				stored.Held[key] = continuity.Held{Mark: &mark}
+			if key.Group == reader {
+				stored.Held[key] = continuity.Held{Offset: &mark}
 			}
 		}
 		return nil
@@ -159,7 +159,7 @@ func (r *Roller) tend(ctx context.Context) error {
 	return nil
 }
 
-func (r *Roller) addMarks(marks dedup.Marks) { merge(r.marks, marks) }
+func (r *Roller) addMarks(marks dedup.StoredOffsets) { merge(r.marks, marks) }
 
 // closeFile hands the open file over to be published.
 func (r *Roller) closeFile(ctx context.Context) error {

@@ -249,7 +249,7 @@ func TestAStopDuringAStartLeavesNoLease(t *testing.T) {
 }
 
 func TestMarksKeepTheirMeaning(t *testing.T) {
-	marks := dedup.Marks{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Reader: "other", Source: keyOf(7).Source}: {Offset: 2}}
+	marks := dedup.StoredOffsets{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Group: "other", Source: keyOf(7).Source}: {Offset: 2}}
 	if got := storedOf(marks).marks(); fmt.Sprint(got) != fmt.Sprint(marks) {
 		t.Fatal(got)
 	}

@@ -37,7 +37,7 @@ type term struct {
 }
 
 // startTerm first records the files that are owed, and takes them off that list.
-func (s *site) startTerm(ctx context.Context, writer string, owed *[]*file) (*term, dedup.Marks, error) {
+func (s *site) startTerm(ctx context.Context, writer string, owed *[]*file) (*term, dedup.StoredOffsets, error) {
 	h, err := s.takeOwn(ctx, writer)
 	if err != nil {
 		return nil, nil, err

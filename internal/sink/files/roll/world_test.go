@@ -47,7 +47,7 @@ func newWorld(t fataler, format Format, limits Limits) *world {
 }
 
 func keyOf(partition int) dedup.Key {
-	return dedup.Key{Reader: "group", Source: message.Source{Name: "orders", ID: "1", Partition: int32(partition)}}
+	return dedup.Key{Group: "group", Source: message.Source{Name: "orders", ID: "1", Partition: int32(partition)}}
 }
 
 func (w *world) commit(partition, offset int) {
@@ -127,7 +127,7 @@ func records(partition, from, to int) (msgs service.MessageBatch) {
 	key, delivery := keyOf(partition), &openDelivery{new(openDelivery)}
 	for offset := from; offset < to; offset++ {
 		msgs = append(msgs, message.WithOrigin(service.NewMessage([]byte(rowOf(partition, offset))), &message.Origin{
-			Feed: &message.Feed{Reader: key.Reader}, Delivery: delivery, Position: message.Position{Source: key.Source, Offset: int64(offset)},
+			Input: &message.Input{Group: key.Group}, Delivery: delivery, Position: message.Position{Source: key.Source, Offset: int64(offset)},
 		}))
 	}
 	return msgs

@@ -76,7 +76,7 @@ func (r *Roller) write(ctx context.Context, msgs service.MessageBatch) (done int
 	return b.taken, b.refusal
 }
 
-func (r *Roller) marksOf(msgs service.MessageBatch) dedup.Marks {
+func (r *Roller) marksOf(msgs service.MessageBatch) dedup.StoredOffsets {
 	if r.config.Tracker == nil {
 		return nil
 	}
@@ -116,11 +116,11 @@ func (d drops) from() string {
 func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	b.data = r.data[:0]
 	defer func() { r.data = b.data }()
-	check := dedup.Check{Marks: r.marks}
+	check := dedup.Filter{Stored: r.marks}
 	asItIs := f.schema == nil || f.schema.Knows(len(msgs), func(i int) ([]byte, string) { return valueOf(msgs[i]), typesOf(msgs[i]) })
 	for ; b.taken < len(msgs); b.taken++ {
 		m := msgs[b.taken]
-		if len(r.marks) > 0 && check.Covers(m) {
+		if len(r.marks) > 0 && check.IsDuplicate(m) {
 			b.replayed.add(m, nil)
 			continue
 		}

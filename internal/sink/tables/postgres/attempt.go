@@ -23,7 +23,7 @@ const (
 type batch struct {
 	msgs   service.MessageBatch
 	keys   []dedup.Key
-	stored dedup.Marks
+	stored dedup.StoredOffsets
 }
 
 func (b batch) first(n int) batch {

@@ -26,9 +26,9 @@ func (w *Writer) startBinding() {
 // the next one can't have one.
 func (w *Writer) bind(ctx context.Context, b batch, bindEvent func(context.Context, *service.Message, *change.Event) (row, error)) (err error) {
 	var e change.Event
-	applied := dedup.Check{Marks: b.stored}
+	applied := dedup.Filter{Stored: b.stored}
 	for _, m := range b.msgs[len(w.rows):] {
-		r := row{skipped: applied.Covers(m)}
+		r := row{skipped: applied.IsDuplicate(m)}
 		if !r.skipped {
 			w.parser.Reset() // a row has its own copy
 			if e, err = w.parser.Parse(m); err != nil {

@@ -76,7 +76,7 @@ func keyColumns(keys []tables.RowKey) []any {
 	var outputs, readers, sources, ids []string
 	var partitions []int32
 	for _, k := range keys {
-		outputs, readers, sources = append(outputs, k.Output), append(readers, k.Reader), append(sources, k.Source.Name)
+		outputs, readers, sources = append(outputs, k.Output), append(readers, k.Group), append(sources, k.Source.Name)
 		ids, partitions = append(ids, k.Source.ID), append(partitions, k.Source.Partition)
 	}
 	return []any{outputs, readers, sources, ids, partitions}
@@ -93,7 +93,7 @@ func (w *Writer) queryPositions(ctx context.Context, clause string, args ...any)
 	var n tables.Numbers
 	var format int
 	_, err := pgx.ForEachRow(found, []any{
-		&w.positions.oid, &key.Output, &key.Reader, &key.Source.Name, &key.Source.ID, &key.Source.Partition, &format, &n[0], &n[1], &n[2], &n[3],
+		&w.positions.oid, &key.Output, &key.Group, &key.Source.Name, &key.Source.ID, &key.Source.Partition, &format, &n[0], &n[1], &n[2], &n[3],
 	}, func() error {
 		if format <= tables.PositionsFormat {
 			rows[key] = n
@@ -110,7 +110,7 @@ func (w *Writer) queryPositions(ctx context.Context, clause string, args ...any)
 }
 
 // readMarks keeps no copy, so that it sees at once when the table has gone back.
-func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.Marks, error) {
+func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.StoredOffsets, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -136,7 +136,7 @@ func (w *Writer) advanceOver(ctx context.Context, b batch) error {
 
 // advance stores marks, under the locks of the batch's keys, unless they have
 // moved since the batch was compared with them.
-func (w *Writer) advance(ctx context.Context, b batch, marks dedup.Marks) error {
+func (w *Writer) advance(ctx context.Context, b batch, marks dedup.StoredOffsets) error {
 	if now, err := w.readMarks(ctx, b.keys); err != nil {
 		return err
 	} else if !maps.Equal(now, b.stored) {
@@ -211,7 +211,7 @@ func (w *Writer) MarkSettled(ctx context.Context) error {
 func (w *Writer) lockIDs(keys []dedup.Key) (ids []int64) {
 	for _, k := range keys {
 		hash := fnv.New64a()
-		_, _ = fmt.Fprintf(hash, "%q %q %q %q %d", k.Reader, w.conf.Fence.Output, k.Source.Name, k.Source.ID, k.Source.Partition)
+		_, _ = fmt.Fprintf(hash, "%q %q %q %q %d", k.Group, w.conf.Fence.Output, k.Source.Name, k.Source.ID, k.Source.Partition)
 		ids = append(ids, int64(hash.Sum64()>>1))
 	}
 	slices.Sort(ids)

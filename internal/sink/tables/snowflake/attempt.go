@@ -76,7 +76,7 @@ func (a *attempt) try(ctx context.Context, msgs service.MessageBatch) (service.M
 
 // prepare binds leading messages, and says why the next one can't be.
 func (w *Writer) prepare(ctx context.Context, msgs service.MessageBatch, started time.Time) (batch, error) {
-	var stored dedup.Marks
+	var stored dedup.StoredOffsets
 	err := w.Connect(ctx)
 	if err == nil && w.conf.Fence != nil {
 		stored, err = w.readMarks(ctx, dedup.Keys(msgs))

@@ -22,7 +22,7 @@ type binder struct {
 	*Writer
 	// started is when the work began. No row is refused by an older description.
 	started time.Time
-	stored  dedup.Marks
+	stored  dedup.StoredOffsets
 	scratch []byte
 }
 
@@ -32,7 +32,7 @@ type batch struct {
 	rows []row
 	// skipped indexes those that the fence says were applied before.
 	skipped []int
-	stored  dedup.Marks
+	stored  dedup.StoredOffsets
 }
 
 func (b batch) first(n int) batch {
@@ -43,10 +43,10 @@ func (b batch) first(n int) batch {
 // bind makes rows until a message can't have one, and says why.
 func (b *binder) bind(ctx context.Context, msgs service.MessageBatch) (bound batch, err error) {
 	bound.stored = b.stored
-	applied := dedup.Check{Marks: b.stored}
+	applied := dedup.Filter{Stored: b.stored}
 	for i, m := range msgs {
 		var r row
-		if applied.Covers(m) {
+		if applied.IsDuplicate(m) {
 			bound.skipped = append(bound.skipped, i)
 		} else if r, err = b.bindMessage(ctx, m); err != nil {
 			break

@@ -72,7 +72,7 @@ func (w *Writer) readPositions(ctx context.Context, reader string, create bool) 
 			return n
 		}
 		key := tables.RowKey{Output: r["OUTPUT"], Key: dedup.Key{
-			Reader: r["READER"], Source: message.Source{Name: r["SOURCE"], ID: r["SOURCE_ID"], Partition: int32(number("PARTITION"))},
+			Group: r["READER"], Source: message.Source{Name: r["SOURCE"], ID: r["SOURCE_ID"], Partition: int32(number("PARTITION"))},
 		}}
 		numbers := tables.Numbers{number("EPOCH"), number("OFFSET"), number("ROW"), number("MESSAGES")}
 		if format := number("FORMAT"); err == nil && format <= tables.PositionsFormat {
@@ -88,17 +88,17 @@ func (w *Writer) readPositions(ctx context.Context, reader string, create bool) 
 
 // readMarks reads the rows of readers that are new to the session. Our copy of the
 // others may be old, which advance finds out.
-func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.Marks, error) {
+func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.StoredOffsets, error) {
 	stored := tables.Rows{}
 	for _, key := range w.ledger.RowKeys(keys) {
-		if w.rows[key.Reader] == nil {
-			if rows, err := w.readPositions(ctx, key.Reader, !w.ledger.Identified()); err != nil {
+		if w.rows[key.Group] == nil {
+			if rows, err := w.readPositions(ctx, key.Group, !w.ledger.Identified()); err != nil {
 				return nil, err
 			} else if rows == nil {
 				return nil, w.ledger.Lost(keys)
 			}
 		}
-		if numbers, ok := w.rows[key.Reader][key]; ok {
+		if numbers, ok := w.rows[key.Group][key]; ok {
 			stored[key] = numbers
 		}
 	}
@@ -108,7 +108,7 @@ func (w *Writer) readMarks(ctx context.Context, keys []dedup.Key) (dedup.Marks, 
 // keep adds rows that were committed to our copy.
 func (w *Writer) keep(rows tables.Rows) {
 	for key, numbers := range rows {
-		if known := w.rows[key.Reader]; known != nil {
+		if known := w.rows[key.Group]; known != nil {
 			known[key] = numbers
 		}
 	}
@@ -138,8 +138,8 @@ func (w *Writer) nextPositions(b batch) tables.Rows {
 // addPositions writes a line for each row: its key, its next numbers, and the stored ones or nulls.
 func (w *Writer) addPositions(next tables.Rows, out *lines) {
 	for key, numbers := range next {
-		texts, all := []string{key.Reader, key.Output, key.Source.Name, key.Source.ID, fmt.Sprint(key.Source.Partition)}, numbers[:]
-		if stored, ok := w.rows[key.Reader][key]; ok {
+		texts, all := []string{key.Group, key.Output, key.Source.Name, key.Source.ID, fmt.Sprint(key.Source.Partition)}, numbers[:]
+		if stored, ok := w.rows[key.Group][key]; ok {
 			all = append(all, stored[:]...)
 		}
 		for _, n := range all {

@@ -59,7 +59,7 @@ type ticket struct {
 
 // queue is the waiting messages of one source. The first failed with cause.
 type queue struct {
-	feed   *message.Feed
+	feed   *message.Input
 	source message.Source
 	msgs   service.MessageBatch
 	cause  error
@@ -73,7 +73,7 @@ type queue struct {
 
 func (q *queue) owns(m *service.Message) bool {
 	o := message.OriginOf(m)
-	return o.Feed == q.feed && o.Position.Source == q.source && o.Delivery != nil
+	return o.Input == q.feed && o.Position.Source == q.source && o.Delivery != nil
 }
 
 // New returns an empty lot for the output that owns res.
@@ -135,7 +135,7 @@ func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.Mes
 			delete(l.parked, head)
 			return rest
 		}
-		q = &queue{feed: o.Feed, source: o.Position.Source, take: minTake, slot: health.NewSlot(l.res), shutAt: l.clock}
+		q = &queue{feed: o.Input, source: o.Position.Source, take: minTake, slot: health.NewSlot(l.res), shutAt: l.clock}
 		l.queues, l.movedAt = append(l.queues, q), l.clock
 		l.res.Logger().Debugf("The message at %s waits for other partitions: %v", message.Where(head), cause)
 	}
@@ -236,11 +236,11 @@ func (l *Lot) giveUp() bool {
 		if l.clock-l.parked[q.msgs[0]].since < l.conf.Patience || l.filling(q) {
 			continue
 		}
-		if overdue = append(overdue, q.msgs[:1]); l.conf.Policy.HoldsTheLine() {
+		if overdue = append(overdue, q.msgs[:1]); l.conf.Policy.Blocks() {
 			q.slot.Set(message.Where(q.msgs[0]), fmt.Errorf("%w; this partition waits while the others go on", q.cause))
 		}
 	}
-	if len(overdue) == 0 || l.conf.Policy.HoldsTheLine() {
+	if len(overdue) == 0 || l.conf.Policy.Blocks() {
 		return false
 	}
 	l.givenUp = byTime(overdue)[0]

@@ -35,7 +35,7 @@ type world struct {
 	events        []event
 	window        *inflight.Window[int32, int]
 	lot           *Lot
-	feed          *message.Feed
+	feed          *message.Input
 	applied, dead []int
 	committed     map[int32]int
 }
@@ -44,7 +44,7 @@ func number(m *service.Message) int { return int(message.OriginOf(m).Position.Of
 
 func newWorld(t *rapid.T, events []event, onError string) *world {
 	w := &world{t: t, events: events, committed: map[int32]int{}}
-	w.feed = &message.Feed{DeadLetters: func(_ context.Context, _ string, m *service.Message) error {
+	w.feed = &message.Input{DeadLetters: func(_ context.Context, _ string, m *service.Message) error {
 		n, err := strconv.Atoi(string(message.Value(m)))
 		w.finish(&w.dead, n)
 		return err
@@ -109,7 +109,7 @@ func (w *world) runFor(span time.Duration) {
 			d, records := w.window.Next()
 			for _, n := range records {
 				at := message.Position{Source: message.Source{Name: "in", Partition: d.Key()}, Offset: int64(n)}
-				batch = append(batch, message.WithOrigin(service.NewMessage([]byte(strconv.Itoa(n))), &message.Origin{Feed: w.feed, Delivery: d, Position: at}))
+				batch = append(batch, message.WithOrigin(service.NewMessage([]byte(strconv.Itoa(n))), &message.Origin{Input: w.feed, Delivery: d, Position: at}))
 			}
 			if d != nil {
 				sent = append(sent, d)
