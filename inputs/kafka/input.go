@@ -1,274 +1,52 @@
+// Package kafka registers the kafka_franz input, also known as redpanda.
 package kafka
 
 import (
-	"context"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/internal/client/kafka"
-	"github.com/foz-stream/foz/internal/config/host"
-	"github.com/foz-stream/foz/internal/delivery/continuity"
-	"github.com/foz-stream/foz/internal/delivery/dedup"
-	"github.com/foz-stream/foz/internal/delivery/failure"
-	"github.com/foz-stream/foz/internal/delivery/health"
-	"github.com/foz-stream/foz/internal/delivery/inflight"
-	"github.com/foz-stream/foz/internal/delivery/retry"
-	"github.com/foz-stream/foz/internal/model/message"
+	source "github.com/foz-stream/foz/internal/source/kafka"
 )
 
-type delivery = inflight.Delivery[message.Source, *kgo.Record]
-
-// input moves records from the client into a window (fetch.go), and from the
-// window into the stream. group.go follows rebalances, resume.go decides where a partition
-// resumes, and commit.go stores that. watch.go looks after the cluster, audit.go after the
-// destinations, and lag.go keeps the gauges.
-type input struct {
-	settings
-	res     *service.Resources
-	log     *service.Logger
-	maker   maker
-	letters *kafka.DeadLetters
-	window  *inflight.Window[message.Source, *kgo.Record]
-
-	client *kafka.Client
-	// inspector looks at logs. On the client's connection, each look would wait for an idle fetch to end.
-	inspector *kafka.Client
-	opened    chan struct{} // the client calls back before Open returns it
-	life      context.Context
-	end       context.CancelFunc
-	workers   sync.WaitGroup
-
-	fetching, committing *health.Slot
-	// joining is set during a rebalance, which holds commits back.
-	joining atomic.Bool
-	// stopped closes at a fault that only a person can mend, which halted names.
-	stopped  chan struct{}
-	halted   *health.Slot
-	stopping sync.Once
-
-	outputs                    continuity.Outputs
-	owned                      assignments
-	commitMu, restartMu        sync.Mutex
-	connections                connections
-	noTopicIDs, tooManyOutputs sync.Once
-
-	progressMu sync.Mutex
-	left       bool                // the client is closed
-	last       map[dedup.Key]int64 // what was committed by then, if anyone may ask
-
-	// held are the partitions that send nothing until a rebalance ends. Only the client's callbacks use it, one at a time.
-	held map[string][]int32
-
-	flowMu sync.Mutex // keeps pauses and resumes in the window's order
-
-	mu     sync.Mutex
-	next   map[partition]int64 // the offset that the client fetches next
-	found  continuity.Found    // at the last assignment
-	nacked map[message.Source]*retry.Loop
-
-	// atStart has the topics as they were when connected closed.
-	atStart   map[string]kafka.Topic
-	connected chan struct{}
+func spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Stable().
+		Categories("Services").
+		Summary("Reads committed records from Kafka, in batches and in order, and commits only what is acknowledged.").
+		Description("Each message has the record's headers as metadata, and `kafka_key`, `kafka_topic`, `kafka_partition`, "+
+			"`kafka_offset`, `kafka_timestamp_ms`, `kafka_timestamp_unix` and `kafka_tombstone_message`.").
+		Fields(kafka.Fields()...).
+		Fields(
+			service.NewStringListField("topics").Description("The topics to read. An item may hold several, with commas between."),
+			service.NewBoolField("regexp_topics").Description("Take each of `topics` as a regular expression. They leave out `*-dlq` if the stream may write its dead letters there.").Default(false).Advanced(),
+			service.NewStringField("consumer_group").
+				Description("The group that shares out partitions and stores progress. Without one, every start reads from `start_offset`.").Optional(),
+			service.NewStringEnumField("start_offset", "earliest", "latest").
+				Description("Where to start a partition for which the group has no offset, and no output a stored position.").Default("earliest"),
+			service.NewStringAnnotatedEnumField("on_gap", map[string]string{
+				"stop": "Name the gap, and exit with status 1.",
+				"skip": "Log the gap, and go on with the records that are left.",
+			}).Description("What to do when the destination can't be made to match the topic: records that it needs are gone, the topic has lost records that it has, or the group has fed another destination.").Default("stop").Advanced(),
+			service.NewStringField("instance_id").
+				Description("A name that is unique in the group and the same after a restart, which then causes no rebalance.").Optional().Advanced(),
+			service.NewDurationField("session_timeout").Description("How long the group waits for a silent member.").Default("20s").Advanced(),
+			service.NewDurationField("heartbeat_interval").Description("How often to show life; if unset, 3s or a third of `session_timeout`, whichever is less.").Optional().Advanced(),
+			service.NewDurationField("rebalance_timeout").
+				Description("How long the group waits for members in a rebalance. Messages in flight get half of it to finish.").Default("45s").Advanced(),
+			service.NewDurationField("commit_period").Description("How often progress is committed.").Default("1s").Advanced(),
+			service.NewStringField("rack_id").Description("This client's rack, to read from a replica near it.").Optional().Advanced(),
+			service.NewIntField("max_batch_count").Description("The most messages in a batch. A batch is of one partition, and at most 8 MiB.").Default(1000).Advanced(),
+			service.NewStringField("max_buffered_bytes").
+				Description("No more is fetched while unacknowledged messages take this much, counting 1 KiB for each beside its bytes.").Default("64MiB").Advanced(),
+			service.NewStringField("fetch_max_bytes").Description("The most to ask one broker for at a time, before decompression.").Default("4MiB").Advanced(),
+			service.NewStringField("fetch_max_partition_bytes").Description("The most to ask for from one partition at a time, before decompression. A larger record still comes.").Default("1MiB").Advanced(),
+			service.NewStringField("max_record_bytes").Description("The largest record batch that is sure to be read, before decompression; 1GiB at most. A larger one may block its broker's partitions, and is named.").Default("100MiB").Advanced(),
+			service.NewDurationField("fetch_max_wait").Description("How long a broker may hold a fetch that has no records. A partition that is newly assigned may wait that long.").Default("250ms").Advanced(),
+		)
 }
 
-type partition struct {
-	topic string
-	id    int32
-}
-
-func newInput(res *service.Resources, s settings) (*input, error) {
-	in := &input{
-		settings:   s,
-		res:        res,
-		log:        res.Logger(),
-		letters:    kafka.NewDeadLetters(res, s.conn),
-		opened:     make(chan struct{}),
-		connected:  make(chan struct{}),
-		atStart:    map[string]kafka.Topic{},
-		fetching:   health.NewSlot(res),
-		committing: health.NewSlot(res),
-		stopped:    make(chan struct{}),
-		next:       map[partition]int64{},
-		halted:     health.NewStop(res),
-		outputs:    continuity.OutputsOf(res),
-		nacked:     map[message.Source]*retry.Loop{},
-	}
-	in.maker.lean = host.ShapeOf(res).OnlyOurs
-	in.maker.feed = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write, Partitions: in.partitionsOf}
-	in.window = inflight.New(s.limits, in.markForCommit)
-	in.life, in.end = context.WithCancel(context.Background())
-	if s.group != "" {
-		in.opts = append(in.opts, in.groupOpts()...)
-		dedup.ProgressOf(res).Offer(res, in.progress)
-	}
-	return in, kgo.ValidateOpts(slices.Concat(in.sizes, in.opts)...)
-}
-
-func (in *input) partitionsOf(ctx context.Context, name string) (n int, err error) {
-	err = retry.Do(ctx, in.res, "", func(ctx context.Context) error {
-		topics, err := in.client.Topics(ctx, []string{name}, false)
-		for _, topic := range topics {
-			n, err = topic.Partitions, topic.Err
-		}
-		return err
-	})
-	return n, err
-}
-
-func (in *input) Connect(ctx context.Context) error {
-	if err := host.AwaitStart(ctx, in.res); err != nil { // a consumer that joins early takes partitions that it can't serve
-		return err
-	}
-	if in.client == nil {
-		inspector, err := in.conn.Open(in.log, in.sizes...)
-		if err != nil {
-			return err
-		}
-		client, err := in.conn.Open(in.log, slices.Concat(in.sizes, in.opts, in.withoutDeadLetters())...)
-		if err != nil {
-			inspector.Abort()
-			return err
-		}
-		in.client, in.inspector = client, inspector
-		close(in.opened)
-	}
-	err := retry.Do(ctx, in.res, "", func(ctx context.Context) error {
-		topics, err := in.client.Topics(ctx, in.topics, false)
-		for _, topic := range topics {
-			in.atStart[topic.Name] = topic
-		}
-		return err
-	})
-	if err == nil {
-		close(in.connected)
-		in.workers.Go(in.fetch)
-		in.workers.Go(in.watch)
-		in.workers.Go(in.reportAge)
-		in.workers.Go(in.reportLag)
-		if in.group != "" {
-			in.workers.Go(in.commitRegularly)
-			in.workers.Go(in.audit)
-		}
-	}
-	return err
-}
-
-// withoutDeadLetters keeps patterns from reading the stream's dead letters back in.
-func (in *input) withoutDeadLetters() []kgo.Opt {
-	if in.patterns == nil || !failure.DefaultExpected(in.res) {
-		return nil
-	}
-	suffix := kafka.UnreadSuffix(in.patterns...)
-	in.log.Infof("Topics that end in %s are not read, as this stream's dead letters may go there", suffix)
-	return []kgo.Opt{kgo.ConsumeExcludeTopics(suffix + "$")}
-}
-
-func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	for {
-		changed := in.window.Changed()
-		d, records := in.window.Next()
-		if d == nil {
-			in.applyFlow()
-			select {
-			case <-changed:
-				continue
-			case <-in.stopped:
-				return nil, nil, service.ErrEndOfInput
-			case <-ctx.Done(): // the stream is stopping
-				in.window.Drain(everySource)
-				return nil, nil, ctx.Err()
-			}
-		}
-		batch := in.maker.batch(records, d)
-		if len(batch) == 0 { // only transaction markers
-			d.Ack()
-			continue
-		}
-		first := message.OriginOf(batch[0])
-		return batch, func(_ context.Context, err error) error {
-			in.settle(d, first, err)
-			return nil
-		}, nil
-	}
-}
-
-func (in *input) settle(d *delivery, origin *message.Origin, cause error) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	first := origin.Position
-	source := first.Source
-	loop := in.nacked[source]
-	if cause == nil {
-		if loop != nil && !d.Revoked(first.Offset) {
-			loop.Reset()
-			delete(in.nacked, source)
-		}
-		d.Ack()
-		return
-	}
-
-	failed := message.FirstFailed(origin, cause).Position
-	if !d.Nack(failed.Offset) {
-		return
-	}
-	if loop == nil {
-		loop = retry.NewLoop(in.res)
-		in.nacked[source] = loop
-	} else if failed.Offset > first.Offset {
-		loop.Reset() // those before it went through
-	}
-	loop.Stuck(failed.String(), cause)
-	time.AfterFunc(loop.Next(), func() { in.window.Wake(source) })
-}
-
-// stop ends the input, once what it has read is written.
-func (in *input) stop(cause error) {
-	in.stopping.Do(func() {
-		in.halted.Set("", cause)
-		close(in.stopped)
-	})
-}
-
-func (in *input) hasStopped() bool {
-	select {
-	case <-in.stopped:
-		return true
-	default:
-		return in.life.Err() != nil
-	}
-}
-
-func everySource(message.Source) bool { return true }
-
-func (in *input) Close(context.Context) error {
-	in.end()
-	in.workers.Wait()
-	in.window.Drop(everySource) // nothing more will be acknowledged
-	// Before leaving, which would take a stuck partition for one that has moved away.
-	in.forget(everySource, (*retry.Loop).Close)
-	if in.client != nil {
-		in.leave()
-		in.inspector.Abort()
-	}
-	in.letters.Close()
-	in.fetching.Abandon()
-	in.committing.Abandon()
-	return nil
-}
-
-// forget ends the retry loops of the matching partitions.
-func (in *input) forget(match func(message.Source) bool, end func(*retry.Loop)) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for source, loop := range in.nacked {
-		if match(source) {
-			end(loop)
-			delete(in.nacked, source)
-		}
+func init() {
+	for _, name := range kafka.Names {
+		service.MustRegisterBatchInput(name, spec(), source.NewInput)
 	}
 }

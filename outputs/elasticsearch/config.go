@@ -10,6 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/elastic"
@@ -56,7 +57,7 @@ root = if this.deletes.or(false) == true && !this.exists("id") { [ "` + deletesN
 }
 
 func init() {
-	host.RetriesInPlace(name)
+	graph.RetriesInPlace(name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 
@@ -113,7 +114,7 @@ func check(c elastic.Config) error {
 // replayOf trusts a position where a replay writes all that a record made before.
 // Those messages may then swap ids, unless the first write to an id is the one kept.
 func replayOf(res *service.Resources, create bool) elastic.Replay {
-	shape := host.ShapeOf(res)
+	shape := graph.ShapeOf(res)
 	// A resource may be fed by any stream, and another distribution shows us no config.
 	known := slices.Index(engine.Path(res), "output") == 0 &&
 		slices.ContainsFunc(host.Current().Files, func(f host.File) bool { return f.Stream == engine.Stream(res) })

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/httppost"
 )
@@ -70,7 +70,7 @@ func enabledField() *service.ConfigField {
 }
 
 func init() {
-	host.RetriesInPlace(name)
+	graph.RetriesInPlace(name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 

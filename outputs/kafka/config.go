@@ -14,7 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 )
 
@@ -68,7 +68,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	host.RetriesInPlace(kafka.Names...)
+	graph.RetriesInPlace(kafka.Names...)
 	for _, name := range kafka.Names {
 		service.MustRegisterBatchOutput(name, spec(), newOutput)
 	}

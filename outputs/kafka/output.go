@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/foz-stream/foz/internal/client/kafka"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -107,7 +107,7 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 	errs := producer.Produce(ctx, records, kafka.Wait{
 		Position: message.Where(msgs[0]),
 		GiveUp: func(late bool) bool {
-			return message.OriginOf(msgs[0]).Revoked() || late && (w.policy.Mode == failure.Reject || host.CallerWaits(w.res, msgs[0]))
+			return message.OriginOf(msgs[0]).Revoked() || late && (w.policy.Mode == failure.Reject || graph.CallerWaits(w.res, msgs[0]))
 		},
 	})
 	var failed service.MessageBatch

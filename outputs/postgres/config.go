@@ -6,7 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/postgres"
@@ -45,7 +45,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	host.RetriesInPlace(name)
+	graph.RetriesInPlace(name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 
@@ -60,7 +60,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		AllowSkips:    f.Bool("allow_skipped_writes"),
 		Timeout:       f.Duration("timeout"),
 	}
-	merges := host.ShapeOf(res).Merges
+	merges := graph.ShapeOf(res).Merges
 	if merges {
 		res.Logger().Warn("The fence and constraint_wait are off: a processor may merge messages, which then have no position of their own")
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
@@ -59,7 +59,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	host.RetriesInPlace(name)
+	graph.RetriesInPlace(name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 
@@ -71,7 +71,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		AllowTransient: f.Bool("allow_transient"),
 		Timeout:        f.Duration("timeout"),
 	}
-	if host.ShapeOf(res).Merges {
+	if graph.ShapeOf(res).Merges {
 		res.Logger().Warn("The fence is off: a processor may merge messages, which then have no position of their own")
 	}
 	account, err := session.NewAccount(session.Settings{
@@ -85,7 +85,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	f.Check(err)
 	screening, _ := failure.ForOutput(conf, res) // its error is the same
 	defaults := batchDefaults
-	if host.ShapeOf(res).Ends { // its last batch would wait for nothing
+	if graph.ShapeOf(res).Ends { // its last batch would wait for nothing
 		defaults.Period = "2s"
 	}
 	if batching = f.Batching(defaults, policy.Mode != failure.Reject); f.Err() != nil {

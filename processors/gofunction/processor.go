@@ -13,6 +13,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
@@ -66,7 +67,7 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	p.starter = newStarter(cmp.Or(host.Current().Engine, chosen), program, p.log)
 	// A dedupe before us would drop what we hand back. Inside another processor,
 	// messages that pass us by could overtake it.
-	first := host.ShapeOf(res).FirstStateful
+	first := graph.ShapeOf(res).FirstStateful
 	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
 	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
 		p.policy.DeadLetters.Expect()

@@ -13,8 +13,9 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/config/configfile"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	ms "github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/tests/rig"
@@ -59,8 +60,8 @@ cache_resources: [{label: cache, file: {directory: %q}}]`, b.db.DSN, b.cacheDir)
 	env, conf, start := service.NewEnvironment(), b.conf, make(chan func(), 1)
 	conf.Tables, conf.Dial = []cdc.Name{{Schema: "dbo", Table: "a"}}, b.dial
 	rig.Check(b.t, env.RegisterBatchInput("sqlserver_cdc", service.NewConfigSpec(), func(_ *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
-		host.SetShape(res, "", false, root) // foz run does these two
-		start <- host.HoldStart(res)
+		graph.SetShape(res, "", false, root) // foz run does these two
+		start <- lifecycle.HoldStart(res)
 		return ms.NewInput(res, conf), nil
 	}))
 	p, builder := &pipeline{replicaBed: b, ended: make(chan struct{})}, env.NewStreamBuilder()

@@ -16,7 +16,7 @@ import (
 	"github.com/foz-stream/foz/internal/app/configtest"
 	"github.com/foz-stream/foz/internal/app/stock"
 	"github.com/foz-stream/foz/internal/benthos/engine"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/model/redact"
 	"github.com/foz-stream/foz/resources/kafka"
 )
@@ -30,7 +30,7 @@ var errReported = errors.New("")
 func Main(ctx context.Context, args []string, version, date string) int {
 	engine.DefaultToOneThread()
 	stock.Amend(service.GlobalEnvironment())
-	host.HoldStreams(service.GlobalEnvironment())
+	lifecycle.HoldStreams(service.GlobalEnvironment())
 	if os.Getenv("GOGC") == "" { // the live heap is small and bounded, so Go's 100 collects very often
 		debug.SetGCPercent(125)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/config/configfile"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/promise"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 )
@@ -36,7 +36,7 @@ func checkOverrides(file config, set configfile.Node, resources []configfile.Nod
 }
 
 func findings(root configfile.Node, resources []configfile.Node) []promise.Finding {
-	return promise.Check(promise.Config{Root: root, Resources: resources, Ours: host.IsOurOutput})
+	return promise.Check(promise.Config{Root: root, Resources: resources, Ours: graph.IsOurOutput})
 }
 
 // checkLabels reports a dlq of an output, or a checkpoint_cache, that names nothing.
@@ -44,7 +44,7 @@ func checkLabels(file config, resources []configfile.Node) (problems []error) {
 	unknown := func(label configfile.Node, section string) bool {
 		return label.Text() != "" && !configfile.HasLabel(resources, section, label.Text())
 	}
-	for _, kind := range host.OurOutputs() {
+	for _, kind := range graph.OurOutputs() {
 		for _, output := range file.root.Find(kind) {
 			if label := output.Get(kind, "dlq"); unknown(label, "output_resources") {
 				problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, label.Line(), failure.UnknownLabel(label.Text())))

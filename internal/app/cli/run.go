@@ -12,7 +12,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/resources/kafka"
@@ -64,7 +66,7 @@ func (r *run) flagsParsed(c *cli.Context) error {
 
 func (r *run) configParsed(conf *service.ParsedConfig) error {
 	r.res = conf.Resources()
-	r.start, r.ready = host.HoldStart(r.res), newReadiness(r.res, r.streams)
+	r.start, r.ready = lifecycle.HoldStart(r.res), newReadiness(r.res, r.streams)
 	timeout, _ := conf.FieldDuration("shutdown_timeout") // Benthos reports it
 	r.delay, _ = conf.FieldDuration("shutdown_delay")
 	r.drainWithin = r.delay + timeout*3/4
@@ -109,10 +111,10 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 func (r *run) setShapes(main configfile.Node, files []config) {
 	for _, file := range files {
 		if file.Stream != "" {
-			host.SetShape(r.res, file.Stream, true, file.root, shared(files)...)
+			graph.SetShape(r.res, file.Stream, true, file.root, shared(files)...)
 		}
 	}
-	host.SetShape(r.res, "", r.streams || r.watching, main, roots(files)...) // a resource may serve any stream
+	graph.SetShape(r.res, "", r.streams || r.watching, main, roots(files)...) // a resource may serve any stream
 }
 
 // buildResources builds now what Benthos would on first use, when an error
@@ -151,7 +153,7 @@ func buildResources(res *service.Resources, configs []configfile.Node) error {
 
 func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
 	stop := listenForStop(r.delay)
-	host.StopsWith(stop, r.res)
+	lifecycle.StopsWith(stop, r.res)
 	context.AfterFunc(stop, func() { r.signalled.Store(new(time.Now())) })
 	r.ready.serve(stream) // once it answers, a signal no longer kills
 	r.start()

@@ -5,7 +5,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/configfile"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -14,7 +14,7 @@ func afterProcessor(kind string, settings any, res *service.Resources) engine.Af
 	switch {
 	case kind == "resource" && !engine.CanNack(res): // the resource itself can't know where it is used
 		return flagInsteadOfNack
-	case host.MergesUnseen(res, kind, node):
+	case graph.MergesUnseen(res, kind, node):
 		return neverSkip
 	}
 	return nil

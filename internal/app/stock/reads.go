@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
@@ -49,7 +49,7 @@ func (r *reads) Failed(err error) {
 }
 
 func (r *reads) Ended() {
-	if r.last != nil && !r.lost && !host.Stopping(r.res) {
+	if r.last != nil && !r.lost && !lifecycle.Stopping(r.res) {
 		r.lose(r.last)
 	}
 }

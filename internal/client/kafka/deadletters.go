@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -59,7 +59,7 @@ func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.M
 	if err != nil {
 		return err
 	}
-	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && host.CallerWaits(d.producer.res, letter) }}
+	wait := Wait{Position: message.Where(letter), GiveUp: func(late bool) bool { return late && graph.CallerWaits(d.producer.res, letter) }}
 	record := Record(letter, topic, nil)
 	if err := d.producer.Produce(ctx, []*kgo.Record{record}, wait)[0]; err != nil {
 		d.producer.Close()

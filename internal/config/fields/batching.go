@@ -10,7 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/batcher"
 	"github.com/foz-stream/foz/internal/benthos/engine"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 )
 
 const batching = "batching"
@@ -49,6 +49,6 @@ func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.R
 	if period <= 0 || !others.IsNoop() { // check and processors need Benthos's batcher, which also reports a bad period
 		return out, policy, 1, nil
 	}
-	urgent := func(m *service.Message) bool { return host.Urgent(res, m) }
+	urgent := func(m *service.Message) bool { return graph.Urgent(res, m) }
 	return engine.Batching(out, batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
 }

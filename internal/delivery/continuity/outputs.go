@@ -9,7 +9,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
@@ -46,7 +47,7 @@ type member struct {
 	label        string
 	// shared is set for a resource, or an output inside one.
 	shared, sole bool
-	host.Branch
+	graph.Branch
 }
 
 // registry is what all of an engine's components share.
@@ -69,7 +70,7 @@ func Register(res *service.Resources, d Destination) (leave func()) {
 	path, r := engine.Path(res), registryOf(res)
 	m := &member{
 		destination: d, name: engine.Name(res), stream: engine.Stream(res), label: res.Label(),
-		shared: len(path) > 0 && path[0] == "output_resources", sole: len(path) == 1, Branch: host.BranchAt(path),
+		shared: len(path) > 0 && path[0] == "output_resources", sole: len(path) == 1, Branch: graph.BranchAt(path),
 	}
 	if m.name != "output" {
 		m.name = "output " + m.name
@@ -96,11 +97,11 @@ type Outputs struct {
 func OutputsOf(res *service.Resources) Outputs { return Outputs{res, registryOf(res)} }
 
 func (o Outputs) ofStream() (members []member) {
-	if !host.Hosted(o.res) { // they may not all be built yet
+	if !lifecycle.Hosted(o.res) { // they may not all be built yet
 		return []member{{}}
 	}
-	stream, shape := engine.Stream(o.res), host.ShapeOf(o.res)
-	branches, known := host.Branches(o.res)
+	stream, shape := engine.Stream(o.res), graph.ShapeOf(o.res)
+	branches, known := graph.Branches(o.res)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, registered := range o.members {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
@@ -141,7 +142,7 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 		d.sent.Incr(1, reasonOf(m, cause))
 		return nil
 	}
-	if host.CallerWaits(d.res, m) {
+	if graph.CallerWaits(d.res, m) {
 		return try(ctx)
 	}
 	return retry.Do(ctx, d.res, message.Where(m), try)
@@ -154,7 +155,7 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 	if d.label != "" {
 		return d.toResource
 	}
-	key := defaultKey{stream: d.stream, resource: host.ShapeOf(d.res).OutputResource}
+	key := defaultKey{stream: d.stream, resource: graph.ShapeOf(d.res).OutputResource}
 	if offered, _ := d.res.GetGeneric(key); offered != nil {
 		return offered.(Sink)
 	}

@@ -10,7 +10,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -109,7 +110,7 @@ func (c *crew) work(ctx context.Context) {
 // cuts short is sent again whole.
 func (p *Policy) leaveForNextStart(m *service.Message) bool {
 	o := message.OriginOf(m)
-	if o.Delivery == nil || !host.Stopping(p.res) || host.ShapeOf(p.res).Merges {
+	if o.Delivery == nil || !lifecycle.Stopping(p.res) || graph.ShapeOf(p.res).Merges {
 		return false
 	}
 	p.stopSeen.CompareAndSwap(nil, new(time.Now()))
@@ -117,7 +118,7 @@ func (p *Policy) leaveForNextStart(m *service.Message) bool {
 }
 
 func (c *crew) once(ctx context.Context, m *service.Message) error {
-	impatient := func() bool { return c.Mode == Reject || host.CallerWaits(c.res, m) }
+	impatient := func() bool { return c.Mode == Reject || graph.CallerWaits(c.res, m) }
 	if refusal := c.refusal.Load(); refusal != nil && impatient() {
 		return *refusal
 	}

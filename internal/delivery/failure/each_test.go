@@ -14,7 +14,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -230,7 +230,7 @@ func TestAStopHandsBackWhatWouldTakeTooLong(t *testing.T) {
 		r := newRig(Retry, 0, 1)
 		stop, cancel := context.WithTimeout(t.Context(), 7*time.Second)
 		defer cancel()
-		host.StopsWith(stop, r.res)
+		lifecycle.StopsWith(stop, r.res)
 		err := r.RunEach(t.Context(), r.batch("abcdefghij"), 1, func(_ context.Context, m *service.Message) error {
 			time.Sleep(2 * time.Second)
 			r.events = append(r.events, text(m))

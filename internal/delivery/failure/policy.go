@@ -17,6 +17,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
@@ -230,7 +231,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	}
 
 	// Holding the line behind http_server would block every later request.
-	if host.CallerWaits(r.res, head) {
+	if graph.CallerWaits(r.res, head) {
 		r.res.Logger().Errorf("Rejected a request: %v", cause)
 		bad := IsBad(cause)
 		r.reject(cause, func(m *service.Message) bool { return m == head || !bad && message.FromHTTP(m) })
@@ -305,7 +306,7 @@ func (r *run) dropWithdrawn() {
 	if !slices.ContainsFunc(r.rest, withdrawn) {
 		return
 	}
-	if host.ShapeOf(r.res).Merges { // it may hold records that are not withdrawn
+	if graph.ShapeOf(r.res).Merges { // it may hold records that are not withdrawn
 		r.reject(errMerged, func(*service.Message) bool { return true })
 	}
 	r.rest = slices.DeleteFunc(r.rest, withdrawn)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
@@ -43,7 +43,7 @@ func (k Kind) newOutput(conf *service.ParsedConfig, res *service.Resources) (_ s
 	if batching = f.Batching(k.batching(), policy.Mode != failure.Reject); f.Err() != nil {
 		return nil, batching, 0, f.Err()
 	}
-	if shape := host.ShapeOf(res); !shape.Merges {
+	if shape := graph.ShapeOf(res); !shape.Merges {
 		s.Tracker = dedup.NewTracker(shape.Sequential)
 	}
 	s.SetAside = policy.DeadLetters.Named()

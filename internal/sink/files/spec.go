@@ -10,7 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
@@ -38,7 +38,7 @@ func TimeoutField() *service.ConfigField {
 
 // Register adds the output, from an init function.
 func (k Kind) Register() {
-	host.RetriesInPlace(k.Name)
+	graph.RetriesInPlace(k.Name)
 	// A lint rule can reach Go only through a Bloblang method.
 	err := bloblang.RegisterMethodV2(k.lintMethod(), bloblang.NewPluginSpec().Deprecated().Description("For the lint rule of "+k.Name+" alone."),
 		func(*bloblang.ParsedParams) (bloblang.Method, error) { return bloblang.ObjectMethod(k.lint), nil })

@@ -11,7 +11,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
@@ -94,7 +94,7 @@ func Read(f *fields.Reader, res *service.Resources) Config {
 	} else if c.Route.Schema != nil {
 		c.Positions.Schema, _ = c.Route.Schema.Static()
 	}
-	if f.Bool("fence") && !host.ShapeOf(res).Merges {
+	if f.Bool("fence") && !graph.ShapeOf(res).Merges {
 		if c.Fence = readFence(f, res); c.Positions.Table == "" {
 			f.Check(errors.New("positions_table is empty; to store no positions, set fence: false"))
 		}
@@ -103,13 +103,13 @@ func Read(f *fields.Reader, res *service.Resources) Config {
 }
 
 func readFence(f *fields.Reader, res *service.Resources) *Fence {
-	found := &Fence{Tracker: dedup.NewTracker(host.ShapeOf(res).Sequential), Output: engine.Name(res)}
+	found := &Fence{Tracker: dedup.NewTracker(graph.ShapeOf(res).Sequential), Output: engine.Name(res)}
 	// A path among several outputs may come to mean another: it must not then
 	// inherit positions for messages that it never got.
 	if path := engine.Path(res); res.Label() == "" && len(path) > 1 {
 		if path[0] == "output_resources" {
 			f.Check(errors.New("give this output a label, under which to store its positions"))
-		} else if routing := host.ShapeOf(res).Routing; routing != "" {
+		} else if routing := graph.ShapeOf(res).Routing; routing != "" {
 			found.Output += " routing=" + routing
 		}
 	}

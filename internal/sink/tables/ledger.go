@@ -8,7 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
@@ -59,7 +59,7 @@ func NewLedger(res *service.Resources, conf Config, store Store, timeout time.Du
 // Register has the stream's inputs check this output. Call leave when it closes.
 func (l *Ledger) Register(res *service.Resources, policy *failure.Policy) (leave func()) {
 	// An output that rejects may be down, and behind a buffer its positions are ahead of its rows.
-	if l.conf.Fence == nil || policy.Mode == failure.Reject || host.ShapeOf(res).Buffered {
+	if l.conf.Fence == nil || policy.Mode == failure.Reject || graph.ShapeOf(res).Buffered {
 		return continuity.Register(res, nil)
 	}
 	unregister := continuity.Register(res, l)

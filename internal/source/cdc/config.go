@@ -6,7 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
@@ -47,7 +47,7 @@ func ReadConfig(f *fields.Reader, res *service.Resources) Config {
 		SkipGaps:      f.Option("on_gap", "stop", "skip") == "skip",
 		Limits: inflight.Limits{
 			BatchCount: f.Int("max_batch_count"), BatchCost: 8 << 20, Budget: f.Size("max_buffered_bytes"),
-			OneAtATime: !host.ShapeOf(res).InOrder,
+			OneAtATime: !graph.ShapeOf(res).InOrder,
 		},
 	}
 	truncates := f.Option("truncates", "emit", "skip")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/health"
@@ -100,7 +100,7 @@ func (in *Input) progress(context.Context) map[dedup.Key]int64 {
 
 // Connect waits until the source has passed its checks.
 func (in *Input) Connect(ctx context.Context) error {
-	if err := host.AwaitStart(ctx, in.res); err != nil { // a config that fails to start must leave nothing on the source
+	if err := lifecycle.AwaitStart(ctx, in.res); err != nil { // a config that fails to start must leave nothing on the source
 		return err
 	}
 	in.launch.Do(func() {

@@ -1,4 +1,5 @@
-package host
+// Package lifecycle tells components when the process has built them all, and when it has been told to stop.
+package lifecycle
 
 import (
 	"context"

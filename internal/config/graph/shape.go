@@ -1,4 +1,5 @@
-package host
+// Package graph works out what a config proves about its stream.
+package graph
 
 import (
 	"crypto/sha256"

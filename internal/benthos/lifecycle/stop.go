@@ -1,11 +1,9 @@
-package host
+package lifecycle
 
 import (
 	"context"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/foz-stream/foz/internal/model/message"
 )
 
 type stopKey struct{}
@@ -18,11 +16,4 @@ func StopsWith(stop context.Context, res *service.Resources) { res.SetGeneric(st
 func Stopping(res *service.Resources) bool {
 	stop, ok := res.GetGeneric(stopKey{})
 	return ok && stop.(context.Context).Err() != nil
-}
-
-// Urgent reports that a message must not wait for more to join its batch: the
-// process is stopping, a caller is waiting, or its input is held up until it is written.
-func Urgent(res *service.Resources, m *service.Message) bool {
-	delivery, ok := message.OriginOf(m).Delivery.(interface{ Urgent() bool })
-	return Stopping(res) || ok && delivery.Urgent() || CallerWaits(res, m)
 }

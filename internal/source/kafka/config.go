@@ -1,0 +1,131 @@
+// Package kafka is the consumer behind the kafka_franz input.
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
+)
+
+// NewInput returns the input that the settings describe.
+func NewInput(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
+	s, err := parse(conf)
+	if err != nil {
+		return nil, err
+	}
+	return newInput(res, s)
+}
+
+type settings struct {
+	conn     kafka.Connection
+	topics   []string
+	patterns []*regexp.Regexp // in place of topics
+	group    string
+	latest   bool
+	skipGaps bool
+	drainFor time.Duration
+	// commitEvery is commit_period, and maxRecord max_record_bytes.
+	commitEvery time.Duration
+	maxRecord   int
+	limits      inflight.Limits
+	// sizes are for any client that fetches, and opts for the consumer alone.
+	sizes, opts []kgo.Opt
+}
+
+func parse(conf *service.ParsedConfig) (settings, error) {
+	f := fields.Read(conf)
+	conn, err := kafka.ConnectionOf(conf)
+	f.Check(err)
+	rebalance := f.Duration("rebalance_timeout")
+	s := settings{
+		conn:        conn,
+		group:       f.String("consumer_group"),
+		latest:      f.Option("start_offset", "earliest", "latest") == "latest",
+		skipGaps:    f.Option("on_gap", "stop", "skip") == "skip",
+		drainFor:    rebalance / 2,
+		commitEvery: f.Duration("commit_period"),
+		maxRecord:   f.Size("max_record_bytes"),
+		limits: inflight.Limits{
+			BatchCount: f.Int("max_batch_count"),
+			BatchCost:  8 << 20,
+			Budget:     f.Size("max_buffered_bytes"),
+			OneAtATime: !graph.ShapeOf(conf.Resources()).InOrder,
+		},
+	}
+	if s.limits.BatchCount < 1 {
+		f.Check(errors.New("max_batch_count must be at least 1"))
+	}
+
+	if f.Bool("regexp_topics") {
+		for _, expr := range f.Strings("topics") { // a pattern may have commas
+			pattern, err := regexp.Compile(expr)
+			if err != nil {
+				f.Check(fmt.Errorf("topics: %w", err))
+			}
+			s.patterns = append(s.patterns, pattern)
+		}
+		s.opts = append(s.opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(f.Strings("topics")...))
+	} else {
+		s.topics = f.List("topics")
+		for _, topic := range s.topics {
+			if !kafka.IsTopicName(topic) {
+				f.Check(fmt.Errorf("topics has %.260q, which is not a topic's name", topic))
+			}
+		}
+		s.opts = append(s.opts, kgo.ConsumeTopics(s.topics...))
+	}
+	if len(s.topics)+len(s.patterns) == 0 {
+		f.Check(errors.New("topics is empty"))
+	}
+
+	start, reset := kgo.NewOffset().AtStart(), kgo.NoResetOffset()
+	if s.latest {
+		start = start.AtEnd()
+	}
+	if s.skipGaps {
+		reset = kgo.NewOffset().AtStart()
+	}
+	s.sizes = []kgo.Opt{
+		kgo.FetchMaxBytes(int32(f.Size("fetch_max_bytes"))),
+		kgo.FetchMaxPartitionBytes(int32(f.Size("fetch_max_partition_bytes"))),
+		// An answer ends with a whole batch, which may take it past what was asked for.
+		kgo.BrokerMaxReadBytes(int32(min(s.maxRecord+f.Size("fetch_max_bytes")+1<<20, 1<<30))),
+	}
+	s.opts = append(s.opts,
+		kgo.ConsumeStartOffset(start),
+		kgo.ConsumeResetOffset(reset),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		// Committing past transaction markers keeps retention from making a gap of them.
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxWait(f.Duration("fetch_max_wait")),
+		kgo.Rack(f.String("rack_id")),
+	)
+	if s.group != "" {
+		session := f.Duration("session_timeout")
+		if f.Duration("heartbeat_interval") >= session {
+			f.Check(errors.New("heartbeat_interval must be less than session_timeout"))
+		}
+		s.opts = append(s.opts,
+			kgo.ConsumerGroup(s.group),
+			kgo.SessionTimeout(session),
+			kgo.HeartbeatInterval(cmp.Or(f.Duration("heartbeat_interval"), min(3*time.Second, session/3))),
+			kgo.RebalanceTimeout(rebalance),
+		)
+		if id := f.String("instance_id"); id != "" {
+			s.opts = append(s.opts, kgo.InstanceID(id))
+		}
+	} else if f.String("instance_id") != "" {
+		f.Check(errors.New("instance_id needs a consumer_group"))
+	}
+	return s, f.Err()
+}
