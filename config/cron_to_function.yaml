@@ -1,5 +1,5 @@
 # Calls a function at the start of every minute, and prints what it returns: an
-# export job for each shop. A time that passes while Foz is down is not made up.
+# export job for each shop. Runs that are missed while Foz is down are skipped.
 #
 #   SCHEDULE='@every 2s' foz run config/cron_to_function.yaml
 http:

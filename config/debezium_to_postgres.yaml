@@ -1,4 +1,4 @@
-# Debezium's topics into a replica. docs/debezium.md has the connector's settings.
+# Applies Debezium's topics to a PostgreSQL replica. See docs/debezium.md for the connector's settings.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 
@@ -8,7 +8,7 @@ kafka_connections:
 
 input:
   kafka_franz:
-    # One topic a table, under the connector's topic.prefix.
+    # Debezium writes one topic per table, each starting with the connector's topic.prefix.
     topics: [ '^erp\.[^.]+\.[^.]+$' ]
     regexp_topics: true
     consumer_group: erp-debezium-replica

@@ -1,5 +1,5 @@
-# Stores what is posted to /events, in a file every five minutes. A caller gets
-# 200 once its event is on disk.
+# Writes the events that are posted to /events to a new file every five minutes.
+# A caller gets 200 once its event is on disk.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

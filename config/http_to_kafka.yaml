@@ -1,6 +1,6 @@
 # Publishes the orders that are posted to /orders, keyed by their id. A caller
-# gets 200 once its order is in Kafka. Benthos answers any failure with 502,
-# broken JSON and a missing id too; the log has the cause.
+# gets 200 once its order is in Kafka. Benthos returns 502 for any failure,
+# including malformed JSON and a missing id. The cause is in the log.
 #
 #   foz broker &
 #   foz run config/http_to_kafka.yaml &
@@ -14,7 +14,7 @@ input:
 
 pipeline:
   processors:
-    - mapping: | # the value stays as it came
+    - mapping: | # sets only metadata, so the value is unchanged
         meta kafka_key = {"id": this.id.not_null()}.string()
         meta op = "c"
         meta table = "orders"
@@ -23,5 +23,5 @@ output:
   kafka_franz:
     seed_brokers: [ "${BROKERS:localhost:9092}" ]
     topic: shop.orders
-    metadata: # or the request's own headers would go along
+    metadata: # without this filter, the request's HTTP headers would become Kafka headers
       include_patterns: [ "^(op|table)$" ]

@@ -1,5 +1,5 @@
-# A search index that follows a table: one document a key, and a delete removes it.
-# A truncate has no key, so it is dead-lettered and its table's documents stay.
+# Keeps a search index in step with a table. Each key is one document, which a delete removes.
+# A truncate has no key, so it goes to the dead-letter queue and its table's documents stay.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

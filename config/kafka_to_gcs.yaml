@@ -1,5 +1,5 @@
-# Keeps every change to orders in a lake, as sorted, Hive-partitioned Parquet.
-# It signs in with the default credentials.
+# Writes every change to orders to a data lake, as sorted, Hive-partitioned Parquet.
+# It authenticates with Google's Application Default Credentials.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 
@@ -11,7 +11,7 @@ input:
 
 pipeline:
   processors:
-    - mapping: | # a delete has no value, so its row is its key
+    - mapping: | # a delete has no value, so use its key as the row
         root = if content() == "" { @kafka_key.parse_json(use_number: true) } else { this }
         root._op = @op
 

@@ -1,5 +1,6 @@
-# Posts each order to a partner's API, eight orders at a time and the changes of
-# each in order. Orders that the API refuses go to the topic shop.orders-dlq.
+# Posts each order to a partner's API. Eight orders are sent in parallel, and the changes
+# of each order stay in sequence. Orders that the API refuses go to the dead-letter topic
+# shop.orders-dlq.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

@@ -1,5 +1,5 @@
-# Copies orders to a partner's cluster, less test orders. Orders with no customer
-# go to the topic orders-dlq there.
+# Copies orders, except test orders, to a partner's cluster. Orders with no customer
+# go to the dead-letter topic orders-dlq on that cluster.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

@@ -1,4 +1,4 @@
-# The main job: change events from Kafka, through a Go function, into a replica.
+# Applies change events from Kafka to a PostgreSQL replica, through a Go function.
 # `make demo` runs it.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}

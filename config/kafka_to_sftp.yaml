@@ -1,4 +1,4 @@
-# Sends a partner the shipped orders, in a file for each burst.
+# Uploads shipped orders to a partner's SFTP server, with one file for each burst of orders.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

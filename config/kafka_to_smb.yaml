@@ -1,4 +1,5 @@
-# Puts invoices on a Windows share, less their card numbers, in a folder for each local month.
+# Writes invoices to a Windows share without their card numbers, with one directory
+# for each month in local time.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

@@ -1,5 +1,5 @@
-# Change events from Kafka into a warehouse. Deleted rows stay, with a mark, and
-# rows that a table can't hold go to a topic of their own.
+# Applies change events from Kafka to Snowflake, with soft deletes. Rows that a
+# table can't store go to a dead-letter topic.
 http:
   address: ${HTTP_ADDRESS:127.0.0.1:4195}
 

@@ -1,9 +1,9 @@
-# PostgreSQL into a topic for each table.
+# Publishes PostgreSQL's changes to Kafka, with one topic for each table.
 input:
   postgres_cdc:
     dsn: ${SOURCE_DSN:postgres://localhost/shop}
     tables: [ sales.customers, sales.orders ]
-    truncates: skip # a truncate has no order against a topic's other partitions
+    truncates: skip # a truncate can't be ordered across a topic's partitions
 
 pipeline:
   processors:

@@ -43,7 +43,7 @@ output:
           columns: { total: "decimal(18,2)" }
           sort_columns: [ id ]
         processors:
-          - mapping: | # a delete has no value, so its row is its key
+          - mapping: | # a delete has no value, so use its key as the row
               root = if content() == "" { @kafka_key.parse_json(use_number: true) } else { this }
               root.op = @op
 

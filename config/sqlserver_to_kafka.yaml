@@ -1,4 +1,5 @@
-# SQL Server into one topic. The checkpoint is in Kafka too, so the container needs no disk.
+# Publishes SQL Server's changes to one Kafka topic. The checkpoint is stored in
+# Kafka too, so the container needs no disk.
 kafka_connections:
   - label: default
     seed_brokers: [ "${BROKERS:localhost:9092}" ]

@@ -1,4 +1,4 @@
-# SQL Server, through a Go function, into a replica, with no Kafka between.
+# Applies SQL Server's changes to a PostgreSQL replica, through a Go function and without Kafka.
 input:
   sqlserver_cdc:
     dsn: ${SQLSERVER_DSN:sqlserver://localhost?database=erp}

@@ -1,9 +1,10 @@
-# Example Prometheus rules for Foz. Set the thresholds for your pipelines; docs/monitoring.md has the metrics.
+# Example Prometheus rules for Foz. Adjust the thresholds to suit your pipelines.
+# docs/monitoring.md describes the metrics.
 groups:
   - name: foz
     rules:
       - alert: FozDown
-        expr: up{job="foz"} == 0 # use the labels that your scrape config gives
+        expr: up{job="foz"} == 0 # use the labels that your scrape config sets
         for: 5m
         labels: { severity: page }
         annotations:

@@ -1,4 +1,4 @@
-# The main job, Kafka -> Go function -> PostgreSQL, on throwaway servers.
+# Runs the pipeline Kafka -> Go function -> PostgreSQL on throwaway servers.
 #
 #   docker compose -f deploy/compose.yaml up --build
 #   docker compose -f deploy/compose.yaml run --rm publish
@@ -24,7 +24,7 @@ services:
       PGPASSWORD: &password ${PG_PASSWORD:-only-for-trying}
       HTTP_ADDRESS: 0.0.0.0:4195
     ports: [ "127.0.0.1:4195:4195" ]
-    stop_grace_period: 30s # more than shutdown_timeout
+    stop_grace_period: 30s # must be longer than shutdown_timeout
     restart: unless-stopped
     healthcheck:
       test: [ CMD, wget, -qO-, "http://127.0.0.1:4195/ready" ]
@@ -76,7 +76,7 @@ services:
       POSTGRES_PASSWORD: *password
       POSTGRES_DB: replica
     healthcheck:
-      # By TCP, as the server that sets up the database listens only on its socket.
+      # Check over TCP, because the temporary server that initialises the database listens only on its Unix socket.
       test: [ CMD, pg_isready, -h, 127.0.0.1, -U, foz, -d, replica ]
       interval: 2s
       start_period: 60s

@@ -1,4 +1,4 @@
-# Publishes 4,000 changes to three tables, as a SQL Server source would.
+# Publishes 4,000 sample change events for three tables, as a SQL Server CDC input would.
 http:
   enabled: false
 

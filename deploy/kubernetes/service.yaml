@@ -6,6 +6,6 @@ metadata:
 spec:
   clusterIP: None
   selector: { app.kubernetes.io/name: foz }
-  publishNotReadyAddresses: true # a stuck pod's metrics matter most
+  publishNotReadyAddresses: true # keeps a stuck pod's metrics reachable, when they matter most
   ports:
     - { name: http, port: 4195, targetPort: http }

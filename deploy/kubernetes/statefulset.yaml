@@ -1,4 +1,4 @@
-# A StatefulSet's pods keep their names, which are the configs' writer_id and instance_id.
+# A StatefulSet's pods keep their names across restarts. The configs use them as writer_id and instance_id.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -7,7 +7,7 @@ metadata:
 spec:
   serviceName: foz
   replicas: 2
-  # A stuck pod is not ready. By default it would keep the later ones from starting.
+  # A stuck pod is not ready. Under the default policy, it would keep later pods from starting.
   podManagementPolicy: Parallel
   selector:
     matchLabels: { app.kubernetes.io/name: foz }
@@ -19,7 +19,7 @@ spec:
         prometheus.io/port: "4195"
         prometheus.io/path: /metrics
     spec:
-      terminationGracePeriodSeconds: 75 # more than the configs' shutdown_timeout
+      terminationGracePeriodSeconds: 75 # must be longer than the configs' shutdown_timeout
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -36,12 +36,12 @@ spec:
             - secretRef: { name: foz-secrets }
           ports:
             - { name: http, containerPort: 4195 }
-          # Time for a function that has modules to download and compile.
+          # Allows time for a function to download and compile its modules.
           startupProbe:
             httpGet: { path: /ping, port: http }
             periodSeconds: 2
             failureThreshold: 150
-          # Not /ready: a restart doesn't mend a stuck message.
+          # This doesn't use /ready, because a restart doesn't fix a stuck message.
           livenessProbe:
             httpGet: { path: /ping, port: http }
             timeoutSeconds: 5

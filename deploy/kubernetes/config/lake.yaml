@@ -1,4 +1,5 @@
-# Keeps a topic in a bucket. It signs in with the default credentials, such as GKE's Workload Identity.
+# Writes a topic to a GCS bucket. It authenticates with Google's Application Default
+# Credentials, such as GKE's Workload Identity.
 shutdown_timeout: 60s
 
 kafka_connections:
@@ -8,7 +9,7 @@ kafka_connections:
     sasl:
       - mechanism: SCRAM-SHA-512
         username: ${KAFKA_USER}
-        password: |- # as a block, it may hold quotes and #
+        password: |- # a block scalar, so that the password can contain quotes and #
           ${KAFKA_PASSWORD}
 
 input:
@@ -21,4 +22,4 @@ output:
   gcs_roll:
     bucket: ${BUCKET}
     prefix: erp/orders/
-    writer_id: ${POD_NAME} # after a crash, the same pod takes up its own staged work, with no duplicates
+    writer_id: ${POD_NAME} # after a crash, the pod recovers its own staged files, with no duplicates

@@ -1,4 +1,4 @@
-# The main job: change events from Kafka, through a Go function, into a replica.
+# Applies change events from Kafka to a PostgreSQL replica, through a Go function.
 shutdown_timeout: 60s
 
 kafka_connections:
@@ -8,14 +8,14 @@ kafka_connections:
     sasl:
       - mechanism: SCRAM-SHA-512
         username: ${KAFKA_USER}
-        password: |- # as a block, it may hold quotes and #
+        password: |- # a block scalar, so that the password can contain quotes and #
           ${KAFKA_PASSWORD}
 
 input:
   kafka_franz:
     topics: [ erp.changes ]
     consumer_group: erp-replica
-    instance_id: ${POD_NAME} # a quick restart causes no rebalance
+    instance_id: ${POD_NAME} # static membership: a quick restart causes no rebalance
 
 pipeline:
   processors:
