@@ -5,6 +5,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/config/graph"
 	source "github.com/foz-stream/foz/internal/source/kafka"
 )
 
@@ -46,6 +47,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
+	graph.Declare(graph.Input, graph.Source|graph.DefaultDLQ, kafka.Names...)
 	for _, name := range kafka.Names {
 		service.MustRegisterBatchInput(name, spec(), source.NewInput)
 	}

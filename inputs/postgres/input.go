@@ -8,6 +8,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/internal/source/postgres"
 )
@@ -26,7 +27,10 @@ func spec() *service.ConfigSpec {
 		Fields(cdc.Fields()...)
 }
 
-func init() { service.MustRegisterBatchInput("postgres_cdc", spec(), newInput) }
+func init() {
+	graph.Declare(graph.Input, graph.Source, "postgres_cdc")
+	service.MustRegisterBatchInput("postgres_cdc", spec(), newInput)
+}
 
 func newInput(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 	f := fields.Read(conf)

@@ -9,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
@@ -32,7 +33,10 @@ func spec() *service.ConfigSpec {
 		Fields(cdc.Fields()...)
 }
 
-func init() { service.MustRegisterBatchInput("sqlserver_cdc", spec(), newInput) }
+func init() {
+	graph.Declare(graph.Input, graph.Source, "sqlserver_cdc")
+	service.MustRegisterBatchInput("sqlserver_cdc", spec(), newInput)
+}
 
 // A key is a file's name in some caches, and part of a lock's.
 var keySyntax = regexp.MustCompile(`^\w[\w.-]{0,199}$`)

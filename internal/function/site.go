@@ -40,21 +40,26 @@ type Site struct {
 	Draft *string
 }
 
-// Sites lists the functions at or below a node of a config file.
-func Sites(path string, node configfile.Node) []Site {
-	var sites []Site
-	for _, processor := range node.Find("go_function") {
-		settings := processor.Get("go_function")
-		sites = append(sites, Site{
-			Config:   path,
-			Label:    processor.Get("label").Text(),
-			File:     settings.Get("file").Text(),
-			Code:     settings.Get("code").Text(),
-			Engine:   cmp.Or(strings.ToLower(settings.Get("engine").Text()), Compiled),
-			Settings: settings,
-		})
+// SiteOf describes a go_function processor of a config file.
+func SiteOf(path string, processor configfile.Node) Site {
+	settings := cmp.Or(processor.Get("go_function"), processor.Get("plugin"))
+	return Site{
+		Config:   path,
+		Label:    processor.Get("label").Text(),
+		File:     settings.Get("file").Text(),
+		Code:     settings.Get("code").Text(),
+		Engine:   cmp.Or(strings.ToLower(settings.Get("engine").Text()), Compiled),
+		Settings: settings,
 	}
-	return sites
+}
+
+// Sites lists the functions written at or below a node of a config file. It searches by key,
+// and not in the graph, so that it also finds one that is passed to a template as a field.
+func Sites(path string, node configfile.Node) (all []Site) {
+	for _, processor := range node.Find("go_function") {
+		all = append(all, SiteOf(path, processor))
+	}
+	return all
 }
 
 // Load reads and parses the site's function.

@@ -57,7 +57,7 @@ root = if this.deletes.or(false) == true && !this.exists("id") { [ "` + deletesN
 }
 
 func init() {
-	graph.RetriesInPlace(name)
+	graph.Declare(graph.Output, graph.Sink, name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 
@@ -117,7 +117,7 @@ func replayOf(res *service.Resources, create bool) elastic.Replay {
 	shape := graph.ShapeOf(res)
 	// A resource may be fed by any stream, and another distribution shows us no config.
 	known := slices.Index(engine.Path(res), "output") == 0 &&
-		slices.ContainsFunc(host.Current().Files, func(f host.File) bool { return f.Stream == engine.Stream(res) })
+		slices.ContainsFunc(host.Of(res).Files, func(f host.File) bool { return f.Stream == engine.Stream(res) })
 	switch {
 	case shape.Buffered:
 		return elastic.Unrecognised

@@ -70,7 +70,7 @@ func enabledField() *service.ConfigField {
 }
 
 func init() {
-	graph.RetriesInPlace(name)
+	graph.Declare(graph.Output, graph.Sink, name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 

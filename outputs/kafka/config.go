@@ -68,7 +68,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	graph.RetriesInPlace(kafka.Names...)
+	graph.Declare(graph.Output, graph.Sink|graph.DefaultDLQ, kafka.Names...)
 	for _, name := range kafka.Names {
 		service.MustRegisterBatchOutput(name, spec(), newOutput)
 	}

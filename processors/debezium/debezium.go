@@ -15,6 +15,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/format/debezium"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -55,7 +56,10 @@ func spec() *service.ConfigSpec {
 		)
 }
 
-func init() { service.MustRegisterBatchProcessor("debezium", spec(), newProcessor) }
+func init() {
+	graph.Declare(graph.Processor, graph.Transform, "debezium")
+	service.MustRegisterBatchProcessor("debezium", spec(), newProcessor)
+}
 
 type processor struct {
 	decoders                       sync.Pool // a pipeline's threads share a processor

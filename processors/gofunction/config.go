@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
 )
@@ -57,6 +58,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
+	graph.Declare(graph.Processor, graph.NeverMerges|graph.KeepsOrder|graph.OneResult|graph.LazyMetadata|graph.FailurePolicy, name)
 	service.MustRegisterBatchProcessor(name, spec(), func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
 		p, err := newProcessor(conf, res)
 		if err != nil {

@@ -26,12 +26,12 @@ func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, 
 	}
 
 	// foz test builds every processor under test as a resource.
-	section := ""
-	if path := engine.Path(res); len(path) > 0 && !host.Current().Testing {
+	invocation, section := host.Of(res), ""
+	if path := engine.Path(res); len(path) > 0 && invocation.Test == nil {
 		section = path[0]
 	}
 	var found []function.Site
-	for _, file := range host.Current().Files {
+	for _, file := range invocation.Files {
 		if file.Stream != engine.Stream(res) {
 			continue
 		}

@@ -3,6 +3,7 @@ package gofunction
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/function"
 	"github.com/foz-stream/foz/internal/function/wire"
 )
@@ -25,6 +26,16 @@ func (p *processor) logLine(line function.LogLine) {
 		log.Warnf("%s", line.Text)
 	default:
 		log.Errorf("%s", line.Text)
+	}
+}
+
+func logTo(test host.Test) func(function.LogLine) {
+	return func(line function.LogLine) {
+		var fields [][2]string
+		for _, field := range line.Fields {
+			fields = append(fields, [2]string{field.Name, field.Value})
+		}
+		test.Log([]string{"debug", "info", "warn", "error"}[min(max(line.Level, wire.Debug), wire.Error)], line.Text, fields)
 	}
 }
 

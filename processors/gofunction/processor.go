@@ -27,8 +27,8 @@ type processor struct {
 	policy   *failure.Policy
 	dropped  *service.MetricCounter
 	handBack bool
-	// wouldHold is set when a test flags what a run would retry for ever.
-	wouldHold bool
+	// inTest limits initVars by the timeout, and sends one message at a time, so that dead letters are in order.
+	inTest bool
 
 	mu      sync.Mutex // a worker's calls never overlap, however many threads there are
 	workers []*worker
@@ -40,10 +40,11 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if err != nil {
 		return nil, err
 	}
-	draft := host.Current().Draft
-	if draft != nil {
-		site.Draft = &draft.Code
+	var test host.Test
+	if found := host.Of(res).Test; found != nil {
+		test, p.inTest = *found, true
 	}
+	site.Draft = test.Draft
 	program, err := site.Load()
 	if err != nil {
 		return nil, err
@@ -53,9 +54,8 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	}
 	f := fields.Read(conf)
 	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, Letter: p.sendLooseLetter}
-	if draft != nil {
-		p.host.Debug, p.host.Unbuffered = true, true
-		p.host.Log = func(line function.LogLine) { draft.Log(line.Level, line.Text, line.Fields) }
+	if test.Log != nil {
+		p.host.Debug, p.host.Unbuffered, p.host.Log = true, true, logTo(test)
 	}
 	chosen, workers := f.Option(fieldEngine, function.Compiled, function.Interpreted), f.Int(fieldWorkers)
 	if workers < 1 || workers > maxWorkers {
@@ -64,20 +64,13 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	p.starter = newStarter(cmp.Or(host.Current().Engine, chosen), program, p.log)
+	p.starter = newStarter(cmp.Or(test.Engine, chosen), program, p.log)
 	// A dedupe before us would drop what we hand back. Inside another processor,
 	// messages that pass us by could overtake it.
 	first := graph.ShapeOf(res).FirstStateful
 	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
 	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
 		p.policy.DeadLetters.Expect()
-	}
-
-	if host.Current().Testing { // a test must end, so nothing is retried
-		p.policy.MaxRetries = 0
-		if p.policy.Mode == failure.Retry {
-			p.policy.Mode, p.wouldHold = failure.Flag, true
-		}
 	}
 	for n := range workers {
 		w := &worker{processor: p, withdraw: func() {}}
@@ -108,7 +101,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	w := p.newWork(batch)
 	err := p.policy.Run(ctx, batch, failure.Work{
 		Attempt: w.attempt,
-		Flagged: w.flagged,
+		Flagged: func(m *service.Message) { w.out = append(w.out, m) },
 		Rewind:  p.handBack,
 	})
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -27,11 +27,11 @@ type work struct {
 	calls []call // those that have not left, in order
 	out   service.MessageBatch
 	// limit shrinks at a failure, as all that was sent behind it is sent again.
-	limit int
+	limit retry.BatchLimit
 }
 
 func (p *processor) newWork(batch service.MessageBatch) *work {
-	w := &work{processor: p, calls: make([]call, len(batch)), out: make(service.MessageBatch, 0, len(batch)), limit: len(batch)}
+	w := &work{processor: p, calls: make([]call, len(batch)), out: make(service.MessageBatch, 0, len(batch))}
 	for i, m := range batch {
 		w.calls[i].message = m
 		if len(p.workers) == 1 {
@@ -53,7 +53,7 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 	w.keepOnly(msgs)
 	if head := w.calls[0]; !head.done && head.err == nil {
 		w.runWorkers(ctx)
-		w.limit = min(2*w.limit, len(msgs))
+		w.limit.Double()
 	}
 	for len(w.calls) > 0 && w.calls[0].done {
 		if len(w.calls[0].results) == 0 {
@@ -66,16 +66,9 @@ func (w *work) attempt(ctx context.Context, msgs service.MessageBatch) (service.
 	}
 	err := w.calls[0].err
 	if w.calls[0].err = nil; failure.IsBad(err) {
-		w.limit = 1
+		w.limit.Set(1)
 	}
 	return msgs[len(msgs)-len(w.calls):], err
-}
-
-func (w *work) flagged(m *service.Message) {
-	if w.wouldHold {
-		host.Current().Hold(m.GetError())
-	}
-	w.out = append(w.out, m)
 }
 
 // keepOnly forgets the messages that the policy has taken out.
@@ -96,8 +89,8 @@ func (w *work) keepOnly(msgs service.MessageBatch) {
 }
 
 func (w *work) runWorkers(ctx context.Context) {
-	limit := min(w.limit, len(w.calls))
-	if host.Current().Testing { // so that dead letters are in the order of their messages
+	limit := w.limit.Of(len(w.calls))
+	if w.inTest {
 		limit = 1
 	}
 	held := make([]bool, len(w.workers)) // nothing overtakes a failed message of its key

@@ -7,7 +7,6 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
 	"github.com/foz-stream/foz/internal/function/scrape"
@@ -35,7 +34,7 @@ func (w *worker) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if host.Current().Testing {
+	if w.inTest {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.host.Timeout)
 		defer cancel()

@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
-	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 )
 
 const streamsAPI = "streams-api"
@@ -34,10 +34,10 @@ func closeAPI(c *cli.Context) error {
 
 // checkSignIn refuses to serve other hosts, with no sign-in, an API that runs
 // what a caller sends. It is called before any such API is registered.
-func checkSignIn(conf *service.ParsedConfig, streamsAPIIsOn bool, configs []configfile.Node) error {
+func checkSignIn(conf *service.ParsedConfig, streamsAPIIsOn bool, g *graph.Graph) error {
 	opener := "--" + streamsAPI
 	if !streamsAPIIsOn {
-		if opener = "a dynamic input or output"; !slices.ContainsFunc(configs, hasDynamic) {
+		if opener = "a dynamic input or output"; !slices.ContainsFunc(g.All, func(c *graph.Component) bool { return c.Kind == "dynamic" }) {
 			return nil
 		}
 	}
@@ -51,12 +51,4 @@ func checkSignIn(conf *service.ParsedConfig, streamsAPIIsOn bool, configs []conf
 	}
 	return fmt.Errorf("%s lets HTTP callers run any config, and http.address %q is open to other hosts with no sign-in: "+
 		"set http.basic_auth, or set http.address to 127.0.0.1:4195", opener, address)
-}
-
-func hasDynamic(config configfile.Node) (found bool) {
-	_ = config.Walk(func(c configfile.Component) error { // Benthos reports a broken config
-		found = found || c.Kind == "dynamic"
-		return nil
-	})
-	return found
 }

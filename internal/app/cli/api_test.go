@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 )
 
 func TestAnAPIThatRunsConfigsNeedsSignInOrLoopback(t *testing.T) {
@@ -38,7 +39,7 @@ func TestAnAPIThatRunsConfigsNeedsSignInOrLoopback(t *testing.T) {
 			t.Fatal(err)
 		}
 		root, _ := configfile.Parse(c.config) // it has been parsed once
-		if err := checkSignIn(conf, c.api, []configfile.Node{root}); (err != nil) != c.refused {
+		if err := checkSignIn(conf, c.api, graph.Build(root)); (err != nil) != c.refused {
 			t.Errorf("%s: got %v", c.config, err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 )
 
@@ -117,6 +118,12 @@ type config struct {
 	root configfile.Node
 }
 
+// components lists those that are written in the file.
+func (c config) components() graph.Components { return graph.Build(c.root).All.WrittenIn(c.root) }
+
+// at places an error at a line of the file, as Benthos's lint does.
+func (c config) at(line int, err error) error { return fmt.Errorf("%s(%d,1) %w", c.Path, line, err) }
+
 // read leaves a file that is broken empty: Benthos reports it.
 func read(files []host.File) []config {
 	configs := make([]config, len(files))
@@ -147,7 +154,7 @@ func readExpanded(files []host.File, templates configfile.Templates) ([]config, 
 	var problems []error
 	for _, file := range configs {
 		problems = append(problems, checkAliases(file)...)
-		if err := templates.Expand(file.root); err != nil {
+		if err := graph.ExpandTemplates(file.root, templates); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", file.Path, err))
 		}
 	}

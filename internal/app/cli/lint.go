@@ -3,17 +3,14 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/foz-stream/foz/internal/app/configtest"
-	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
-	"github.com/foz-stream/foz/internal/delivery/failure"
-	"github.com/foz-stream/foz/internal/function"
 )
 
 // lintCommand adds the checks that need a whole config, or its path, which a
@@ -70,41 +67,16 @@ func (a app) lint(c *cli.Context) error {
 		}
 	}
 	for _, main := range mains {
-		files, path := append([]config{main}, extra...), main.Path
-		resources := append(shared(files), common...)
-		problems = append(problems, checkPromises(main, resources)...)
-		if files[0].root.Get("tests").Exists() {
-			_, err := configtest.Read(path)
+		files := append([]config{main}, extra...)
+		g := graph.Build(main.root, append(roots(extra), common...)...)
+		problems = append(problems, checkGuarantees(main, g)...)
+		if main.root.Get("tests").Exists() {
+			_, err := configtest.Read(main.Path)
 			problems = append(problems, err)
 		}
 		for _, file := range files {
-			problems = append(problems, checkKafka(file, main.root, common)...)
-			problems = append(problems, checkDeadLetters(file, main.root, resources)...)
-			if main.root.HasStream() {
-				problems = append(problems, checkLabels(file, resources)...)
-			}
+			problems = slices.Concat(problems, checkKafka(file, main.root, common), checkDeadLetters(file, g), checkLabels(file, g))
 		}
 	}
 	return cmp.Or(errors.Join(problems...), stock)
-}
-
-// checkDeadLetters reports functions of a stream that make dead letters with
-// nowhere to send them.
-func checkDeadLetters(file config, stream configfile.Node, resources []configfile.Node) (problems []error) {
-	if !stream.HasStream() {
-		return nil // a file of resources alone has no stream to judge by
-	}
-	hasDefault := kafka.TakesDeadLetters(stream, resources)
-	for _, site := range function.Sites(file.Path, file.root) {
-		fault := failure.CheckDestination(site.Settings, resources, hasDefault)
-		if fault == nil && !hasDefault && site.Settings.Get("dlq").Text() == "" {
-			if program, err := site.Load(); err == nil && program.SendsDLQ.IsValid() {
-				fault = fmt.Errorf("%s calls sendDlq, but %w", program.Place(program.SendsDLQ.String()), failure.ErrNowhere)
-			}
-		}
-		if fault != nil {
-			problems = append(problems, fmt.Errorf("%s(%d,1) %w", file.Path, site.Settings.Line(), fault))
-		}
-	}
-	return problems
 }

@@ -3,9 +3,11 @@ package cli
 import (
 	"encoding/json"
 	"os"
+	"reflect"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/foz-stream/foz/internal/app/configtest"
 	"github.com/foz-stream/foz/internal/config/catalog"
 	"github.com/foz-stream/foz/internal/config/jsonschema"
 )
@@ -41,5 +43,5 @@ func (a app) list(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(jsonschema.Of(all))
+	return json.NewEncoder(os.Stdout).Encode(jsonschema.Of(all, reflect.TypeFor[configtest.Case]()))
 }

@@ -26,6 +26,8 @@ type run struct {
 	watching bool
 	// api is set when HTTP callers may change streams.
 	api       bool
+	mainFile  string
+	files     []host.File
 	templates configfile.Templates
 	// overridden is set when flags change the main config.
 	overridden bool
@@ -49,7 +51,8 @@ func (r *run) flagsParsed(c *cli.Context) error {
 	r.streams = c.Command.Name == "streams"
 	r.watching = anyLevel(c, "watcher")
 	r.overridden = len(listFlag(c, "set")) > 0
-	files, err := withResources(c, mainConfig(c))
+	r.mainFile = mainConfig(c)
+	files, err := withResources(c, r.mainFile)
 	if err == nil && r.streams {
 		var more []host.File
 		more, err = streamFiles(c.Args().Slice())
@@ -59,13 +62,14 @@ func (r *run) flagsParsed(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	host.Set(host.Invocation{Files: files})
+	r.files = files
 	r.templates, err = templatesOf(c)
 	return err
 }
 
 func (r *run) configParsed(conf *service.ParsedConfig) error {
 	r.res = conf.Resources()
+	host.Set(r.res, host.Invocation{Files: r.files})
 	r.start, r.ready = lifecycle.HoldStart(r.res), newReadiness(r.res, r.streams)
 	timeout, _ := conf.FieldDuration("shutdown_timeout") // Benthos reports it
 	r.delay, _ = conf.FieldDuration("shutdown_delay")
@@ -78,26 +82,36 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 	if err != nil {
 		return err
 	}
-	files, err := readExpanded(host.Current().Files, r.templates)
-	if err = cmp.Or(err, r.templates.Expand(config)); err != nil {
+	files, err := readExpanded(r.files, r.templates)
+	if err = cmp.Or(err, graph.ExpandTemplates(config, r.templates)); err != nil {
 		return err
 	}
-	if err := checkSignIn(conf, r.api, append(roots(files), config)); err != nil {
+	others := files
+	if r.mainFile != "" {
+		others = files[1:] // config has its content, with --set applied
+	}
+	main := graph.Build(config, roots(others)...)
+	if err := checkSignIn(conf, r.api, main); err != nil {
 		return err
 	}
-	configs := append([]configfile.Node{config}, shared(files)...)
-	r.setShapes(config, files)
+	main.Publish(r.res, "", r.streams || r.watching)
+
+	resources := append([]configfile.Node{config}, shared(others)...)
 	var problems, warnings []error
-	if r.overridden && len(files) > 0 {
-		warnings = checkOverrides(files[0], config, configs)
-	}
-	for _, file := range files {
-		stream := config
-		if r.streams {
-			stream = file.root
+	for i, file := range files {
+		written := graph.Build(file.root, resources...)
+		if file.Stream != "" {
+			written.Publish(r.res, file.Stream, true)
 		}
-		problems = append(problems, checkDeadLetters(file, stream, configs)...)
-		warnings = append(warnings, checkPromises(file, configs)...)
+		if i == 0 && r.overridden {
+			warnings = checkOverrides(written, main)
+		}
+		warnings = append(warnings, checkGuarantees(file, written)...)
+		if r.streams {
+			problems = append(problems, checkDeadLetters(file, written)...)
+		} else {
+			problems = append(problems, checkDeadLetters(file, main)...)
+		}
 	}
 	for _, warning := range warnings {
 		r.res.Logger().Warn(warning.Error())
@@ -105,47 +119,24 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 	if err := errors.Join(problems...); err != nil {
 		return err
 	}
-	return buildResources(r.res, configs)
+	return buildResources(r.res, main.Resources)
 }
 
-func (r *run) setShapes(main configfile.Node, files []config) {
-	for _, file := range files {
-		if file.Stream != "" {
-			graph.SetShape(r.res, file.Stream, true, file.root, shared(files)...)
-		}
-	}
-	graph.SetShape(r.res, "", r.streams || r.watching, main, roots(files)...) // a resource may serve any stream
-}
-
-// buildResources builds now what Benthos would on first use, when an error
+// buildResources builds now what Benthos would build on first use, when an error
 // no longer stops the process.
-func buildResources(res *service.Resources, configs []configfile.Node) error {
+func buildResources(res *service.Resources, resources graph.Components) (err error) {
 	ctx := context.Background()
-	for _, config := range configs {
-		for _, cache := range config.Get("cache_resources").Items() {
-			if label := cache.Get("label").Text(); res.HasCache(label) {
-				if err := res.AccessCache(ctx, label, func(service.Cache) {}); err != nil {
-					return fmt.Errorf("cache resource %s: %w", label, err)
-				}
-			}
+	for _, c := range slices.Concat(resources.Of(graph.Cache), resources.Of(graph.Output), resources.Of(graph.Processor)) {
+		switch {
+		case c.Type == graph.Cache && res.HasCache(c.Label):
+			err = res.AccessCache(ctx, c.Label, func(service.Cache) {})
+		case c.Type == graph.Output && res.HasOutput(c.Label):
+			err = res.AccessOutput(ctx, c.Label, func(*service.ResourceOutput) {})
+		case c.Type == graph.Processor && res.HasProcessor(c.Label):
+			err = res.AccessProcessor(ctx, c.Label, func(*service.ResourceProcessor) {})
 		}
-	}
-	for _, config := range configs {
-		for _, output := range config.Get("output_resources").Items() {
-			if label := output.Get("label").Text(); res.HasOutput(label) {
-				if err := res.AccessOutput(ctx, label, func(*service.ResourceOutput) {}); err != nil {
-					return fmt.Errorf("output resource %s: %w", label, err)
-				}
-			}
-		}
-	}
-	for _, config := range configs {
-		for _, processor := range config.Get("processor_resources").Items() {
-			if label := processor.Get("label").Text(); res.HasProcessor(label) {
-				if err := res.AccessProcessor(ctx, label, func(*service.ResourceProcessor) {}); err != nil {
-					return fmt.Errorf("processor resource %s: %w", label, err)
-				}
-			}
+		if err != nil {
+			return fmt.Errorf("%s resource %s: %w", c.Type, c.Label, err)
 		}
 	}
 	return nil

@@ -18,26 +18,26 @@ import (
 
 // Case is one test.
 type Case struct {
-	Name             string               `yaml:"name"`
-	Environment      map[string]string    `yaml:"environment"`
-	TargetProcessors string               `yaml:"target_processors"`
-	TargetMapping    string               `yaml:"target_mapping"`
-	Mocks            map[string]yaml.Node `yaml:"mocks"`
-	InputBatch       []input              `yaml:"input_batch"`
-	InputBatches     [][]input            `yaml:"input_batches"`
-	OutputBatches    [][]conditions       `yaml:"output_batches"`
+	Name             string               `yaml:"name" doc:"The test's name."`
+	Environment      map[string]string    `yaml:"environment" doc:"Variables for the config and its functions."`
+	TargetProcessors string               `yaml:"target_processors" doc:"The label or JSON pointer of the processors to run."`
+	TargetMapping    string               `yaml:"target_mapping" doc:"A Bloblang file to run instead of processors."`
+	Mocks            map[string]yaml.Node `yaml:"mocks" doc:"Components to put in place of others, by label or JSON pointer."`
+	InputBatch       []input              `yaml:"input_batch" doc:"The messages to send."`
+	InputBatches     [][]input            `yaml:"input_batches" doc:"Several batches to send."`
+	OutputBatches    [][]conditions       `yaml:"output_batches" doc:"Conditions for each message of each batch that comes out."`
 	// DeadLetters is nil if they are not checked.
-	DeadLetters []conditions `yaml:"dead_letters"`
+	DeadLetters []conditions `yaml:"dead_letters" doc:"Conditions for each dead letter."`
 
 	Line int `yaml:"-"`
 }
 
 type input struct {
-	Content     string         `yaml:"content"`
-	JSONContent any            `yaml:"json_content"`
-	FileContent string         `yaml:"file_content"`
-	Key         string         `yaml:"key"`
-	Metadata    map[string]any `yaml:"metadata"`
+	Content     string         `yaml:"content" doc:"The value, as text."`
+	JSONContent any            `yaml:"json_content" doc:"The value, as JSON. Decimals are read as floats."`
+	FileContent string         `yaml:"file_content" doc:"A file that holds the value."`
+	Key         string         `yaml:"key" doc:"The key."`
+	Metadata    map[string]any `yaml:"metadata" doc:"The headers."`
 }
 
 // beside resolves a path that a test gives.

@@ -1,10 +1,10 @@
 package configtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"regexp"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -14,15 +14,12 @@ import (
 	"github.com/foz-stream/foz/internal/config/host"
 )
 
-// Chain is processors that have been started, with no input or output. Only one
-// may run at a time, as the invocation is the process's.
+// Chain is processors that have been started, with no input or output.
 type Chain struct {
 	labels []string
 	res    *service.Resources
 	stop   func(context.Context) error
 }
-
-var madeUpLabel = regexp.MustCompile(`^failed to init processor '` + labelPrefix + `\d+' path \S+: `)
 
 // Start starts processors that need no resources.
 func Start(ctx context.Context, invocation host.Invocation, processors ...configfile.Node) (*Chain, error) {
@@ -36,7 +33,7 @@ func Start(ctx context.Context, invocation host.Invocation, processors ...config
 	}
 	if _, err := chain.Process(ctx); err != nil { // Benthos builds each at its first use
 		_ = chain.Stop(ctx)
-		return nil, errors.New(madeUpLabel.ReplaceAllString(err.Error(), ""))
+		return nil, cmp.Or(errors.Unwrap(err), err) // without Benthos's prefix, which names a label that we made up
 	}
 	return chain, nil
 }
@@ -46,7 +43,6 @@ func (t *target) start(invocation host.Invocation, log *slog.Logger) (*Chain, er
 	if err != nil {
 		return nil, err
 	}
-	host.Set(invocation)
 	builder := service.NewResourceBuilder()
 	builder.SetLogger(log)
 	builder.DisableLinting() // the config's own has been done, and a label that we add can fail it
@@ -59,6 +55,7 @@ func (t *target) start(invocation host.Invocation, log *slog.Logger) (*Chain, er
 	if err != nil {
 		return nil, err
 	}
+	host.Set(res, invocation)
 	return &Chain{labels: t.labels, res: res, stop: stop}, nil
 }
 

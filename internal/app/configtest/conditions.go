@@ -20,19 +20,19 @@ import (
 
 // conditions are what a test expects of one message.
 type conditions struct {
-	Bloblang         string         `yaml:"bloblang"`
-	ContentEquals    *string        `yaml:"content_equals"`
-	ContentMatches   string         `yaml:"content_matches"`
-	FileEquals       string         `yaml:"file_equals"`
-	FileJSONEquals   string         `yaml:"file_json_equals"`
-	FileJSONContains string         `yaml:"file_json_contains"`
-	JSONEquals       any            `yaml:"json_equals"`
-	JSONContains     any            `yaml:"json_contains"`
-	MetadataEquals   map[string]any `yaml:"metadata_equals"`
+	Bloblang         string         `yaml:"bloblang" doc:"This expression is true."`
+	ContentEquals    *string        `yaml:"content_equals" doc:"The value is this text."`
+	ContentMatches   string         `yaml:"content_matches" doc:"The value matches this pattern."`
+	FileEquals       string         `yaml:"file_equals" doc:"The value is this file's text."`
+	FileJSONEquals   string         `yaml:"file_json_equals" doc:"The value is this file's JSON."`
+	FileJSONContains string         `yaml:"file_json_contains" doc:"The value has at least this file's JSON."`
+	JSONEquals       any            `yaml:"json_equals" doc:"The value is this JSON."`
+	JSONContains     any            `yaml:"json_contains" doc:"The value has at least this JSON."`
+	MetadataEquals   map[string]any `yaml:"metadata_equals" doc:"The metadata has at least these."`
 
-	KeyEquals     *string           `yaml:"key_equals"`
-	HeadersEqual  map[string]string `yaml:"headers_equal"`
-	ErrorContains *string           `yaml:"error_contains"`
+	KeyEquals     *string           `yaml:"key_equals" doc:"The key is this."`
+	HeadersEqual  map[string]string `yaml:"headers_equal" doc:"The headers are exactly these."`
+	ErrorContains *string           `yaml:"error_contains" doc:"The message failed with this in its error."`
 }
 
 // check says how a message fails the conditions. cause is its error, or "".

@@ -96,7 +96,7 @@ func (r Runner) execute(ctx context.Context, c Case, engine string) (*outcome, e
 		return nil, err
 	}
 	var got outcome
-	invocation := host.Invocation{Testing: true, Engine: engine, Capture: got.capture, Hold: got.hold}
+	invocation := host.Invocation{Test: &host.Test{Engine: engine, DeadLetter: got.capture, Blocked: got.hold}}
 	for _, path := range append([]string{t.file}, r.Resources...) {
 		invocation.Files = append(invocation.Files, host.File{Path: path})
 	}

@@ -2,27 +2,28 @@ package catalog
 
 import (
 	"encoding/json"
-	"regexp"
+	"slices"
 )
 
-// statedDefaults is how fields.BatchingField gives its defaults. The block's own are
-// zeros, which can't be changed, and its text says that a zero turns a limit off.
-var statedDefaults = regexp.MustCompile("`count: (\\d+)`, `byte_size: (\\d+)`, `period: (\\S+)`")
+var batchLimits = map[string]string{
+	"count":     "A batch is flushed at this many messages.",
+	"byte_size": "A batch is flushed at this many bytes.",
+	"period":    "A batch is flushed after this long.",
+}
 
-// mendBatching gives a batching block of Foz's its real defaults.
-func mendBatching(f *Field) {
-	stated := statedDefaults.FindStringSubmatch(f.Description)
-	if stated == nil {
+// showBatchingDefaults gives the batching block of a Foz output, which is one with on_error, its real
+// defaults. The block's own are zeros, which mean "unset", so fields.BatchingField adds them as its last example.
+func showBatchingDefaults(fields []Field) {
+	index := func(name string) int { return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }) }
+	if index("batching") < 0 || index("on_error") < 0 {
 		return
 	}
-	for i := range f.Children {
-		switch child := &f.Children[i]; child.Name {
-		case "count":
-			child.Default, child.Description = json.RawMessage(stated[1]), "A batch closes at this many messages."
-		case "byte_size":
-			child.Default, child.Description = json.RawMessage(stated[2]), "A batch closes at this many bytes."
-		case "period":
-			child.Default, child.Description, child.Examples = json.RawMessage(`"`+stated[3]+`"`), "A batch closes after this long.", nil
+	block := fields[index("batching")]
+	var defaults map[string]json.RawMessage
+	_ = json.Unmarshal(block.Examples[len(block.Examples)-1], &defaults) // every example is an object
+	for i := range block.Children {
+		if child := &block.Children[i]; batchLimits[child.Name] != "" {
+			child.Default, child.Description, child.Examples = defaults[child.Name], batchLimits[child.Name], nil
 		}
 	}
 }

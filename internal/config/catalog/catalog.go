@@ -1,11 +1,10 @@
 // Package catalog reads the specs of a distribution's components, which Benthos
-// gives out only as JSON. The JSON Schema and the reference pages are made from it.
+// gives out only as JSON. The graph of a config, the JSON Schema and the reference pages are made from it.
 package catalog
 
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -74,14 +73,27 @@ func Parse(text []byte) (Catalog, error) {
 			}
 		}
 		for _, component := range components {
-			for i := range component.Config.Children {
-				mendBatching(&component.Config.Children[i])
-			}
+			showBatchingDefaults(component.Config.Children)
 		}
 		c.Components[kind] = components
 	}
 	err := json.Unmarshal(all["config"], &c.Config)
 	return c, err
+}
+
+// Settings gives the spec of a registered component, such as "input" and "stdin". An unknown one has an empty spec.
+func Settings(kind, name string) Field {
+	env := service.GlobalEnvironment()
+	view, found := map[string]func(string) (*service.ConfigView, bool){
+		"input": env.GetInputConfig, "buffer": env.GetBufferConfig, "processor": env.GetProcessorConfig,
+		"output": env.GetOutputConfig, "cache": env.GetCacheConfig,
+	}[kind](name)
+	var component Component
+	if found {
+		text, _ := view.FormatJSON()         // a spec is plain data
+		_ = json.Unmarshal(text, &component) // the same JSON as Parse reads
+	}
+	return component.Config
 }
 
 // Required reports that a config must set the field.
@@ -98,5 +110,5 @@ func (f Field) Choices() [][2]string {
 	return choices
 }
 
-// Closed reports that lint takes only the Choices. Some fields list options as hints.
-func (f Field) Closed() bool { return strings.Contains(f.Linter, "is not a valid option") }
+// Closed reports that lint takes only the Choices. Fields that list options as mere hints have no lint rule.
+func (f Field) Closed() bool { return f.Linter != "" }

@@ -60,6 +60,9 @@ func (n Node) Text() string {
 	return n.node.Value
 }
 
+// Is reports whether a scalar has this text, ignoring case as Benthos does for options.
+func (n Node) Is(text string) bool { return strings.EqualFold(n.Text(), text) }
+
 // Line is where the node starts, counted from 1.
 func (n Node) Line() int {
 	if n.node == nil {
@@ -140,7 +143,7 @@ func (n Node) Items() []Node {
 	return items
 }
 
-// Component returns the type and the settings of the component at n.
+// Component returns the kind and the settings of the component at n.
 func (n Node) Component() (kind string, settings Node) {
 	if kind := n.Get("type").Text(); kind != "" {
 		return kind, cmp.Or(n.Get(kind), n.Get("plugin"))
@@ -153,8 +156,8 @@ func (n Node) Component() (kind string, settings Node) {
 	return "", Node{}
 }
 
-// Find lists the components of one type at or below n, leaving out its tests.
-func (n Node) Find(kind string) []Node {
+// Find lists the mappings at or below n that have a key, leaving out its tests.
+func (n Node) Find(wanted string) []Node {
 	var found []Node
 	seen := map[Node]bool{} // aliases can repeat a tree without bound
 	seen[n.Get("tests")] = true
@@ -165,7 +168,7 @@ func (n Node) Find(kind string) []Node {
 		}
 		seen[n] = true
 		for key, value := range n.Fields() {
-			if key == kind {
+			if key == wanted {
 				found = append(found, n)
 			}
 			walk(value)
@@ -202,9 +205,4 @@ func (n Node) Labelled(label string) Node {
 		}
 	}
 	return Node{}
-}
-
-// HasLabel reports whether any of the files has an item with that label in a section.
-func HasLabel(roots []Node, section, label string) bool {
-	return slices.ContainsFunc(roots, func(root Node) bool { return root.Get(section).Labelled(label).Exists() })
 }

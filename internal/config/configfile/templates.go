@@ -13,9 +13,6 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// maxNesting bounds templates that use each other.
-const maxNesting = 32
-
 // Templates are component templates. Benthos renders one only as it builds the
 // component, which is too late for those that ask what the whole config is.
 type Templates []template
@@ -41,37 +38,18 @@ func ReadTemplates(paths []string) (Templates, error) {
 	return templates, nil
 }
 
-// Expand replaces, in place, each use of a template by what it stands for, all
-// of it on the line of the use. Benthos must have registered the templates.
-func (ts Templates) Expand(config Node) error {
-	for depth, again := 0, len(ts) > 0; again; depth++ {
-		again = false
-		err := config.Walk(func(c Component) error {
-			i := slices.IndexFunc(ts, func(t template) bool { return t.Type == c.Type && t.Name == c.Kind })
-			if i < 0 {
-				return nil
-			}
-			err := errors.New("it uses itself")
-			if depth < maxNesting {
-				err = ts[i].replace(c.Node)
-			}
-			if err != nil {
-				return fmt.Errorf("template %s at %s: %w", c.Kind, c.Path, err)
-			}
-			again = true
-			return service.ErrSkipComponents
-		})
-		if err != nil {
-			return err
-		}
+// Expand replaces a component of a type, such as "input", by what its template stands for, if it
+// has one. All of the result is on the component's line, and it may itself use templates.
+func (ts Templates) Expand(componentType string, component Node) (isTemplate bool, err error) {
+	kind, _ := component.Component()
+	i := slices.IndexFunc(ts, func(t template) bool { return t.Type == componentType && t.Name == kind })
+	if i < 0 {
+		return false, nil
 	}
-	return nil
+	return true, ts[i].replace(component)
 }
 
 func (t template) replace(use Node) error {
-	if !use.Exists() {
-		return errors.New("a name on that path has a dot: take it out")
-	}
 	rendered, err := t.render(use)
 	if err != nil {
 		return err

@@ -18,13 +18,14 @@ const batching = "batching"
 // BatchingField is the batching block of an output with these defaults. Notes add to its description.
 func BatchingField(defaults service.BatchPolicy, notes ...string) *service.ConfigField {
 	return service.NewBatchPolicyField(batching).Advanced().Description(strings.TrimSpace(fmt.Sprintf(
-		"When a batch closes. A field left unset keeps its default: `count: %d`, `byte_size: %d`, `period: %s`. %s",
-		defaults.Count, defaults.ByteSize, defaults.Period, strings.Join(notes, " "))))
+		"When a batch is flushed. A field left unset keeps its default: `count: %d`, `byte_size: %d`, `period: %s`. %s",
+		defaults.Count, defaults.ByteSize, defaults.Period, strings.Join(notes, " ")))).
+		Example(map[string]any{"count": defaults.Count, "byte_size": defaults.ByteSize, "period": defaults.Period}) // for package catalog
 }
 
 // Batching reads [BatchingField]. Unset fields keep their defaults, so there is
 // always a timer: without one, a batch can wait for messages that the input's
-// window will never release.
+// backpressure will never release.
 //
 // Without byDefault there is no batching unless the user asks for it. That suits
 // on_error: reject, as Benthos's batcher fails written messages with the others.

@@ -5,12 +5,24 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"gopkg.in/yaml.v3"
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"pgregory.net/rapid"
 
 	"github.com/foz-stream/foz/internal/config/configfile"
 )
 
-func init() { RetriesInPlace("ours") }
+func init() {
+	Declare(Input, Source|DefaultDLQ, "kafka_franz")
+	Declare(Processor, ordered|LazyMetadata|FailurePolicy, "go_function")
+	Declare(Output, Sink|DefaultDLQ, "ours")
+	service.MustRegisterBatchOutput("ours", service.NewConfigSpec().Field(service.NewBatchPolicyField("batching")), nil)
+	// These declare no traits.
+	service.MustRegisterBatchInput("undeclared", service.NewConfigSpec().Field(service.NewInputField("inner")), nil)
+	service.MustRegisterBatchProcessor("undeclared", service.NewConfigSpec().Field(service.NewProcessorListField("inner")), nil)
+	service.MustRegisterBatchOutput("undeclared", service.NewConfigSpec().Field(service.NewOutputField("inner")), nil)
+}
 
 func TestShapeOf(t *testing.T) {
 	inOrder := Shape{InOrder: true, Sequential: true}
@@ -53,6 +65,11 @@ func TestShapeOf(t *testing.T) {
 		"{output: {ours: {}}, input: {broker: {inputs: [stdin: {}, unheard_of: {}]}}}":                                          {Merges: true},
 		"{output: {ours: {}}, input: {batched: {child: {stdin: {}}, policy: {processors: [archive: {}]}}}}":                     {Merges: true},
 		"{output: {ours: {}}, input: {sequence: {sharded_join: {type: outer}}}}":                                                {Merges: true, Ends: true},
+		"{output: {ours: {}}, pipeline: {processors: [{type: try, plugin: [archive: {}]}]}}":                                    {Merges: true},
+		"{output: {ours: {}}, pipeline: {processors: [workflow: {branch_resources: [elsewhere]}]}}":                             {InOrder: true},
+		"{output: {ours: {}}, pipeline: {processors: [workflow: {order: [[a]], branches: {a: {}}}]}}":                           inOrder,
+		"{output: {broker: {outputs: [&a {resource: a}, *a]}}, output_resources: [{label: a, ours: {}}]}":                       {InOrder: true},
+		"output: &a {broker: {outputs: [*a]}}":                                                                                  {},
 		"output: {type: ours, plugin: {on_error: reject}}":                                                                      {},
 		"pipeline: {processors: [workflow: {branches: {a: {request_map: 'root = this.from_all()'}}}]}":                          {Merges: true},
 		"pipeline: {processors: [http: {url: '${! content().from(1) }'}]}":                                                      {Merges: true},
@@ -62,12 +79,12 @@ func TestShapeOf(t *testing.T) {
 		"{output: {ours: {}}, pipeline: {processors: [switch: [processors: [a_template: {}]]]}}":                                {Merges: true},
 		"{output: {switch: {cases: [output: {resource: a}, output: {resource: a}]}}, output_resources: [{label: a, ours: {}}]}": {InOrder: true},
 	} {
-		got := shapeOf(parse(t, config))
+		got := Build(parse(t, config)).shape()
 		if got.FirstStateful, got.OnlyOurs, got.Distinct, got.Routing = "", false, false, ""; got != want {
 			t.Errorf("%s: got %+v", config, got)
 		}
 	}
-	if !shapeOf(parse(t, "output: {ours: {}}"), parse(t, "processor_resources: [{label: a, archive: {}}]")).Merges {
+	if !Build(parse(t, "output: {ours: {}}"), parse(t, "processor_resources: [{label: a, archive: {}}]")).shape().Merges {
 		t.Error("a processor in a file of resources is not seen to merge")
 	}
 }
@@ -82,7 +99,7 @@ func TestMappingsInFilesAreRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]bool{"plain": false, "outer": true} {
-		if got := shapeOf(parse(t, `pipeline: {processors: [mapping: 'from "maps/`+file+`.blobl"']}`)).Merges; got != want {
+		if got := Build(parse(t, `pipeline: {processors: [mapping: 'from "maps/`+file+`.blobl"']}`)).shape().Merges; got != want {
 			t.Errorf("%s: got %v", file, got)
 		}
 	}
@@ -97,7 +114,7 @@ func TestFirstStateful(t *testing.T) {
 		"{pipeline: {processors: [mapping: '']}, output: {processors: [go_function: {}]}}":              "output.processors.0",
 		"pipeline: {processors: [mapping: 'root = content().from(0)', go_function: {}]}":                "",
 	} {
-		if got := shapeOf(parse(t, config)).FirstStateful; got != want {
+		if got := Build(parse(t, config)).shape().FirstStateful; got != want {
 			t.Errorf("%s: got %q", config, got)
 		}
 	}
@@ -117,7 +134,7 @@ func TestOnlyOurs(t *testing.T) {
 		"{output: {ours: {}}, input: {read_until: {check: 'true'}}}":          false,
 		"{output: {ours: {}}, buffer: {memory: {}}}":                          false,
 	} {
-		if got := shapeOf(parse(t, config)).OnlyOurs; got != want {
+		if got := Build(parse(t, config)).shape().OnlyOurs; got != want {
 			t.Errorf("%s: got %v", config, got)
 		}
 	}
@@ -130,16 +147,16 @@ func TestDistinct(t *testing.T) {
 		"pipeline: {processors: [resource: elsewhere]}":                                                   false,
 		"output: {broker: {outputs: [resource: a, resource: a]}}":                                         false,
 	} {
-		if got := shapeOf(parse(t, config)).Distinct; got != want {
+		if got := Build(parse(t, config)).shape().Distinct; got != want {
 			t.Errorf("%s: got %v", config, got)
 		}
 	}
 }
 
-func parse(t *testing.T, config string) configfile.Node {
-	var root yaml.Node
-	if err := yaml.Unmarshal([]byte(config), &root); err != nil {
-		t.Fatal(err)
+func parse(t rapid.TB, config string) configfile.Node {
+	root, err := configfile.Parse(config)
+	if err != nil {
+		t.Fatalf("%s: %v", config, err)
 	}
-	return configfile.Wrap(&root)
+	return root
 }

@@ -13,3 +13,8 @@ func Urgent(res *service.Resources, m *service.Message) bool {
 	delivery, ok := message.OriginOf(m).Delivery.(interface{ Urgent() bool })
 	return lifecycle.Stopping(res) || ok && delivery.Urgent() || CallerWaits(res, m)
 }
+
+// CallerWaits reports whether a caller of http_server is waiting for the message.
+func CallerWaits(res *service.Resources, m *service.Message) bool {
+	return message.FromHTTP(m) && !ShapeOf(res).Buffered
+}

@@ -1,39 +1,19 @@
 // Package host tells components what the foz command knows and Benthos doesn't
-// pass on: which command runs, on which files, and the shape of the stream.
+// pass on: which files are in use, and whether this is a test.
 //
 // In another distribution nothing is set, and components take the careful path.
 package host
 
 import (
-	"sync/atomic"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/foz-stream/foz/internal/function/wire"
 )
 
-// Invocation is what the process was started to do.
+// Invocation is what an engine was started to do.
 type Invocation struct {
-	// Testing is set under foz test, which waits for nothing and has no outputs.
-	Testing bool
-	// Capture takes the dead letters of a test.
-	Capture func(letter *service.Message)
-	// Hold takes the error of a message that a test lets out flagged, and that a run would retry for ever.
-	Hold func(cause error)
-	// Engine, if set, is the one that every function runs on.
-	Engine string
 	// Files are the config files in use, the main one first.
 	Files []File
-	// Draft is set under foz console.
-	Draft *Draft
-}
-
-// Draft is a function that is being tried out.
-type Draft struct {
-	// Code stands in for the text of its file.
-	Code string
-	// Log takes what it logs or prints, at every level, in place of Foz's log.
-	Log func(level wire.Level, text string, fields []wire.Pair)
+	// Test is set under foz test and foz console.
+	Test *Test
 }
 
 // File is a config file.
@@ -43,15 +23,28 @@ type File struct {
 	Stream string
 }
 
-var current atomic.Pointer[Invocation]
+// Test is a run of processors alone. It has no outputs, and it must end, so nothing is retried.
+type Test struct {
+	// DeadLetter takes each dead letter.
+	DeadLetter func(*service.Message)
+	// Blocked takes the error of a message that is passed on flagged, where a real run would block and retry.
+	Blocked func(cause error)
+	// Engine, if set, is the one that every function runs on.
+	Engine string
+	// Draft, if set, stands in for the text of the function's file.
+	Draft *string
+	// Log, if set, takes all that a function logs or prints, in place of Foz's log.
+	Log func(level, text string, fields [][2]string)
+}
 
-// Set records the invocation.
-func Set(inv Invocation) { current.Store(&inv) }
+type key struct{}
 
-// Current returns what was last given to Set.
-func Current() Invocation {
-	if inv := current.Load(); inv != nil {
-		return *inv
-	}
-	return Invocation{}
+// Set records the invocation of the engine that owns res. Call it before any component is built.
+func Set(res *service.Resources, inv Invocation) { res.SetGeneric(key{}, inv) }
+
+// Of gives the invocation of a component's engine.
+func Of(res *service.Resources) Invocation {
+	value, _ := res.GetGeneric(key{})
+	inv, _ := value.(Invocation)
+	return inv
 }

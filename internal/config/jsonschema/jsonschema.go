@@ -6,6 +6,7 @@ package jsonschema
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,8 @@ type node = map[string]any
 const variable = `\$\{[^!]`
 
 // Of is the JSON Schema of a config, and of a file of its tests or resources.
-func Of(c catalog.Catalog) map[string]any {
+// testCase is the struct that a test is decoded into, with yaml and doc tags.
+func Of(c catalog.Catalog, testCase reflect.Type) map[string]any {
 	g := generator{c}
 	definitions := node{}
 	for kind, components := range c.Components {
@@ -28,7 +30,7 @@ func Of(c catalog.Catalog) map[string]any {
 	}
 	root := g.object(c.Config)
 	delete(root, "required") // a file may hold any part of a config
-	root["properties"].(node)["tests"] = tests()
+	root["properties"].(node)["tests"] = tests(testCase)
 	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "Foz config", definitions
 	return root
 }
@@ -153,7 +155,7 @@ func text(f catalog.Field) node {
 	return n
 }
 
-// anyCase spells out a flag that JSON Schema's patterns lack.
+// anyCase makes a case-insensitive pattern, for which JSON Schema has no flag.
 func anyCase(word string) string {
 	var pattern strings.Builder
 	for _, r := range regexp.QuoteMeta(word) {

@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
 )
 
 // Mode is the value of a component's on_error.
@@ -94,8 +95,9 @@ func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Pol
 	f := fields.Read(conf)
 	p := &Policy{
 		Mode:       Mode(f.Option(fieldOnError, string(Retry), string(DLQ), string(third))),
-		MaxRetries: f.Int(fieldMaxRetries),
+		maxRetries: f.Int(fieldMaxRetries),
 		res:        res,
+		test:       host.Of(res).Test,
 		maxDead:    f.Int(fieldMaxDead),
 		// A processor takes flagged messages, or it wouldn't work inside catch.
 		acceptErrored: third == Flag || f.Bool(fieldAcceptErrored),
@@ -105,14 +107,14 @@ func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Pol
 		f.Check(errors.New(needsDLQ))
 	}
 	// Lint says so too, but it can be turned off.
-	if p.MaxRetries < 0 {
+	if p.maxRetries < 0 {
 		f.Check(errors.New(negativeRetries))
 	}
 	if p.maxDead < 1 {
 		f.Check(errors.New(tooFewDead))
 	}
 	var err error
-	p.DeadLetters, err = newDeadLetters(p.res, label)
+	p.DeadLetters, err = newDeadLetters(p.res, label, p.test)
 	f.Check(err)
 	return p, f.Err()
 }

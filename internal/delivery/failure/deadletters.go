@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -27,13 +26,12 @@ func UnknownLabel(label string) error {
 	return fmt.Errorf("dlq is %q, but no entry of output_resources has that label", label)
 }
 
-// CheckDestination judges a component's dlq and on_error as they stand in a config.
-// hasDefault says whether its stream has a topic to name one for dead letters after.
-func CheckDestination(settings configfile.Node, resources []configfile.Node, hasDefault bool) error {
-	label := settings.Get("dlq").Text()
-	if label != "" && !configfile.HasLabel(resources, "output_resources", label) {
+// CheckDestination checks that the dlq and on_error in a processor's settings fit its stream.
+func CheckDestination(g *graph.Graph, settings configfile.Node) error {
+	label := settings.Get(fieldDLQ).Text()
+	if label != "" && g.Resource(graph.Output, label) == nil {
 		return UnknownLabel(label)
-	} else if label == "" && !hasDefault && strings.EqualFold(settings.Get("on_error").Text(), string(DLQ)) {
+	} else if label == "" && settings.Get(fieldOnError).Is(string(DLQ)) && !g.HasDefaultDLQ() {
 		return fmt.Errorf("on_error is dlq, but %w", ErrNowhere)
 	}
 	return nil
@@ -66,21 +64,30 @@ type DeadLetters struct {
 	label  string
 	stream string
 	sent   *service.MetricCounter
+	// fixed is the destination, unless that is the stream's default.
+	fixed Sink
 }
 
-func newDeadLetters(res *service.Resources, label string) (*DeadLetters, error) {
-	// foz test removes output resources.
-	if label != "" && !host.Current().Testing && !res.HasOutput(label) {
-		return nil, UnknownLabel(label)
-	}
-	if label != "" && label == res.Label() {
+func newDeadLetters(res *service.Resources, label string, test *host.Test) (*DeadLetters, error) {
+	d := &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: res.Metrics().NewCounter("foz_dead_letters", "reason")}
+	switch {
+	case label != "" && label == res.Label():
 		return nil, fmt.Errorf("dlq is %q, which is this output itself", label)
+	case test != nil:
+		d.fixed = func(_ context.Context, letter *service.Message) error {
+			res.Logger().With("key", message.Key(letter)).Info("Captured a dead letter")
+			test.DeadLetter(letter)
+			return nil
+		}
+	case label != "" && !res.HasOutput(label):
+		return nil, UnknownLabel(label)
+	case label != "":
+		d.fixed = d.toResource
 	}
-	sent := res.Metrics().NewCounter("foz_dead_letters", "reason")
 	for _, reason := range []string{"function", "errored", "not_object", "refused"} {
-		sent.Incr(0, reason) // or an alert on an increase would miss the first
+		d.sent.Incr(0, reason) // or an alert on an increase would miss the first
 	}
-	return &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: sent}, nil
+	return d, nil
 }
 
 func reasonOf(m *service.Message, cause error) string {
@@ -149,11 +156,8 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 }
 
 func (d *DeadLetters) sink(origin *message.Origin) Sink {
-	if host.Current().Testing {
-		return d.capture
-	}
-	if d.label != "" {
-		return d.toResource
+	if d.fixed != nil {
+		return d.fixed
 	}
 	key := defaultKey{stream: d.stream, resource: graph.ShapeOf(d.res).OutputResource}
 	if offered, _ := d.res.GetGeneric(key); offered != nil {
@@ -164,12 +168,6 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 			return origin.Input.DeadLetters(ctx, origin.Position.Source.Name, letter)
 		}
 	}
-	return nil
-}
-
-func (d *DeadLetters) capture(_ context.Context, letter *service.Message) error {
-	d.res.Logger().With("key", message.Key(letter)).Info("Captured a dead letter")
-	host.Current().Capture(letter)
 	return nil
 }
 

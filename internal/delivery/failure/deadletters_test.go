@@ -58,7 +58,7 @@ func TestALetterGoesToTheNamedResource(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = stop(t.Context()) }()
-	letters, err := newDeadLetters(res, "dead")
+	letters, err := newDeadLetters(res, "dead", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +78,7 @@ func TestConfig(t *testing.T) {
 		{output: true, yaml: "on_error: dlq", err: "needs dlq"},
 		{output: true, yaml: "on_error: flag", err: "one of retry, dlq, reject"},
 		{output: true, yaml: "{on_error: dlq, dlq: missing}", err: "no entry of output_resources"},
-		{yaml: "{on_error: dlq, max_dead_in_a_row: 5}", want: &Policy{Mode: DLQ, MaxRetries: 3, maxDead: 5, acceptErrored: true}},
+		{yaml: "{on_error: dlq, max_dead_in_a_row: 5}", want: &Policy{Mode: DLQ, maxRetries: 3, maxDead: 5, acceptErrored: true}},
 		{yaml: "on_error: reject", err: "one of retry, dlq, flag"},
 		{yaml: "max_retries: -1", err: "max_retries"},
 		{yaml: "max_dead_in_a_row: 0", err: "max_dead_in_a_row"},

@@ -76,12 +76,12 @@ type Work struct {
 // Policy is a component's failure settings. Calls of Run must not overlap.
 type Policy struct {
 	Mode Mode
-	// MaxRetries is how often a bad message is tried again before dlq or flag.
-	MaxRetries int
 	// DeadLetters is where the component's dead letters go.
 	DeadLetters *DeadLetters
 
 	res           *service.Resources
+	test          *host.Test // nil in a real run
+	maxRetries    int        // of a bad message, before dlq or flag
 	acceptErrored bool
 	maxDead       int
 	deadInARow    atomic.Int64
@@ -215,8 +215,11 @@ func (r *run) handle(ctx context.Context, cause error) error {
 			return nil
 		}
 	}
+	if r.test != nil {
+		return r.handleInTest(ctx, head, cause)
+	}
 	if IsBad(cause) && r.Mode != Retry || unwanted {
-		if r.badTries++; r.badTries <= r.MaxRetries {
+		if r.badTries++; r.badTries <= r.maxRetries {
 			return r.loop.Pause(ctx)
 		}
 		if cause = r.setAside(ctx, head, cause); cause == nil {
@@ -226,7 +229,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		}
 	}
 
-	if r.Mode == Reject || host.Current().Testing { // a test must end
+	if r.Mode == Reject {
 		return cause
 	}
 
@@ -249,6 +252,22 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	return r.wait(ctx, head, cause)
 }
 
+// handleInTest never retries, as a test must end. A bad message that would block is flagged instead.
+func (r *run) handleInTest(ctx context.Context, head *service.Message, cause error) error {
+	if !IsBad(cause) {
+		return cause
+	}
+	if r.Mode == Retry {
+		r.test.Blocked(cause)
+	}
+	if err := r.setAside(ctx, head, cause); err != nil {
+		return err
+	}
+	r.rest = r.rest[1:]
+	r.moveOn()
+	return nil
+}
+
 // wait ends early if the sender gives up, as shutdown then leaves little time.
 func (r *run) wait(ctx context.Context, head *service.Message, cause error) error {
 	waiting, stop := context.WithCancel(ctx)
@@ -264,7 +283,7 @@ func (r *run) wait(ctx context.Context, head *service.Message, cause error) erro
 
 // setAside flags or dead-letters a bad message, or says why it must stay.
 func (r *run) setAside(ctx context.Context, m *service.Message, cause error) error {
-	if r.Mode == Flag {
+	if r.Mode == Flag || r.Mode == Retry && r.test != nil {
 		r.res.Logger().Warnf("Flagged the message%s as failed: %v", at(m), cause)
 		flagged := m.Copy()
 		flagged.SetError(cause)

@@ -43,18 +43,18 @@ type rig struct {
 
 func newRig(mode Mode, maxRetries, maxDead int) *rig {
 	res := service.MockResources()
-	letters, _ := newDeadLetters(res, "")
+	letters, _ := newDeadLetters(res, "", nil)
 	r := &rig{
-		Policy: &Policy{Mode: mode, MaxRetries: maxRetries, maxDead: maxDead, res: res, DeadLetters: letters},
+		Policy: &Policy{Mode: mode, maxRetries: maxRetries, maxDead: maxDead, res: res, DeadLetters: letters},
 		faults: map[string]int{}, bad: map[string]int{}, tries: map[string]int{}, onTry: func() {},
 	}
 	r.cut.Store(math.MaxInt64)
 	return r
 }
 
-func (r *rig) Withdrawn(offset int64) bool { return offset >= r.cut.Load() }
+func (r *rig) Revoked(offset int64) bool { return offset >= r.cut.Load() }
 
-func (r *rig) HandBack(offset int64) bool {
+func (r *rig) Rewind(offset int64) bool {
 	if offset > 0 {
 		r.cut.Store(offset)
 		r.events = append(r.events, "back "+string(rune('a'+offset)))
@@ -262,7 +262,7 @@ func TestEveryMessageEndsOnceAndInOrder(t *testing.T) {
 			r.faults[name], r.bad[name] = times.Draw(t, "faults"), times.Draw(t, "bad")
 			rejecting = rejecting || mode == Reject && r.faults[name]+r.bad[name] > 0
 			end := "done"
-			switch hopeless := r.bad[name] > r.MaxRetries; {
+			switch hopeless := r.bad[name] > r.maxRetries; {
 			case rejecting:
 				end = "rejected"
 			case hopeless && mode == Flag:

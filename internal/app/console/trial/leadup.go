@@ -13,14 +13,8 @@ import (
 	"github.com/foz-stream/foz/internal/app/configtest"
 	"github.com/foz-stream/foz/internal/app/console/workspace"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
-)
-
-var (
-	// harmless processors change messages and nothing else.
-	harmless = strings.Fields("bloblang bounds_check compress debezium decompress grok jmespath jq mapping mutation parse_log split unarchive")
-	// idle ones change no message.
-	idle = strings.Fields("log metric noop rate_limit sleep")
 )
 
 // leadUp turns records into what the function would get, such as rows in place of
@@ -31,18 +25,18 @@ func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (sa
 		untouched = append(untouched, fromRecord(r))
 	}
 	const raw = "These are the records as the topic has them: "
-	all := slices.Concat(s.Root.Get("input", "processors").Items(), s.Root.Get("pipeline", "processors").Items(), s.Root.Get("output", "processors").Items())
-	at := slices.Index(all, s.Root.Locate(s.Pointer))
-	if at < 0 || hasInnerProcessors(s.Root) {
+	all := s.Graph.Chain()
+	at := slices.IndexFunc(all, func(c *graph.Component) bool { return c.Settings == s.Settings })
+	if at < 0 {
 		return untouched, raw + "no processor that comes before the function was run.", nil
 	}
 	var before []configfile.Node
 	var kinds []string
 	for _, processor := range all[:at] {
-		if kind, _ := processor.Component(); slices.Contains(harmless, kind) {
-			before, kinds = append(before, processor), append(kinds, kind)
-		} else if !slices.Contains(idle, kind) {
-			return untouched, raw + fmt.Sprintf("the %s processor before this function may have effects, so none was run.", kind), nil
+		if processor.Has(graph.Pure) {
+			before, kinds = append(before, processor.Node), append(kinds, processor.Kind)
+		} else if !processor.Has(graph.PassThrough) {
+			return untouched, raw + fmt.Sprintf("the %s processor before this function may have effects, so none was run.", processor.Kind), nil
 		}
 	}
 	if len(before) == 0 {
@@ -57,22 +51,9 @@ func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (sa
 	return samples, fmt.Sprintf("They have passed through %s, as in the pipeline.", strings.Join(kinds, ", ")), nil
 }
 
-// hasInnerProcessors reports those that only some of an input's messages may pass:
-// of a broker's child, of a batching policy, or of a resource.
-func hasInnerProcessors(root configfile.Node) bool {
-	input := root.Get("input")
-	_, settings := input.Component()
-	return len(settings.Find("processors")) > 0 || len(input.Find("resource")) > 0 && len(root.Get("input_resources").Find("processors")) > 0
-}
-
 func passThrough(ctx context.Context, processors []configfile.Node, records []*kgo.Record) (samples []Message, err error) {
-	release, err := takeTurn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
 	ignore := &recorder{}
-	chain, err := configtest.Start(ctx, host.Invocation{Testing: true, Capture: ignore.letter, Hold: ignore.hold}, processors...)
+	chain, err := configtest.Start(ctx, host.Invocation{Test: &host.Test{DeadLetter: ignore.letter, Blocked: ignore.hold}}, processors...)
 	if err != nil {
 		return nil, err
 	}

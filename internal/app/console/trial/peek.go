@@ -18,6 +18,7 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/configfile"
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
@@ -39,15 +40,19 @@ type Peeked struct {
 }
 
 // CanPeek reports whether the function's config reads Kafka.
-func CanPeek(s workspace.Setting) bool { return len(kafka.InputsOf(s.Root, s.Resources)) > 0 }
+func CanPeek(s workspace.Setting) bool { return len(kafkaInputs(s)) > 0 }
+
+func kafkaInputs(s workspace.Setting) graph.Components {
+	return s.Graph.Input.Tree().Where(func(c *graph.Component) bool { return slices.Contains(kafka.Names, c.Kind) })
+}
 
 // Peek reads one of the config's topics, or if topic is "" the first that can be read. It joins no group and commits nothing.
 func Peek(ctx context.Context, s workspace.Setting, topic string) (*Peeked, error) {
 	p := &Peeked{Samples: []Message{}, Notes: []string{}}
 	var records []*kgo.Record
 	var faults []error
-	for _, input := range kafka.InputsOf(s.Root, s.Resources) {
-		found, err := p.visit(ctx, s.Root, input, topic)
+	for _, input := range kafkaInputs(s) {
+		found, err := p.visit(ctx, s.Root, input.Settings, topic)
 		if records = append(records, found...); err != nil {
 			faults, p.Notes = append(faults, err), append(p.Notes, fmt.Sprintf("Another input can't be read: %s.", redact.Error(err)))
 		}

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/foz-stream/foz/internal/function/wire"
 )
 
 // What a run keeps, however much the function gives.
@@ -111,19 +109,19 @@ func (r *recorder) fail(err error) {
 	}
 }
 
-func (r *recorder) log(level wire.Level, text string, fields []wire.Pair) {
+func (r *recorder) log(level, text string, fields [][2]string) {
 	r.with(func(o *Outcome) {
 		if len(o.Logs) == maxLogLines {
 			o.OmittedLogs++
 			return
 		}
-		line := LogLine{Level: []string{"debug", "info", "warn", "error"}[min(max(level, wire.Debug), wire.Error)], Text: text}
-		slices.SortFunc(fields, func(a, b wire.Pair) int { return strings.Compare(a.Name, b.Name) })
+		line := LogLine{Level: level, Text: text}
+		slices.SortFunc(fields, func(a, b [2]string) int { return strings.Compare(a[0], b[0]) })
 		for _, field := range fields {
-			if len(fields) == 1 && field.Name == "printed" {
-				line.Level = r.shorten(field.Value)
+			if name, value := field[0], field[1]; len(fields) == 1 && name == "printed" {
+				line.Level = r.shorten(value)
 			} else {
-				line.Text += fmt.Sprintf("  %s=%s", field.Name, field.Value)
+				line.Text += fmt.Sprintf("  %s=%s", name, value)
 			}
 		}
 		line.Text = r.shorten(line.Text)

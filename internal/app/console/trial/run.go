@@ -25,18 +25,6 @@ const MaxSamples = 50
 // settle lets what a call printed arrive, which comes by another pipe than its results.
 const settle = 3 * time.Millisecond
 
-// turn is held while processors run, as they read the process's invocation.
-var turn = make(chan struct{}, 1)
-
-func takeTurn(ctx context.Context) (release func(), err error) {
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // Trial is a function's text, with the settings that it has in its config.
 type Trial struct {
 	Site function.Site
@@ -50,11 +38,6 @@ func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 	if len(samples) == 0 || len(samples) > MaxSamples {
 		return nil, fmt.Errorf("a run takes 1 to %d samples, not %d", MaxSamples, len(samples))
 	}
-	release, err := takeTurn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
 	if field := t.Site.Settings.Get("timeout"); field.Exists() {
 		own, err := time.ParseDuration(field.Text())
 		if err != nil {
@@ -88,7 +71,7 @@ func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 }
 
 func (t Trial) start(ctx context.Context, result *Result, r *recorder) (*configtest.Chain, error) {
-	invocation := host.Invocation{Testing: true, Capture: r.letter, Hold: r.hold, Draft: &host.Draft{Code: t.Code, Log: r.log}}
+	invocation := host.Invocation{Test: &host.Test{DeadLetter: r.letter, Blocked: r.hold, Draft: &t.Code, Log: r.log}}
 	settings := t.Site.Settings.Copy()
 	settings.Set("timeout", configfile.String(t.Limit.String()))
 	site := function.Site{Config: t.Site.Config, File: t.Site.File, Draft: &t.Code}

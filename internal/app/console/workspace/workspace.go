@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/foz-stream/foz/internal/app/configtest"
-	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/function"
 )
@@ -83,9 +83,8 @@ func (f *Function) aloneConfig(engine string) string {
 // Setting is a function's place in its config, as that is now.
 type Setting struct {
 	function.Site
-	Root configfile.Node
-	// Resources are the files that may define resources, Root among them.
-	Resources []configfile.Node
+	Root  configfile.Node
+	Graph *graph.Graph
 	// Pointer leads from Root to the processor.
 	Pointer string
 }
@@ -103,21 +102,22 @@ func (f *Function) Setting() (Setting, error) {
 	if err != nil {
 		return Setting{}, err
 	}
-	s := Setting{Site: site, Root: root, Resources: []configfile.Node{root}}
-	s.Pointer = strings.TrimSuffix(root.Pointer(s.Settings), "/go_function")
+	s := Setting{Site: site, Root: root, Pointer: strings.TrimSuffix(root.Pointer(site.Settings), "/go_function")}
+	var resources []configfile.Node
 	for _, path := range f.resources {
 		more, err := configfile.Read(path)
 		if err != nil {
 			return Setting{}, fmt.Errorf("%s: %w", path, err)
 		}
-		s.Resources = append(s.Resources, more)
+		resources = append(resources, more)
 	}
+	s.Graph = graph.Build(root, resources...)
 	return s, nil
 }
 
 // NoDeadLetters reports whether foz lint would refuse a call of sendDlq.
 func (s Setting) NoDeadLetters() bool {
-	return s.Root.HasStream() && s.Settings.Get("dlq").Text() == "" && !kafka.TakesDeadLetters(s.Root, s.Resources)
+	return s.Root.HasStream() && s.Settings.Get("dlq").Text() == "" && !s.Graph.HasDefaultDLQ()
 }
 
 // DeadLetterFault is what foz lint has against the function's dlq and on_error.
@@ -125,7 +125,7 @@ func (s Setting) DeadLetterFault() error {
 	if !s.Root.HasStream() {
 		return nil
 	}
-	return failure.CheckDestination(s.Settings, s.Resources, kafka.TakesDeadLetters(s.Root, s.Resources))
+	return failure.CheckDestination(s.Graph, s.Settings)
 }
 
 // testFile is where foz test looks. A new file would hide the tests that a config has.

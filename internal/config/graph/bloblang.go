@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/configfile"
 )
 
@@ -17,21 +14,12 @@ var (
 	// readsOthers finds Bloblang that takes from other messages of the batch.
 	readsOthers = regexp.MustCompile(`\.\s*from(_all)?\s*\(`)
 	imports     = regexp.MustCompile(`(?m)^\s*(?:from|import)\s+"([^"]+)"`)
+	// readsOneHeader matches an interpolation that reads only the metadata that it names.
+	readsOneHeader = regexp.MustCompile(`\$\{!\s*(@\w+|meta(data)?\("\w+"\))(\.\w+\(("\w*",? ?)*\))*\s*\}`)
 )
 
-// merges reports whether anything in a config may make one message of several.
-func merges(config configfile.Node) bool {
-	return slices.ContainsFunc(processorsOf(config), func(p configfile.Node) bool { return mayMerge(p.Component()) }) ||
-		slices.ContainsFunc(config.Find("sharded_join"), func(sequence configfile.Node) bool {
-			return !slices.Contains([]string{"", "none"}, sequence.Get("sharded_join", "type").Text())
-		})
-}
-
-// mayMerge judges one processor, less those that it holds.
-func mayMerge(kind string, settings configfile.Node) bool {
-	if !slices.Contains(separate, kind) || strings.EqualFold(settings.Get("batch_as_multipart").Text(), "true") {
-		return true
-	}
+// readsOtherMessages reports whether a processor's Bloblang may read from other messages of the batch.
+func readsOtherMessages(kind string, settings configfile.Node) bool {
 	var mappings []string
 	switch kind {
 	case "bloblang", "mapping", "mutation", "cache", "command", "http", "insert_part":
@@ -62,10 +50,7 @@ func mappingMerges(mapping, dir string, seen map[string]bool) bool {
 	})
 }
 
-// MergesUnseen reports whether a processor that is being built may merge messages
-// for an output that doesn't expect it: the config at the start didn't show it,
-// or streams can come, change and feed each other.
-func MergesUnseen(res *service.Resources, kind string, settings configfile.Node) bool {
-	fixed, _ := res.GetGeneric(fixedKey{engine.Stream(res)})
-	return (fixed != true || !ShapeOf(res).Merges) && mayMerge(kind, settings)
+// needsKafkaMetadata reports whether a text has an interpolation that may read the kafka_* metadata.
+func needsKafkaMetadata(text string) bool {
+	return strings.Contains(text, "${!") && (strings.Contains(text, "kafka_") || strings.Contains(readsOneHeader.ReplaceAllString(text, ""), "${!"))
 }

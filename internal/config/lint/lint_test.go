@@ -1,11 +1,15 @@
-package promise
+package lint
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/graph"
 )
 
 const (
@@ -16,6 +20,13 @@ const (
 	letters = "output_resources: [{label: d, fallback: [{http_post: {dlq: d}}, {file: {}}]}]"
 	shared  = "\n\n\n\noutput_resources: [{label: far, postgres: {batching: {period: 1m}}}]\ncache_resources: [{label: far, lru: {}}]"
 )
+
+func init() {
+	graph.Declare(graph.Input, graph.Source, "kafka_franz", "sqlserver_cdc")
+	graph.Declare(graph.Processor, graph.FailurePolicy, "go_function")
+	graph.Declare(graph.Output, graph.Sink, "http_post")
+	graph.Declare(graph.Output, graph.Sink|graph.StoresOffsets, "postgres")
+}
 
 func TestCheck(t *testing.T) {
 	resources, _ := configfile.Parse(shared)
@@ -68,7 +79,7 @@ func TestCheck(t *testing.T) {
 		"output: {fallback: [{reject_errored: {postgres: {}}}, {http_post: {}}]}":                                         "1 http_post would stall",
 
 		http + "output: {postgres: {batching: {period: 4s}}}":                           "",
-		http + "output: {postgres: {batching: {period: 10s}}}":                          "2 the batching period of 10s is not under http_server's timeout of 5s, and can't be kept",
+		http + "output: {postgres: {batching: {period: 10s}}}":                          "2 the batching period of 10s is not under http_server's timeout of 5s, and has no effect",
 		http + "output: {postgres: {batching: {period: 10s, check: this.last}}}":        "2 the batching period of 10s is not under http_server's timeout of 5s, and would stall",
 		http + "output: {broker: {batching: {period: 5s}, outputs: [{resource: far}]}}": "2 the batching period of 5s|2 the batching period of 1m0s",
 		"input: {http_server: {timeout: 2m}}\noutput: {resource: far}":                  "",
@@ -81,7 +92,7 @@ func TestCheck(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := Check(Config{Root: root, Resources: []configfile.Node{resources}, Ours: func(kind string) bool { return kind == "postgres" || kind == "http_post" }})
+		got := Check(graph.Build(root, resources))
 		starts := strings.FieldsFunc(want, func(c rune) bool { return c == '|' })
 		ok := len(got) == len(starts)
 		for i := 0; ok && i < len(got); i++ {
