@@ -18,27 +18,27 @@ func spec() *service.ConfigSpec {
 			"`kafka_offset`, `kafka_timestamp_ms`, `kafka_timestamp_unix` and `kafka_tombstone_message`.").
 		Fields(kafka.Fields()...).
 		Fields(
-			service.NewStringListField("topics").Description("The topics to read. An item may hold several, with commas between."),
+			service.NewStringListField("topics").Description("The topics to read. An item may be a comma-separated list."),
 			service.NewBoolField("regexp_topics").Description("Take each of `topics` as a regular expression. They leave out `*-dlq` if the stream may write its dead letters there.").Default(false).Advanced(),
 			service.NewStringField("consumer_group").
-				Description("The group that shares out partitions and stores progress. Without one, every start reads from `start_offset`.").Optional(),
+				Description("The consumer group, which assigns partitions and stores committed offsets. Without one, every start reads from `start_offset`.").Optional(),
 			service.NewStringEnumField("start_offset", "earliest", "latest").
-				Description("Where to start a partition for which the group has no offset, and no output a stored position.").Default("earliest"),
+				Description("Where to start a partition for which the group has no offset, and no output has a stored offset.").Default("earliest"),
 			service.NewStringAnnotatedEnumField("on_gap", map[string]string{
 				"stop": "Name the gap, and exit with status 1.",
 				"skip": "Log the gap, and go on with the records that are left.",
 			}).Description("What to do when the destination can't be made to match the topic: records that it needs are gone, the topic has lost records that it has, or the group has fed another destination.").Default("stop").Advanced(),
 			service.NewStringField("instance_id").
-				Description("A name that is unique in the group and the same after a restart, which then causes no rebalance.").Optional().Advanced(),
-			service.NewDurationField("session_timeout").Description("How long the group waits for a silent member.").Default("20s").Advanced(),
-			service.NewDurationField("heartbeat_interval").Description("How often to show life; if unset, 3s or a third of `session_timeout`, whichever is less.").Optional().Advanced(),
+				Description("The id for static membership (`group.instance.id`). Keep it unique in the group and the same across restarts, which then cause no rebalance.").Optional().Advanced(),
+			service.NewDurationField("session_timeout").Description("How long the group waits for a member's heartbeat.").Default("20s").Advanced(),
+			service.NewDurationField("heartbeat_interval").Description("How often to send a heartbeat; if unset, 3s or a third of `session_timeout`, whichever is less.").Optional().Advanced(),
 			service.NewDurationField("rebalance_timeout").
 				Description("How long the group waits for members in a rebalance. Messages in flight get half of it to finish.").Default("45s").Advanced(),
-			service.NewDurationField("commit_period").Description("How often progress is committed.").Default("1s").Advanced(),
+			service.NewDurationField("commit_period").Description("How often offsets are committed.").Default("1s").Advanced(),
 			service.NewStringField("rack_id").Description("This client's rack, to read from a replica near it.").Optional().Advanced(),
 			service.NewIntField("max_batch_count").Description("The most messages in a batch. A batch is of one partition, and at most 8 MiB.").Default(1000).Advanced(),
 			service.NewStringField("max_buffered_bytes").
-				Description("No more is fetched while unacknowledged messages take this much, counting 1 KiB for each beside its bytes.").Default("64MiB").Advanced(),
+				Description("The limit for backpressure: no more is fetched while unacknowledged messages take this much, counting 1 KiB for each beside its bytes.").Default("64MiB").Advanced(),
 			service.NewStringField("fetch_max_bytes").Description("The most to ask one broker for at a time, before decompression.").Default("4MiB").Advanced(),
 			service.NewStringField("fetch_max_partition_bytes").Description("The most to ask for from one partition at a time, before decompression. A larger record still comes.").Default("1MiB").Advanced(),
 			service.NewStringField("max_record_bytes").Description("The largest record batch that is sure to be read, before decompression; 1GiB at most. A larger one may block its broker's partitions, and is named.").Default("100MiB").Advanced(),

@@ -19,10 +19,10 @@ func spec() *service.ConfigSpec {
 		Categories("Services").
 		Summary("Reads a snapshot of PostgreSQL tables, and then their changes in commit order, as change events.").
 		Fields(
-			service.NewStringField("dsn").Description("A URL or a key=value list for the primary, with no pooler between.").
+			service.NewStringField("dsn").Description("The connection string of the primary, as a URL or a key=value list. It must not go through a connection pooler.").
 				Example("postgres://foz@db.example:5432/shop?sslmode=verify-full").Secret(),
 			service.NewStringField("slot_name").
-				Description("The name of the replication slot and of the publication, which are one pipeline's own; `foz_` and the database's name if unset.").Optional(),
+				Description("The name of the replication slot and of the publication, which no other pipeline may share; `foz_` and the database's name if unset.").Optional(),
 		).
 		Fields(cdc.Fields()...)
 }

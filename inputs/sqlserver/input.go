@@ -23,11 +23,11 @@ func spec() *service.ConfigSpec {
 		Fields(
 			service.NewStringField("dsn").Description("A URL, or a list such as `server=HOST;user id=NAME;password=TEXT;database=NAME`. "+
 				"The connection is encrypted and verified unless it sets `encrypt` or `TrustServerCertificate`; `certificate` names a CA's file. "+
-				"`fedauth` signs in with Microsoft Entra ID.").
+				"`fedauth` authenticates with Microsoft Entra ID.").
 				Example("sqlserver://foz:password@db.example:1433?database=erp").Secret(),
 			service.NewStringField("checkpoint_cache").Description("The label of the cache resource that keeps the checkpoint. It must be durable."),
 			service.NewStringField("checkpoint_key").
-				Description("The checkpoint's key in the cache, which is one pipeline's own; `sqlserver_cdc_` and the database's name if unset. A copy is kept under the same key with `.copy`.").Optional(),
+				Description("The checkpoint's key in the cache, which no other pipeline may share; `sqlserver_cdc_` and the database's name if unset. A copy is kept under the same key with `.copy`.").Optional(),
 			service.NewDurationField("poll_interval").Description("How long to wait before asking for changes again. The capture job adds its own wait, 5 s by default.").Default("500ms").Advanced(),
 		).
 		Fields(cdc.Fields()...)

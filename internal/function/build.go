@@ -21,11 +21,11 @@ func (p *Program) Build(ctx context.Context, say func(string)) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	exe, stale := p.builtAhead(fingerprint)
+	exe, stale := p.prebuilt(fingerprint)
 	if exe != "" {
 		return exe, nil
 	}
-	tools, err := findToolchain(ctx, p.site.Platform)
+	tools, err := findToolchain(ctx, p.def.Platform)
 	if err != nil {
 		return "", errors.Join(stale, err)
 	}
@@ -38,10 +38,10 @@ func (p *Program) Build(ctx context.Context, say func(string)) (string, error) {
 func (p *Program) cached(ctx context.Context, tools toolchain, fingerprint string, say func(string)) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
-		return "", fmt.Errorf("no folder for built functions (set FOZ_CACHE_DIR to a writable one): %w", err)
+		return "", fmt.Errorf("no directory for built functions (set FOZ_CACHE_DIR to a writable one): %w", err)
 	}
 	key := sha256.Sum256([]byte(tools.settings + fingerprint))
-	exe := filepath.Join(cache, p.site.Platform.executable(fmt.Sprintf("%x", key[:16])))
+	exe := filepath.Join(cache, p.def.Platform.executable(fmt.Sprintf("%x", key[:16])))
 	if _, err := os.Stat(exe); err == nil {
 		_ = os.Chtimes(exe, time.Time{}, time.Now()) // the cache may be read-only
 		return exe, nil
@@ -51,7 +51,7 @@ func (p *Program) cached(ctx context.Context, tools toolchain, fingerprint strin
 	prune(cache)
 	scratch, err := os.MkdirTemp(cache, "build-")
 	if err != nil {
-		return "", fmt.Errorf("can't build in %s (set FOZ_CACHE_DIR to a writable folder): %w", cache, err)
+		return "", fmt.Errorf("can't build in %s (set FOZ_CACHE_DIR to a writable directory): %w", cache, err)
 	}
 	defer os.RemoveAll(scratch)
 	built, err := p.compile(ctx, tools, scratch)

@@ -25,7 +25,7 @@ type Checked struct {
 	Info    *types.Info
 
 	Problems []Problem
-	// Unchecked are the imports that only the compiler can see into.
+	// Unchecked are the imports whose types only the compiler can check.
 	Unchecked []Problem
 	// Known has read the imports, and can read the other packages that need no toolchain.
 	Known *exports.Importer
@@ -55,9 +55,9 @@ func (p *Program) Check() *Checked {
 		config.GoVersion = "go" + p.module.Go.Version
 	}
 	c.Package, _ = config.Check("main", c.Fset, files, c.Info) // Error has them all
-	c.judgeImports()
+	c.checkImports()
 	for _, e := range found {
-		c.judge(e)
+		c.report(e)
 	}
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int {
 		return cmp.Or(strings.Compare(a.At.Filename, b.At.Filename), a.At.Line-b.At.Line, a.At.Column-b.At.Column)
@@ -88,7 +88,7 @@ func (c *checker) Import(path string) (*types.Package, error) {
 	return types.NewPackage(path, name), errors.New("unseen")
 }
 
-func (c *checker) judgeImports() {
+func (c *checker) checkImports() {
 	for _, file := range c.Files {
 		for _, spec := range file.Imports {
 			path, at := importPath(spec), c.Fset.Position(spec.Path.Pos())
@@ -105,8 +105,8 @@ func (c *checker) judgeImports() {
 	}
 }
 
-// judge keeps an error that is the user's, in the words that help most.
-func (c *checker) judge(e types.Error) {
+// report keeps an error in the user's code, reworded where that helps.
+func (c *checker) report(e types.Error) {
 	problem := Problem{c.Fset.Position(e.Pos), e.Msg}
 	inGlue := !slices.ContainsFunc(c.Files, func(f *ast.File) bool { return f.FileStart <= e.Pos && e.Pos <= f.FileEnd })
 	switch name, undefined := strings.CutPrefix(e.Msg, "undefined: "); {

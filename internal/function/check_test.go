@@ -18,7 +18,7 @@ func FuzzCheck(f *testing.F) {
 		if regexp.MustCompile(`/[/*]line `).MatchString(code) {
 			return // it claims other places
 		}
-		program, err := Site{Code: code}.Load()
+		program, err := Definition{Code: code}.Load()
 		if err == nil {
 			err = program.Report(program.Check().Problems...)
 		}

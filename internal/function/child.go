@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// exitWithin is how long a child has to leave by itself before it is killed.
+	// exitWithin is how long a child has to exit by itself before it is killed.
 	exitWithin = 2 * time.Second
 	maxLine    = 16 << 10
 )
@@ -110,7 +110,7 @@ func (c *child) send(e *wire.Encoder, within time.Duration) error {
 	return err
 }
 
-// stop asks the child to leave, kills it after grace, and returns why it ended.
+// stop asks the child to exit, kills it after grace, and returns why it ended.
 func (c *child) stop(grace time.Duration) string {
 	_ = c.requests.Close()
 	timer := time.AfterFunc(grace, c.kill)

@@ -57,7 +57,7 @@ func (t toolchain) command(ctx context.Context, dir string, args ...string) *exe
 	return cmd
 }
 
-// compile builds in the function's folder if it needs its own packages, embeds or
+// compile builds in the function's directory if it needs its own packages, embeds or
 // replacements found. What we add is laid over it: nothing is written there.
 func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) (exe string, err error) {
 	mod, sums, err := p.moduleFiles(tools.version)
@@ -76,11 +76,11 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 		names = append(names, fmt.Sprintf("foz.%03d.go", i))
 		files[names[i]] = text
 	}
-	dir := scratch // not every folder can be a module: go refuses the temporary one
-	if p.UsesFolder() {
+	dir := scratch // not every directory can be a module: go refuses the temporary one
+	if p.UsesDirectory() {
 		dir = p.dir
 	}
-	overlay, err := layOver(dir, files, filepath.Join(scratch, "files"))
+	overlay, err := writeOverlay(dir, files, filepath.Join(scratch, "files"))
 	if err != nil {
 		return "", err
 	}
@@ -90,8 +90,8 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 	if p.vendored() {
 		mode = "-mod=vendor"
 	}
-	exe = filepath.Join(scratch, p.site.Platform.executable("function"))
-	// Naming the files makes the compiler pass over their build constraints.
+	exe = filepath.Join(scratch, p.def.Platform.executable("function"))
+	// Naming the files makes the compiler skip their build constraints.
 	out, err := tools.command(ctx, dir, append([]string{"build", mode, "-modfile", filepath.Join(scratch, "files", "go.mod"), "-overlay", overlay,
 		"-tags", buildTag, "-buildvcs=false", "-ldflags=-s -w", "-o", exe}, names...)...).CombinedOutput()
 	if err != nil || unpinnedImport.Match(out) {
@@ -100,8 +100,8 @@ func (p *Program) compile(ctx context.Context, tools toolchain, scratch string) 
 	return exe, nil
 }
 
-// layOver stores files, and returns the go command's overlay that shows them in dir.
-func layOver(dir string, files map[string]string, store string) (string, error) {
+// writeOverlay stores files, and returns the go command's overlay that shows them in dir.
+func writeOverlay(dir string, files map[string]string, store string) (string, error) {
 	replace := map[string]string{}
 	for name, text := range files {
 		path := filepath.Join(store, name)

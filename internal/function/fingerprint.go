@@ -21,10 +21,10 @@ import (
 )
 
 // fingerprint is a digest of all that goes into the executable but the
-// toolchain. It needs none, and is the same wherever the function's folder is.
+// toolchain. It needs none, and is the same wherever the function's directory is.
 func (p *Program) fingerprint() (string, error) {
 	d := digest{Program: p, hash: sha256.New(), seen: map[string]bool{}}
-	fmt.Fprintf(d.hash, "%v %q %q %q", p.site.Platform, p.Sources(""), hostFiles(""), Sums)
+	fmt.Fprintf(d.hash, "%v %q %q %q", p.def.Platform, p.Sources(""), hostFiles(""), Sums)
 	if p.dir != "" {
 		for _, file := range p.files {
 			d.follow(p.dir, ".", file.code)
@@ -54,7 +54,7 @@ var (
 // localModules takes whole the modules that are on this disk, as a downloaded one may import any part of them.
 func (d *digest) localModules() {
 	d.file(d.dir, "go.sum")
-	d.folder(d.dir, ".", false)
+	d.addDir(d.dir, ".", false)
 	var roots []string
 	for _, r := range d.module.Replace {
 		if modfile.IsDirectoryPath(r.New.Path) {
@@ -71,20 +71,20 @@ func (d *digest) localModules() {
 		d.walk(root, ".", func(name string, entry fs.DirEntry) error {
 			if name != "." && entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "testdata") {
 				return fs.SkipDir
-			} else if entry.IsDir() || entry.Type() == fs.ModeSymlink && isFolder(root, name) {
-				d.folder(root, name, true)
+			} else if entry.IsDir() || entry.Type() == fs.ModeSymlink && isDir(root, name) {
+				d.addDir(root, name, true)
 			}
 			return nil
 		})
 	}
 }
 
-func isFolder(root, name string) bool {
+func isDir(root, name string) bool {
 	info, err := os.Stat(filepath.Join(root, name))
 	return err == nil && info.IsDir()
 }
 
-func (d *digest) folder(root, dir string, withGo bool) {
+func (d *digest) addDir(root, dir string, withGo bool) {
 	entries, err := os.ReadDir(filepath.Join(root, dir))
 	d.note(err)
 	for _, entry := range entries {
@@ -105,7 +105,7 @@ func (d *digest) follow(root, dir, code string) {
 	for _, spec := range file.Imports {
 		if imported := importPath(spec); d.module != nil && within(imported, d.module.Module.Mod.Path) && !d.seen[imported] {
 			d.seen[imported] = true
-			d.folder(d.dir, "."+strings.TrimPrefix(imported, d.module.Module.Mod.Path), true)
+			d.addDir(d.dir, "."+strings.TrimPrefix(imported, d.module.Module.Mod.Path), true)
 		}
 	}
 	for _, line := range embedLine.FindAllStringSubmatch(code, -1) {
@@ -148,7 +148,7 @@ func (d *digest) file(root, name string) {
 	fmt.Fprintf(d.hash, "%q %d\n", name, size)
 }
 
-// note passes over what is missing: that changes the digest, and the compiler reports it.
+// note skips what is missing: that changes the digest, and the compiler reports it.
 func (d *digest) note(err error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		d.err = errors.Join(d.err, err)

@@ -22,7 +22,7 @@ import (
 const (
 	// ownImports starts the imports by which the embedded packages know each other.
 	ownImports = "github.com/foz-stream/foz/internal/function"
-	// hostDir is the folder of the function's module in which they seem to be.
+	// hostDir is the directory of the function's module in which they seem to be.
 	hostDir = "fozhost"
 	// buildTag is set for a function's files, so that !foz keeps a file out.
 	buildTag = "foz"
@@ -46,7 +46,7 @@ var bundled = sync.OnceValue(func() []*modfile.Require {
 	return file.Require
 })
 
-// readModule returns nil if the folder has no go.mod.
+// readModule returns nil if the directory has no go.mod.
 func readModule(dir string) (*modfile.File, error) {
 	path := filepath.Join(dir, "go.mod")
 	text, err := readText(path)
@@ -102,8 +102,8 @@ func (p *Program) cannotImport(importPath string) string {
 	return fmt.Sprintf("can't import %s: %s", importPath, why)
 }
 
-// UsesFolder reports whether the function has a go.mod or embeds files, which only a build can check.
-func (p *Program) UsesFolder() bool {
+// UsesDirectory reports whether the function has a go.mod or embeds files, which only a build can check.
+func (p *Program) UsesDirectory() bool {
 	return p.module != nil || p.dir != "" && slices.ContainsFunc(p.files, func(f source) bool { return embedLine.MatchString(f.code) })
 }
 

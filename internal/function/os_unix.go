@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// isolate hands the child its pipes and gives it a process group of its own,
+// isolate gives the child its pipes and gives it a process group of its own,
 // out of reach of the terminal's Ctrl-C.
 func isolate(cmd *exec.Cmd, reads, writes *os.File) {
 	cmd.ExtraFiles = []*os.File{reads, writes}

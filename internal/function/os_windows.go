@@ -9,7 +9,7 @@ import (
 	"github.com/foz-stream/foz/internal/function/wire"
 )
 
-// isolate hands the child its pipes, which os.Pipe makes inheritable, and gives it
+// isolate gives the child its pipes, which os.Pipe makes inheritable, and gives it
 // a process group of its own, out of reach of the console's Ctrl-C. The child
 // sees to it that its subprocesses end with it.
 func isolate(cmd *exec.Cmd, reads, writes *os.File) {

@@ -28,8 +28,8 @@ type Host struct {
 	Unbuffered bool
 	// Log may be called from several goroutines.
 	Log func(LogLine)
-	// Letter takes a sendDlq made outside any batch.
-	Letter func(ctx context.Context, letter wire.Result) error
+	// DeadLetter takes a sendDlq made outside any batch.
+	DeadLetter func(ctx context.Context, letter wire.Result) error
 }
 
 // Batch is work for [Process.Call]. Its functions are called while Call blocks,
@@ -40,8 +40,8 @@ type Batch struct {
 	OneByOne bool
 	// Results takes what input i gave. It must not keep the slice.
 	Results func(i int, results []wire.Result)
-	// Letter takes a sendDlq made during the call for input i.
-	Letter func(ctx context.Context, i int, letter wire.Result) error
+	// DeadLetter takes a sendDlq made during the call for input i.
+	DeadLetter func(ctx context.Context, i int, letter wire.Result) error
 }
 
 // CallError is the failure of one call of process.
@@ -53,9 +53,9 @@ type CallError struct {
 
 func (e *CallError) Error() string { return e.Cause }
 
-// ErrGone means that the process had ended before the call, through no fault of
-// the batch.
-var ErrGone = errors.New("the function's process ended between calls")
+// ErrExited means that the process had ended before the call, so the batch
+// is not the cause.
+var ErrExited = errors.New("the function's process ended between calls")
 
 // Process is a running function. Calls must not overlap.
 type Process struct {
@@ -107,7 +107,7 @@ func (p *Process) initVars(ctx context.Context) error {
 				return fmt.Errorf("the function ended while starting (%s)", p.child.stop(exitWithin))
 			}
 			if frame.Kind == wire.Letter {
-				p.answer(p.host.Letter(ctx, frame.Decode().Result()))
+				p.answer(p.host.DeadLetter(ctx, frame.Decode().Result()))
 				continue
 			}
 			if cause := frame.Decode().Text(); cause != "" {
@@ -128,14 +128,14 @@ func (p *Process) Call(ctx context.Context, batch Batch) (done int, err error) {
 		<-c.finished
 		return c.done, c.err
 	case <-p.gone:
-		return 0, fmt.Errorf("%w (%s)", ErrGone, p.cause)
+		return 0, fmt.Errorf("%w (%s)", ErrExited, p.cause)
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 }
 
-// Gone reports whether the process has ended.
-func (p *Process) Gone() bool {
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
 	select {
 	case <-p.gone:
 		return true
@@ -152,14 +152,14 @@ func (p *Process) Close() {
 
 // serve owns the child: the function's own goroutines may call sendDlq at any time.
 func (p *Process) serve(life context.Context) {
-	for !p.Gone() {
+	for !p.Exited() {
 		select {
 		case c := <-p.calls:
 			c.err = p.run(c)
 			close(c.finished)
 		case frame := <-p.child.frames:
 			if frame.Kind == wire.Letter {
-				p.answer(p.host.Letter(life, frame.Decode().Result()))
+				p.answer(p.host.DeadLetter(life, frame.Decode().Result()))
 			} else {
 				p.end(exitWithin)
 				p.host.Log(LogLine{Level: wire.Warn, Text: fmt.Sprintf("The function's process ended between calls (%s); the next message starts it again", p.cause)})
@@ -209,7 +209,7 @@ func (p *Process) run(c *call) error {
 	}
 	if err := p.child.send(&p.enc, p.host.Timeout); err != nil {
 		p.end(0)
-		return fmt.Errorf("%w (%s)", ErrGone, p.cause)
+		return fmt.Errorf("%w (%s)", ErrExited, p.cause)
 	}
 
 	deadline := time.Now().Add(p.host.Timeout)
@@ -226,7 +226,7 @@ func (p *Process) run(c *call) error {
 		case frame := <-p.child.frames:
 			switch start := time.Now(); frame.Kind {
 			case wire.Letter:
-				p.answer(c.Letter(c.ctx, c.done, frame.Decode().Result()))
+				p.answer(c.DeadLetter(c.ctx, c.done, frame.Decode().Result()))
 				deadline = deadline.Add(time.Since(start))
 			case wire.Outcomes:
 				if err := p.takeOutcomes(c, count, frame.Decode()); err != nil {

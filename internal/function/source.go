@@ -1,7 +1,7 @@
 // Package function checks a user's Go function, builds it with the Go toolchain
 // and runs it as a child process. It knows nothing of Benthos.
 //
-// [Site.Load] reads a [Program]. [Program.Check] checks its types with no
+// [Definition.Load] reads a [Program]. [Program.Check] checks its types with no
 // toolchain, [Program.Build] finds or makes its executable, and [Start] runs that.
 package function
 
@@ -32,16 +32,16 @@ const ownFile = wire.SourceDir + "0.go"
 // supplied lists what the glue declares.
 var supplied = []string{"main", "sendDlq", "ProcessResult"}
 
-// Program is a function whose syntax and outline are right.
+// Program is a function whose syntax and declarations are valid.
 type Program struct {
 	// SendsDLQ is where the function first mentions sendDlq, if it does.
 	SendsDLQ token.Position
 
-	site   Site
+	def    Definition
 	dir    string        // "" for inline code
 	files  []source      // the function's own, then its siblings
 	module *modfile.File // nil without a go.mod
-	// leftOut says, of a name that another file of the folder declares, why that file is not built.
+	// leftOut says, of a name that another file of the directory declares, why that file is not built.
 	leftOut map[string]string
 
 	takesTopic bool
@@ -215,5 +215,5 @@ func main() {
 `, childImport, topicType, directive(p.process), initVars, topicArg)
 }
 
-// directive spells a position alike on every system, as the fingerprint covers it.
+// directive formats a position the same way on every system, as the fingerprint covers it.
 func directive(at token.Position) string { return filepath.ToSlash(at.String()) }

@@ -29,10 +29,10 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Stable().
 		Categories("Services").
-		Summary("Writes JSON objects to Elasticsearch or OpenSearch in bulk, and judges each item by itself.").
+		Summary("Writes JSON objects to Elasticsearch or OpenSearch in bulk, and handles each item's result separately.").
 		Fields(
-			service.NewStringListField("urls").Description("The nodes, which take requests in turn; one that can't be reached is passed over. "+
-				"An item may hold several, with commas between, and a URL may have a path.").
+			service.NewStringListField("urls").Description("The nodes, which get requests round-robin; one that can't be reached is skipped. "+
+				"An item may be a comma-separated list, and a URL may have a path.").
 				Example([]string{"https://localhost:9200"}),
 			service.NewInterpolatedStringField("index").Description("The index, alias or data stream. `<date-math>` is refused: interpolate a date from the message."),
 			service.NewInterpolatedStringField("id").
@@ -111,7 +111,7 @@ func check(c elastic.Config) error {
 	return nil
 }
 
-// replayOf trusts a position where a replay writes all that a record made before.
+// replayOf relies on a position where a replay writes all that a record made before.
 // Those messages may then swap ids, unless the first write to an id is the one kept.
 func replayOf(res *service.Resources, create bool) elastic.Replay {
 	shape := graph.ShapeOf(res)

@@ -19,7 +19,7 @@ import (
 const (
 	name       = "http_post"
 	maxWorkers = 1000
-	// perWorker is how many messages are gathered for each worker, from an input
+	// perWorker is how many messages are batched for each worker, from an input
 	// that sends few at a time. More would be more to finish at a stop.
 	perWorker = 16
 )
@@ -32,7 +32,7 @@ func spec() *service.ConfigSpec {
 		Fields(
 			service.NewInterpolatedStringField("url").Description("Where to post. Its path and query may be interpolated; what that gives is percent-encoded.").
 				Example("https://api.example.com/orders/${! @kafka_key }").Secret(),
-			service.NewInterpolatedStringMapField("headers").Description("Headers for every request. They replace a message's of the same name. "+
+			service.NewInterpolatedStringMapField("headers").Description("Headers forevery request. They replace a message's of the same name. "+
 				"An interpolation that gives null makes the message bad: add `.or(\"\")` to allow it.").
 				Default(map[string]any{}).Secret(),
 			service.NewMetadataFilterField("metadata").Description("Which of a message's headers to send; all if both lists are empty. `[ \"^$\" ]` as the patterns sends none.").Optional().Advanced(),
@@ -40,9 +40,9 @@ func spec() *service.ConfigSpec {
 				enabledField(),
 				service.NewStringField("username").Description("The user's name."),
 				service.NewStringField("password").Description("The user's password.").Default("").Secret(),
-			).Description("Sign in with a name and a password, as `user:password@` in `url` also does.").Optional().Advanced(),
-			service.NewStringField("bearer_token").Description("Sign in with a fixed token.").Optional().Secret(),
-			service.NewStringField("bearer_token_file").Description("Sign in with the token in a file, which is read again after a 401.").Optional().Advanced(),
+			).Description("Authenticate with a username and a password, as `user:password@` in `url` also does.").Optional().Advanced(),
+			service.NewStringField("bearer_token").Description("Authenticate with a fixed token.").Optional().Secret(),
+			service.NewStringField("bearer_token_file").Description("Authenticate with the token in a file, which is read again after a 401.").Optional().Advanced(),
 			service.NewObjectField("oauth2",
 				enabledField(),
 				service.NewStringField("token_url").Description("Where to get tokens.").Secret(),
@@ -50,16 +50,16 @@ func spec() *service.ConfigSpec {
 				service.NewStringField("client_secret").Description("The client's secret.").Default("").Secret(),
 				service.NewStringListField("scopes").Description("The scopes to ask for.").Default([]string{}),
 				service.NewStringMapField("endpoint_params").Description("More parameters for `token_url`, such as `audience`.").Default(map[string]any{}).Secret(),
-			).Description("Sign in by the client credentials grant. The workers share a token, which is replaced 10 s before it expires and after a 401.").Optional().Advanced(),
+			).Description("Authenticate by OAuth 2.0's client credentials grant. The workers share a token, which is replaced 10 s before it expires and after a 401.").Optional().Advanced(),
 			service.NewTLSToggledField("tls").Description("Settings for `https` URLs, `token_url` included. Certificates are verified unless `skip_cert_verify` is set. "+
 				"`enabled: true` only refuses an `http://` URL."),
-			service.NewIntField("workers").Description("How many requests may be under way, up to 1,000. With more than one, only messages with the same key keep their order.").Default(1),
-			service.NewDurationField("timeout").Description("How long one try may take, from signing in to the end of the reply.").Default("30s").Advanced(),
-			service.NewIntListField("retry_statuses").Description("The 4xx statuses that are retried for ever, as every 5xx is. Others follow `on_error`. "+
+			service.NewIntField("workers").Description("How many requests may be in flight, up to 1,000. With more than one, only messages with the same key keep their order.").Default(1),
+			service.NewDurationField("timeout").Description("How long one try may take, from authentication to the end of the response.").Default("30s").Advanced(),
+			service.NewIntListField("retry_statuses").Description("The 4xx statuses that are retried without limit, as every 5xx is. Others follow `on_error`. "+
 				"Take 404 out if it means that one message's record is missing.").
 				Default([]any{401, 403, 404, 407, 408, 421, 423, 425, 429}).Advanced(),
 			service.NewDurationField("max_retry_after").Description("The longest wait that a `Retry-After` header can ask for.").Default("5m").Advanced(),
-			service.NewStringField("max_reply_bytes").Description("How much of a reply is read. After a longer one the status still counts, and an HTTP/1 connection is closed.").Default("1MiB").Advanced(),
+			service.NewStringField("max_reply_bytes").Description("How much of a response is read. After a longer one the status still counts, and an HTTP/1 connection is closed.").Default("1MiB").Advanced(),
 		).
 		Fields(failure.OutputFields()...).
 		LintRule(failure.OutputLint)
@@ -115,7 +115,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 }
 
 func readAuth(conf *service.ParsedConfig, f *fields.Reader) (auth httppost.Auth) {
-	// An empty one would quietly send requests unsigned.
+	// An empty one would quietly send requests with no credentials.
 	if conf.Contains("bearer_token") {
 		auth.Token = f.Required("bearer_token")
 	}

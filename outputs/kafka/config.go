@@ -33,9 +33,9 @@ var codecs = map[string]kgo.CompressionCodec{
 	"zstd":   kgo.ZstdCompression(),
 }
 
-// gathering lets an input that reads one message at a time fill a request. The
+// batchDefaults lets an input that reads one message at a time fill a request. The
 // period is the Java producer's linger.
-var gathering = service.BatchPolicy{Count: 1000, ByteSize: 4 << 20, Period: "5ms"}
+var batchDefaults = service.BatchPolicy{Count: 1000, ByteSize: 4 << 20, Period: "5ms"}
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
@@ -61,7 +61,7 @@ func spec() *service.ConfigSpec {
 			service.NewStringField("max_message_bytes").Description("The largest record, before compression; if unset, what the topic takes, up to 96 MiB. A larger one, or one that the broker refuses, follows `on_error`.").Optional().Advanced(),
 			service.NewBoolField("allow_auto_topic_creation").Description("Let a cluster that creates topics on first use do so.").Default(true).Advanced(),
 			service.NewDurationField("timeout").Description("How long a write may take before it counts as stuck or, under `on_error: reject`, fails.").Default("10s").Advanced(),
-			fields.BatchingField(gathering, "An output resource batches only if this is set."),
+			fields.BatchingField(batchDefaults, "An output resource batches only if this is set."),
 		).
 		Fields(failure.OutputFields()...).
 		LintRule(failure.OutputLint)
@@ -124,7 +124,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	}
 	o.producer, o.forLarge = producer(min(cmp.Or(o.maxBytes, o.usualBatch), o.usualBatch)), producer(o.maxRecord)
 	// A resource mostly takes dead letters, whose writer waits for each one.
-	batching = f.Batching(gathering, o.policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
+	batching = f.Batching(batchDefaults, o.policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
 	if f.Err() == nil {
 		_, err = o.producer.Client() // checks the settings; it doesn't connect
 		f.Check(err)

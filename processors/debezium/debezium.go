@@ -46,7 +46,7 @@ func spec() *service.ConfigSpec {
 				"drop":   "The delete before it has done the work.",
 				"delete": "A delete from the table in the topic's name, `prefix.schema.table`. On a compacted topic, a reader that is behind may find only the tombstone.",
 			}).Description("What a tombstone becomes.").Default("drop"),
-			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It has no order against a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
+			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It is not ordered with a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
 			service.NewStringListField(fieldAcceptLosses).
 				Description("A row with a value that Debezium may have changed is a bad message. Name a loss here to store such values as they come: `"+
 					strings.Join(losses, "`, `")+"`.").

@@ -17,8 +17,8 @@ import (
 // locate finds the config file that a processor was written in, which Benthos
 // doesn't say. One that is in none, such as one given by --set, counts as being
 // in the main config.
-func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, error) {
-	want := function.Site{Label: res.Label()}
+func locate(conf *service.ParsedConfig, res *service.Resources) (function.Definition, error) {
+	want := function.Definition{Label: res.Label()}
 	want.File, _ = conf.FieldString(fieldFile) // both are optional
 	want.Code, _ = conf.FieldString(fieldCode)
 	if (want.File == "") == (want.Code == "") {
@@ -30,7 +30,7 @@ func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, 
 	if path := engine.Path(res); len(path) > 0 && invocation.Test == nil {
 		section = path[0]
 	}
-	var found []function.Site
+	var found []function.Definition
 	for _, file := range invocation.Files {
 		if file.Stream != engine.Stream(res) {
 			continue
@@ -42,9 +42,9 @@ func locate(conf *service.ParsedConfig, res *service.Resources) (function.Site, 
 		if section != "" {
 			root = root.Get(section)
 		}
-		for _, site := range function.Sites(file.Path, root) {
-			if site.File == want.File && strings.TrimSpace(site.Code) == strings.TrimSpace(want.Code) && (site.Label == want.Label || site.Label == "") {
-				found = append(found, site)
+		for _, def := range function.Definitions(file.Path, root) {
+			if def.File == want.File && strings.TrimSpace(def.Code) == strings.TrimSpace(want.Code) && (def.Label == want.Label || def.Label == "") {
+				found = append(found, def)
 			}
 		}
 	}

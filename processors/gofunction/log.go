@@ -12,7 +12,7 @@ func (p *processor) logLine(line function.LogLine) {
 	fields := make([]any, 0, 2*len(line.Fields))
 	for _, field := range line.Fields {
 		switch field.Name {
-		case "label", "path", "stream": // these say which processor speaks
+		case "label", "path", "stream": // these identify the processor
 			field.Name = "fields." + field.Name
 		}
 		fields = append(fields, field.Name, field.Value)

@@ -21,12 +21,12 @@ import (
 )
 
 type processor struct {
-	log      *service.Logger
-	starter  *starter
-	host     function.Host
-	policy   *failure.Policy
-	dropped  *service.MetricCounter
-	handBack bool
+	log       *service.Logger
+	starter   *starter
+	host      function.Host
+	policy    *failure.Policy
+	dropped   *service.MetricCounter
+	canRewind bool
 	// inTest limits initVars by the timeout, and sends one message at a time, so that dead letters are in order.
 	inTest bool
 
@@ -36,7 +36,7 @@ type processor struct {
 
 func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processor, error) {
 	p := &processor{log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason")}
-	site, err := locate(conf, res)
+	def, err := locate(conf, res)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +44,8 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if found := host.Of(res).Test; found != nil {
 		test, p.inTest = *found, true
 	}
-	site.Draft = test.Draft
-	program, err := site.Load()
+	def.Draft = test.Draft
+	program, err := def.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 		return nil, err
 	}
 	f := fields.Read(conf)
-	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, Letter: p.sendLooseLetter}
+	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, DeadLetter: p.sendOutsideBatch}
 	if test.Log != nil {
 		p.host.Debug, p.host.Unbuffered, p.host.Log = true, true, logTo(test)
 	}
@@ -65,15 +65,15 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 		return nil, err
 	}
 	p.starter = newStarter(cmp.Or(test.Engine, chosen), program, p.log)
-	// A dedupe before us would drop what we hand back. Inside another processor,
+	// A dedupe before us would drop what we rewind. Inside another processor,
 	// messages that pass us by could overtake it.
 	first := graph.ShapeOf(res).FirstStateful
-	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
+	p.canRewind = first != "" && first == strings.Join(engine.Path(res), ".")
 	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
 		p.policy.DeadLetters.Expect()
 	}
 	for n := range workers {
-		w := &worker{processor: p, withdraw: func() {}}
+		w := &worker{processor: p, unregister: func() {}}
 		if p.workers = append(p.workers, w); program.HasMetrics() {
 			w.labels = map[string]string{
 				"label": res.Label(), "path": "root." + strings.Join(engine.Path(res), "."), "stream": engine.Stream(res), "worker": strconv.Itoa(n),
@@ -102,7 +102,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	err := p.policy.Run(ctx, batch, failure.Work{
 		Attempt: w.attempt,
 		Flagged: func(m *service.Message) { w.out = append(w.out, m) },
-		Rewind:  p.handBack,
+		Rewind:  p.canRewind,
 	})
 	if err != nil {
 		// Not the BatchError: the messages that it leaves unmarked went nowhere either.
@@ -114,7 +114,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	return []service.MessageBatch{w.out}, nil
 }
 
-func (p *processor) sendLooseLetter(ctx context.Context, letter wire.Result) error {
+func (p *processor) sendOutsideBatch(ctx context.Context, letter wire.Result) error {
 	err := p.policy.DeadLetters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
 	if errors.Is(err, failure.ErrNowhere) { // the output is built after us, and there is no input topic
 		return errors.New("outside process, sendDlq needs dlq to be set to the label of an output resource")

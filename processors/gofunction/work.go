@@ -18,7 +18,7 @@ type call struct {
 	worker  int
 	done    bool
 	results service.MessageBatch
-	err     error // of the last try, until the policy has heard it
+	err     error // of the last try, until it is returned to the policy
 }
 
 // work is the progress through one batch.
@@ -26,7 +26,7 @@ type work struct {
 	*processor
 	calls []call // those that have not left, in order
 	out   service.MessageBatch
-	// limit shrinks at a failure, as all that was sent behind it is sent again.
+	// limit shrinks at a failure, as all that was sent after the failed message is sent again.
 	limit retry.BatchLimit
 }
 

@@ -24,9 +24,9 @@ type worker struct {
 	share   []*call
 	// oneByOne is set for the rest of a batch in which the process has crashed.
 	oneByOne bool
-	// labels are nil unless the function has metrics, which withdraw stops serving.
-	labels   map[string]string
-	withdraw func()
+	// labels are nil unless the function has metrics, which unregister stops serving.
+	labels     map[string]string
+	unregister func()
 }
 
 func (w *worker) start(ctx context.Context) error {
@@ -40,8 +40,8 @@ func (w *worker) start(ctx context.Context) error {
 		defer cancel()
 	}
 	if w.process, err = function.Start(ctx, command, w.host); err == nil && w.labels != nil {
-		w.withdraw()
-		w.withdraw = scrape.Offer(&scrape.Target{Labels: w.labels, Read: w.process.Metrics})
+		w.unregister()
+		w.unregister = scrape.Register(&scrape.Target{Labels: w.labels, Read: w.process.Metrics})
 	}
 	return err
 }
@@ -65,11 +65,11 @@ func (w *worker) run(ctx context.Context) {
 			}
 			c.done, c.results = true, out[first:]
 		},
-		Letter: func(ctx context.Context, i int, letter wire.Result) error {
+		DeadLetter: func(ctx context.Context, i int, letter wire.Result) error {
 			return w.policy.DeadLetters.Send(ctx, apply(w.share[i].message, letter, 0, 1), nil)
 		},
 	})
-	if w.process.Gone() {
+	if w.process.Exited() {
 		w.process = nil
 	}
 
@@ -79,7 +79,7 @@ func (w *worker) run(ctx context.Context) {
 	case !errors.As(err, &failed):
 		w.share[done].err = err
 	case failed.Unsure:
-		w.log.Warnf("Restarting to find the message at fault: %v", err)
+		w.log.Warnf("Restarting the function to find the message that crashed it: %v", err)
 		w.oneByOne = true
 	case len(message.Value(w.share[done].message)) == 0:
 		w.share[done].err = failure.Badf("%w%s", err, emptyValueHint)
@@ -89,7 +89,7 @@ func (w *worker) run(ctx context.Context) {
 }
 
 func (w *worker) stop() {
-	if w.withdraw(); w.process != nil {
+	if w.unregister(); w.process != nil {
 		w.process.Close()
 		w.process = nil
 	}

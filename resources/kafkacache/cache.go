@@ -19,7 +19,7 @@ func spec() *service.ConfigSpec {
 		Fields(kafka.Fields()...).
 		Fields(
 			service.NewStringField("topic").Description("The topic, which pipelines can share. A missing one is created, compacted and with the cluster's default replication. "+
-				"One whose `cleanup.policy` is anything but `compact` is refused, with the command that mends it."),
+				"One whose `cleanup.policy` is anything but `compact` is refused, with the command that fixes it."),
 			service.NewDurationField("timeout").Description("How long to wait for the cluster before a call fails.").Default("10s").Advanced(),
 		)
 }

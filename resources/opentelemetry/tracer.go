@@ -32,7 +32,7 @@ func spec() *service.ConfigSpec {
 			service.NewStringMapField("tags").Description("More attributes of the service.").Default(map[string]any{}),
 			service.NewObjectField("sampling",
 				service.NewBoolField("enabled").Description("Trace only some messages.").Default(false),
-				service.NewFloatField("ratio").Description("The share that is traced, from 0 to 1.").Default(0.01).
+				service.NewFloatField("ratio").Description("The fraction that is traced, from 0 to 1.").Default(0.01).
 					LintRule(`root = if this < 0 || this > 1 { [ "ratio must be from 0 to 1" ] }`),
 			).Description("Which messages are traced. One with a `traceparent` header follows that."),
 		)
@@ -72,7 +72,7 @@ func newProvider(conf *service.ParsedConfig) (trace.TracerProvider, error) {
 		return nil, f.Err()
 	}
 	log := conf.Resources().Logger()
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warnf("Spans are lost: %v", err) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warnf("Spans could not be exported: %v", err) }))
 	return provider{sdk.NewTracerProvider(opts...)}, nil
 }
 

@@ -87,7 +87,7 @@ func TestWhatItCannotOpen(t *testing.T) {
 	for want, args := range map[string][]string{
 		"give one Go file or config":    {},
 		"flags go before the file":      {"a.go", "--address", "127.0.0.1:0"},
-		"is a folder":                   {dir},
+		"is a directory":                {dir},
 		"there is no config":            {filepath.Join(dir, "missing.yaml")},
 		"has no go_function":            {rig.WriteFile(t, dir, "plain.yaml", "output: { drop: {} }")},
 		"neither a .go file nor a conf": {rig.WriteFile(t, dir, "broken.yaml", "a: [")},

@@ -251,7 +251,7 @@ func TestCollectorThatIsDownSparesTheStop(t *testing.T) {
 input: {generate: {mapping: root = 1, interval: 100ms}}
 output: {drop: {}}
 tracer: {open_telemetry_collector: {http: [{address: "127.0.0.1:1", secure: false}]}}`, "OTEL_BSP_SCHEDULE_DELAY=100")
-	foz.WaitLog("Spans are lost")
+	foz.WaitLog("Spans could not be exported")
 	fnSucceeds(t, foz.Stop())
 }
 

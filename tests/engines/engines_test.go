@@ -35,7 +35,7 @@ type message struct {
 	Headers    map[string]string
 }
 
-// load writes a function's folder, in which process.go is the function.
+// load writes a function's directory, in which process.go is the function.
 func load(t *testing.T, files map[string]string) *function.Program {
 	t.Helper()
 	dir := t.TempDir()
@@ -43,7 +43,7 @@ func load(t *testing.T, files map[string]string) *function.Program {
 		path := filepath.Join(dir, name)
 		must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)))
 	}
-	program, err := function.Site{File: filepath.Join(dir, "process.go")}.Load()
+	program, err := function.Definition{File: filepath.Join(dir, "process.go")}.Load()
 	must(t, err)
 	return program
 }
@@ -114,7 +114,7 @@ func (r *running) call(ctx context.Context, in message) (out []message, err erro
 				out = append(out, changed(in, result))
 			}
 		},
-		Letter: func(_ context.Context, _ int, letter wire.Result) error {
+		DeadLetter: func(_ context.Context, _ int, letter wire.Result) error {
 			r.letters = append(r.letters, changed(in, letter))
 			return nil
 		},

@@ -1,5 +1,5 @@
 // Package broker is a stand-in for Kafka, for trying things out: franz-go's
-// kfake, on loopback, with a data folder.
+// kfake, on loopback, with a data directory.
 package broker
 
 import (
@@ -35,7 +35,7 @@ type Broker struct {
 	lock    *flock.Flock
 }
 
-// Start starts a broker, unless another one has the data folder.
+// Start starts a broker, unless another one has the data directory.
 func Start(conf Config) (*Broker, error) {
 	if err := os.MkdirAll(conf.DataDir, 0o700); err != nil {
 		return nil, err

@@ -27,14 +27,14 @@ func closeAPI(c *cli.Context) error {
 		return nil
 	}
 	if !c.Args().Present() {
-		return errors.New("foz streams has nothing to run: name config files or a folder, or add --streams-api to let HTTP callers create streams")
+		return errors.New("foz streams has nothing to run: name config files or a directory, or add --streams-api to let HTTP callers create streams")
 	}
 	return c.Set("no-api", "true")
 }
 
-// checkSignIn refuses to serve other hosts, with no sign-in, an API that runs
+// checkAuthentication refuses to serve other hosts, with no authentication, an API that runs
 // what a caller sends. It is called before any such API is registered.
-func checkSignIn(conf *service.ParsedConfig, streamsAPIIsOn bool, g *graph.Graph) error {
+func checkAuthentication(conf *service.ParsedConfig, streamsAPIIsOn bool, g *graph.Graph) error {
 	opener := "--" + streamsAPI
 	if !streamsAPIIsOn {
 		if opener = "a dynamic input or output"; !slices.ContainsFunc(g.All, func(c *graph.Component) bool { return c.Kind == "dynamic" }) {
@@ -43,12 +43,12 @@ func checkSignIn(conf *service.ParsedConfig, streamsAPIIsOn bool, g *graph.Graph
 	}
 	// Benthos has parsed these.
 	enabled, _ := conf.FieldBool("http", "enabled")
-	signIn, _ := conf.FieldBool("http", "basic_auth", "enabled")
+	authenticates, _ := conf.FieldBool("http", "basic_auth", "enabled")
 	address, _ := conf.FieldString("http", "address")
 	name, _, _ := net.SplitHostPort(address)
-	if !enabled || signIn || name == "localhost" || net.ParseIP(name).IsLoopback() {
+	if !enabled || authenticates || name == "localhost" || net.ParseIP(name).IsLoopback() {
 		return nil
 	}
-	return fmt.Errorf("%s lets HTTP callers run any config, and http.address %q is open to other hosts with no sign-in: "+
+	return fmt.Errorf("%s lets HTTP callers run any config, and http.address %q is open to other hosts with no authentication: "+
 		"set http.basic_auth, or set http.address to 127.0.0.1:4195", opener, address)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/graph"
 )
 
-func TestAnAPIThatRunsConfigsNeedsSignInOrLoopback(t *testing.T) {
+func TestAnAPIThatRunsConfigsNeedsAuthenticationOrLoopback(t *testing.T) {
 	spec := service.NewConfigSpec().Field(service.NewObjectField("http",
 		service.NewBoolField("enabled").Default(true),
 		service.NewStringField("address").Default("0.0.0.0:4195"),
@@ -39,7 +39,7 @@ func TestAnAPIThatRunsConfigsNeedsSignInOrLoopback(t *testing.T) {
 			t.Fatal(err)
 		}
 		root, _ := configfile.Parse(c.config) // it has been parsed once
-		if err := checkSignIn(conf, c.api, graph.Build(root)); (err != nil) != c.refused {
+		if err := checkAuthentication(conf, c.api, graph.Build(root)); (err != nil) != c.refused {
 			t.Errorf("%s: got %v", c.config, err)
 		}
 	}

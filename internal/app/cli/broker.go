@@ -21,7 +21,7 @@ func brokerCommand() *cli.Command {
 		Usage: "Run a stand-in for Kafka on 127.0.0.1, for trying things out. Not for production",
 		Flags: []cli.Flag{
 			&cli.IntFlag{Name: "port", Value: 9092, Usage: "the port; 0 takes a free one"},
-			&cli.StringFlag{Name: "data", Aliases: []string{"data-dir"}, Value: "foz-data", Usage: "the folder for topics and offsets"},
+			&cli.StringFlag{Name: "data", Aliases: []string{"data-dir"}, Value: "foz-data", Usage: "the directory for topics and offsets"},
 			&cli.StringSliceFlag{Name: "topic", Usage: "create `NAME[:PARTITIONS]` if it is missing"},
 			&cli.IntFlag{Name: "partitions", Value: 1, Usage: "the partitions of a new topic"},
 			&cli.BoolFlag{Name: "auto-create", Value: true, Usage: "create a topic when a producer first uses it"},

@@ -13,8 +13,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
+	"github.com/foz-stream/foz/internal/app/builtin"
 	"github.com/foz-stream/foz/internal/app/configtest"
-	"github.com/foz-stream/foz/internal/app/stock"
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/model/redact"
@@ -29,7 +29,7 @@ var errReported = errors.New("")
 // Main runs the command and returns its exit status.
 func Main(ctx context.Context, args []string, version, date string) int {
 	engine.DefaultToOneThread()
-	stock.Amend(service.GlobalEnvironment())
+	builtin.Amend(service.GlobalEnvironment())
 	lifecycle.HoldStreams(service.GlobalEnvironment())
 	if os.Getenv("GOGC") == "" { // the live heap is small and bounded, so Go's 100 collects very often
 		debug.SetGCPercent(125)
@@ -102,8 +102,8 @@ func fileFlags() []cli.Flag {
 	}
 }
 
-// stockLint runs Benthos's lint on configs, with these of the command's flags.
-func (a app) stockLint(c *cli.Context, flags []cli.Flag, configs []string, more ...string) error {
+// benthosLint runs Benthos's lint on configs, with these of the command's flags.
+func (a app) benthosLint(c *cli.Context, flags []cli.Flag, configs []string, more ...string) error {
 	line := append([]string{"foz", "lint"}, more...)
 	for _, flag := range flags {
 		name := flag.Names()[0]
@@ -125,7 +125,7 @@ func (a app) stockLint(c *cli.Context, flags []cli.Flag, configs []string, more 
 // lintFields checks the fields of configs whose variables may be set later. On
 // the way, Benthos takes in the command's environment files and templates.
 func (a app) lintFields(c *cli.Context, paths ...string) error {
-	return a.stockLint(c, fileFlags(), paths, "--skip-env-var-check")
+	return a.benthosLint(c, fileFlags(), paths, "--skip-env-var-check")
 }
 
 // listFlag reads a flag that may come before the subcommand or after it.

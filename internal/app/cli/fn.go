@@ -22,15 +22,15 @@ func (a app) fnCommand() *cli.Command {
 		Usage: "Start a Go function, or build functions ahead of time",
 		Subcommands: []*cli.Command{{
 			Name:      "new",
-			Usage:     "Make a function's folder, with a Go test, a config and a config test",
+			Usage:     "Make a function's directory, with a Go test, a config and a config test",
 			ArgsUsage: "DIR",
 			Action:    newFunction,
 		}, {
 			Name:      "build",
 			Usage:     "Compile the functions of configs, for hosts with no Go toolchain",
 			ArgsUsage: "CONFIG...",
-			Description: "The executables go in " + function.BuiltDir + " beside each config. Ship that folder with the config and the functions' source, " +
-				"by which a stale build is detected. DIR/... stands for every YAML file below DIR.",
+			Description: "The executables go in " + function.BuiltDir + " beside each config. Ship that directory with the config and the functions' source, " +
+				"by which a stale build is detected. DIR/... stands forevery YAML file below DIR.",
 			Flags: append([]cli.Flag{
 				&cli.StringFlag{Name: "platform", Usage: "build for another `OS/ARCH`, such as linux/arm64"},
 			}, fileFlags()...),
@@ -41,7 +41,7 @@ func (a app) fnCommand() *cli.Command {
 
 func newFunction(c *cli.Context) error {
 	if c.NArg() != 1 || c.Args().First() == "" {
-		return errors.New("give one folder to make: foz fn new DIR")
+		return errors.New("give one directory to make: foz fn new DIR")
 	}
 	dir := c.Args().First()
 	if err := scaffold.Write(dir); err != nil {
@@ -84,7 +84,7 @@ func (a app) buildFunctions(c *cli.Context) error {
 		if len(programs) == 0 {
 			continue
 		}
-		executables, err := function.BuildAhead(c.Context, programs, func(text string) { fmt.Fprintln(os.Stderr, text) })
+		executables, err := function.Prebuild(c.Context, programs, func(text string) { fmt.Fprintln(os.Stderr, text) })
 		if err != nil {
 			return err
 		}
@@ -105,16 +105,16 @@ func compiledFunctions(path string, platform function.Platform) (programs []*fun
 	if err := checkVariables(path); err != nil {
 		return nil, err
 	}
-	for _, site := range function.Sites(path, root) {
-		if site.Platform = platform; site.Engine == function.Interpreted {
+	for _, def := range function.Definitions(path, root) {
+		if def.Platform = platform; def.Engine == function.Interpreted {
 			continue
 		}
-		if site.File == "" && site.Code == "" {
-			return nil, placed(site, errors.New("go_function has no file or code: is its environment variable set?"))
+		if def.File == "" && def.Code == "" {
+			return nil, placed(def, errors.New("go_function has no file or code: is its environment variable set?"))
 		}
-		program, err := site.Load()
+		program, err := def.Load()
 		if err != nil {
-			return nil, placed(site, err)
+			return nil, placed(def, err)
 		}
 		programs = append(programs, program)
 	}

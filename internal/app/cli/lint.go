@@ -20,7 +20,7 @@ func (a app) lintCommand() *cli.Command {
 		Name:        "lint",
 		Usage:       "Check configs and their functions",
 		ArgsUsage:   "CONFIG...",
-		Description: "Exits with status 1 if it finds a problem. DIR/... stands for every YAML file below DIR.",
+		Description: "Exits with status 1 if it finds a problem. DIR/... stands forevery YAML file below DIR.",
 		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "deprecated", Usage: "report deprecated fields"},
 			&cli.BoolFlag{Name: "labels", Usage: "report components that have no label"},
@@ -36,18 +36,18 @@ func (a app) lint(c *cli.Context) error {
 	if path := c.String("config"); path != "" {
 		targets = append(targets, path)
 	}
-	stock := a.stockLint(c, c.Command.Flags, targets)
+	benthosErr := a.benthosLint(c, c.Command.Flags, targets)
 	paths, err := expand(targets)
 	if err != nil {
-		return cmp.Or(stock, err)
+		return cmp.Or(benthosErr, err)
 	}
 	resources, err := withResources(c, "")
 	if err != nil {
-		return cmp.Or(stock, err)
+		return cmp.Or(benthosErr, err)
 	}
 	templates, err := templatesOf(c)
 	if err != nil {
-		return cmp.Or(stock, err)
+		return cmp.Or(benthosErr, err)
 	}
 
 	var targetFiles []host.File
@@ -78,5 +78,5 @@ func (a app) lint(c *cli.Context) error {
 			problems = slices.Concat(problems, checkKafka(file, main.root, common), checkDeadLetters(file, g), checkLabels(file, g))
 		}
 	}
-	return cmp.Or(errors.Join(problems...), stock)
+	return cmp.Or(errors.Join(problems...), benthosErr)
 }

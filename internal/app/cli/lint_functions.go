@@ -15,33 +15,33 @@ func checkFunctions(ctx context.Context, file config) (problems []error) {
 	if err := checkVariables(file.Path); err != nil {
 		return []error{err} // the code is not what its author wrote
 	}
-	for _, site := range function.Sites(file.Path, file.root) {
-		if (site.File == "") == (site.Code == "") {
+	for _, def := range function.Definitions(file.Path, file.root) {
+		if (def.File == "") == (def.Code == "") {
 			continue // the component's own rule says so
 		}
-		problems = append(problems, placed(site, checkFunction(ctx, site)))
+		problems = append(problems, placed(def, checkFunction(ctx, def)))
 	}
 	return problems
 }
 
 // placed gives an error that has no position that of its function in the config.
-func placed(site function.Site, err error) error {
+func placed(def function.Definition, err error) error {
 	if err == nil || errors.As(err, new(function.Problems)) {
 		return err
 	}
-	return fmt.Errorf("%s(%d,1) %w", site.Config, site.Settings.Line(), err)
+	return fmt.Errorf("%s(%d,1) %w", def.Config, def.Settings.Line(), err)
 }
 
-func checkFunction(ctx context.Context, site function.Site) error {
-	program, err := site.Load()
+func checkFunction(ctx context.Context, def function.Definition) error {
+	program, err := def.Load()
 	if err != nil {
 		return err
 	}
-	if site.Engine == function.Interpreted {
+	if def.Engine == function.Interpreted {
 		return interpreter.Check(program)
 	}
 	checked := program.Check()
-	if len(checked.Unchecked) > 0 || program.UsesFolder() && len(checked.Problems) == 0 {
+	if len(checked.Unchecked) > 0 || program.UsesDirectory() && len(checked.Problems) == 0 {
 		if _, err := program.Build(ctx, func(text string) { fmt.Println(text) }); !errors.Is(err, function.ErrNoToolchain) {
 			return err
 		}

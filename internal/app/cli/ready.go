@@ -68,10 +68,10 @@ func (r *readiness) RegisterEndpoint(path, description string, handler http.Hand
 	r.endpoints.RegisterEndpoint(path, description, handler)
 }
 
-func (r *readiness) ofStream(id string, stock http.HandlerFunc) http.HandlerFunc {
+func (r *readiness) ofStream(id string, builtIn http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		answer, body := httptest.NewRecorder(), readyBody{}
-		stock(answer, req)
+		builtIn(answer, req)
 		_ = json.Unmarshal(answer.Body.Bytes(), &body) // the status says enough
 		body.Stuck = slices.DeleteFunc(r.board.Records(), func(record health.Record) bool { return !strings.HasPrefix(record.Component, id+"/") })
 		body.write(w, answer.Code == http.StatusOK)
@@ -88,7 +88,7 @@ func (r *readiness) serve(stream *service.RunningStreamSummary) {
 			if c.Err() != nil {
 				status.Error = c.Err().Error()
 			}
-			// Among several streams, one that has come to its end is no fault.
+			// Among several streams, one that has come to its end is not an error.
 			connected = connected && (status.Connected || r.streams && c.Err() == nil)
 			body.Statuses = append(body.Statuses, status)
 		}

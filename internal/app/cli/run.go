@@ -40,7 +40,7 @@ type run struct {
 	signalled   atomic.Pointer[time.Time]
 }
 
-// clockSlack is for Benthos having heard the signal before we did.
+// clockSlack is for Benthos having received the signal before we did.
 const clockSlack = 50 * time.Millisecond
 
 func anyLevel(c *cli.Context, flag string) bool {
@@ -91,7 +91,7 @@ func (r *run) configParsed(conf *service.ParsedConfig) error {
 		others = files[1:] // config has its content, with --set applied
 	}
 	main := graph.Build(config, roots(others)...)
-	if err := checkSignIn(conf, r.api, main); err != nil {
+	if err := checkAuthentication(conf, r.api, main); err != nil {
 		return err
 	}
 	main.Publish(r.res, "", r.streams || r.watching)
@@ -161,7 +161,7 @@ func (r *run) finished() error {
 		return errors.Join(problems...)
 	}
 	if at := r.signalled.Load(); at != nil && r.drainWithin > 0 && time.Since(*at) >= r.drainWithin-clockSlack {
-		return errors.New("foz did not finish its messages within three quarters of shutdown_timeout; those that were not acknowledged come again")
+		return errors.New("foz did not finish its messages within three quarters of shutdown_timeout; those that were not acknowledged will be delivered again")
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ func (a app) testCommand() *cli.Command {
 		Usage:     "Run the tests of configs",
 		ArgsUsage: "CONFIG...",
 		Description: "A config's tests are under its `tests` key, or in NAME" + configtest.Suffix + ".yaml beside it. " +
-			"Exits with status 1 if one fails. DIR/... stands for every YAML file below DIR.",
+			"Exits with status 1 if one fails. DIR/... stands forevery YAML file below DIR.",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "log", Usage: "print components' logs from this level up"},
 			&cli.BoolFlag{Name: "compare-engines", Usage: "run functions both compiled and interpreted, and fail on any difference"},
@@ -78,7 +78,7 @@ func (a app) testConfig(c *cli.Context, tests string, runner configtest.Runner) 
 }
 
 // testFiles gives the config that a path is or is the tests of, and the file with its
-// tests. One that can't be read counts as having some, so that its fault is reported.
+// tests. One that can't be read counts as having some, so that its error is reported.
 func testFiles(path string) (config, tests string) {
 	ext := filepath.Ext(path)
 	config = strings.TrimSuffix(strings.TrimSuffix(filepath.Clean(path), ext), configtest.Suffix) + ext

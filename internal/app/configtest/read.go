@@ -61,7 +61,7 @@ func Read(path string) ([]Case, error) {
 			}
 		}
 		c := Case{Line: test.Line()}
-		problems = append(problems, spellNulls(test.Copy()).Decode(&c))
+		problems = append(problems, expandNulls(test.Copy()).Decode(&c))
 		cases = append(cases, c)
 	}
 	if err := errors.Join(problems...); err != nil {
@@ -107,21 +107,21 @@ func expectations(test configfile.Node) []configfile.Node {
 	return append(flatten(test.Get("output_batches")), test.Get("dead_letters").Items()...)
 }
 
-// spellNulls writes out what a null stands for, as decoding would take it for a
+// expandNulls replaces each null by what it stands for, as decoding would take it for a
 // field or a message that is not there, and so check nothing.
-func spellNulls(test configfile.Node) configfile.Node {
-	spell := func(n configfile.Node, text string) {
+func expandNulls(test configfile.Node) configfile.Node {
+	expand := func(n configfile.Node, text string) {
 		if n.IsNull() {
 			meaning, _ := configfile.Parse(text)
 			n.Replace(meaning)
 		}
 	}
-	spell(test.Get("dead_letters"), "[]")
+	expand(test.Get("dead_letters"), "[]")
 	for _, m := range slices.Concat(expectations(test), flatten(test.Get("input_batches")), test.Get("input_batch").Items()) {
-		spell(m, "{}")
+		expand(m, "{}")
 		for field, text := range map[string]string{"content_equals": "''", "key_equals": "''", "error_contains": "''",
 			"headers_equal": "{}", "json_equals": "'null'", "json_contains": "'null'"} {
-			spell(m.Get(field), text)
+			expand(m.Get(field), text)
 		}
 		if m.Get("json_content").IsNull() {
 			m.Set("content", configfile.String("null"))

@@ -32,7 +32,7 @@ type outcome struct {
 
 	mu      sync.Mutex // functions may run in parallel, and their goroutines may send letters
 	letters service.MessageBatch
-	held    []error
+	blocked []error
 }
 
 func (o *outcome) capture(letter *service.Message) {
@@ -41,10 +41,10 @@ func (o *outcome) capture(letter *service.Message) {
 	o.letters = append(o.letters, letter)
 }
 
-func (o *outcome) hold(cause error) {
+func (o *outcome) block(cause error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.held = append(o.held, cause)
+	o.blocked = append(o.blocked, cause)
 }
 
 // Run returns why the case fails, and nothing if it passes.
@@ -58,7 +58,7 @@ func (r Runner) Run(ctx context.Context, c Case) (failures []string) {
 	if err != nil {
 		return []string{err.Error()}
 	}
-	failures = r.judge(c, got)
+	failures = r.check(c, got)
 	if !r.CompareEngines {
 		return failures
 	}
@@ -96,7 +96,7 @@ func (r Runner) execute(ctx context.Context, c Case, engine string) (*outcome, e
 		return nil, err
 	}
 	var got outcome
-	invocation := host.Invocation{Test: &host.Test{Engine: engine, DeadLetter: got.capture, Blocked: got.hold}}
+	invocation := host.Invocation{Test: &host.Test{Engine: engine, DeadLetter: got.capture, Blocked: got.block}}
 	for _, path := range append([]string{t.file}, r.Resources...) {
 		invocation.Files = append(invocation.Files, host.File{Path: path})
 	}
@@ -108,7 +108,7 @@ func (r Runner) execute(ctx context.Context, c Case, engine string) (*outcome, e
 	return &got, errors.Join(err, chain.Stop(ctx))
 }
 
-func (r Runner) judge(c Case, got *outcome) (failures []string) {
+func (r Runner) check(c Case, got *outcome) (failures []string) {
 	if len(got.batches) < len(c.OutputBatches) {
 		failures = append(failures, fmt.Sprintf("wrong batch count, expected %d, got %d", len(c.OutputBatches), len(got.batches)))
 	}
@@ -117,21 +117,21 @@ func (r Runner) judge(c Case, got *outcome) (failures []string) {
 		if i < len(c.OutputBatches) {
 			want = c.OutputBatches[i]
 		}
-		failures = append(failures, r.judgeEach(fmt.Sprintf("batch %d message", i), want, batch, errorOf)...)
+		failures = append(failures, r.checkEach(fmt.Sprintf("batch %d message", i), want, batch, errorOf)...)
 		for j, m := range batch[:min(len(batch), len(want))] {
-			got.held = slices.DeleteFunc(got.held, func(cause error) bool { return want[j].expectError() && errors.Is(m.GetError(), cause) })
+			got.blocked = slices.DeleteFunc(got.blocked, func(cause error) bool { return want[j].expectError() && errors.Is(m.GetError(), cause) })
 		}
 	}
-	for _, cause := range got.held {
-		failures = append(failures, "a function failed, which would hold up the pipeline (expect that with error_contains, or set on_error): "+cause.Error())
+	for _, cause := range got.blocked {
+		failures = append(failures, "a function failed, which would block the pipeline (expect that with error_contains, or set on_error): "+cause.Error())
 	}
 	if c.DeadLetters != nil {
-		failures = append(failures, r.judgeEach("dead letter", c.DeadLetters, got.letters, causeOf)...)
+		failures = append(failures, r.checkEach("dead letter", c.DeadLetters, got.letters, causeOf)...)
 	}
 	return failures
 }
 
-func (r Runner) judgeEach(what string, want []conditions, got service.MessageBatch, cause func(*service.Message) string) (failures []string) {
+func (r Runner) checkEach(what string, want []conditions, got service.MessageBatch, cause func(*service.Message) string) (failures []string) {
 	for i := range max(len(want), len(got)) {
 		var found []string
 		switch {

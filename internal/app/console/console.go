@@ -62,7 +62,7 @@ func (c *Console) Handler(guard Guard) http.Handler {
 	return guard.wrap(all)
 }
 
-// refusal is an error with a status of its own. The others are the user's to mend, and get 422.
+// refusal is an error with a status of its own. The others are the user's to fix, and get 422.
 type refusal struct {
 	error
 	status int

@@ -80,7 +80,7 @@ func (e edit) draft(f *workspace.Function) (editor.Draft, error) {
 }
 
 func (e edit) draftIn(setting workspace.Setting) editor.Draft {
-	return editor.Draft{Site: setting.Site, Code: e.Code, NoDeadLetters: setting.NoDeadLetters(), NoToolchain: !function.HasToolchain()}
+	return editor.Draft{Definition: setting.Definition, Code: e.Code, NoDeadLetters: setting.NoDeadLetters(), NoToolchain: !function.HasToolchain()}
 }
 
 type saveRequest struct {
@@ -105,7 +105,7 @@ func (c *Console) check(_ *http.Request, f *workspace.Function, in edit) ([]edit
 		return nil, err
 	}
 	problems := in.draftIn(setting).Check()
-	if err := setting.DeadLetterFault(); err != nil {
+	if err := setting.CheckDeadLetters(); err != nil {
 		problems = append(problems, editor.Problem{Text: fmt.Sprintf("%s:%d: %v", setting.Config, setting.Settings.Line(), err)})
 	}
 	return problems, nil

@@ -1,6 +1,6 @@
 // Package batcher joins the batches that reach an output into larger ones.
 //
-// Benthos's batcher closes a batch on its timer and then waits for the output, so
+// Benthos's batcher flushes a batch on its timer and then waits for the output, so
 // a busy output gets small batches. Here a batch grows until the output takes it.
 package batcher
 
@@ -17,16 +17,16 @@ import (
 type Limits struct {
 	Count, Bytes int
 	Period       time.Duration
-	// Urgent, if set, says of a part's first message that it can't wait out a long period.
+	// Urgent, if set, reports that a part's first message can't wait for a long period.
 	Urgent func(*service.Message) bool
 }
 
-// A period above long is cut short for an urgent part, which is looked for every so often.
+// A period above long is flushed early for an urgent part, which is polled for.
 const long, every = time.Second, 200 * time.Millisecond
 
 func (l Limits) urgent(part Part) bool { return len(part.Messages) > 0 && l.Urgent(part.Messages[0]) }
 
-// Part is a batch as it came, and how to answer for it.
+// Part is an incoming batch, and how to acknowledge it.
 type Part struct {
 	Messages service.MessageBatch
 	Ack      func(context.Context, error) error
@@ -88,7 +88,7 @@ func (b Batch) Messages() service.MessageBatch {
 	return slices.Concat(all...)
 }
 
-// Ack answers each part, from the result of writing [Batch.Messages].
+// Ack acknowledges or nacks each part, according to the result of writing [Batch.Messages].
 func (b Batch) Ack(ctx context.Context, result error) {
 	var causes []error
 	var partial *service.BatchError

@@ -11,17 +11,17 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/batcher"
 )
 
-// Batching feeds out, one batch at a time, through package gather. Return its
+// Batching feeds out, one batch at a time, through package batcher. Return its
 // result from an output's constructor. out.Connect must wait until it succeeds.
 //
 // The public API acknowledges a batch when WriteBatch returns, so it can't take
 // in the next meanwhile. An output of Benthos's internal interface can.
 func Batching(out service.BatchOutput, limits batcher.Limits, res *service.Resources) service.BatchOutput {
-	return gathering(out, limits, res, service.NewInternalResources, service.NewInternalMessage)
+	return batching(out, limits, res, service.NewInternalResources, service.NewInternalMessage)
 }
 
-// gathering exists to have the compiler infer types, as nacking does.
-func gathering[
+// batching exists to have the compiler infer types, as nacking does.
+func batching[
 	Manager interface {
 		NewOutput(Config, ...Pipeline) (Output, error)
 	},
@@ -84,7 +84,7 @@ func (o *internalOutput[Transaction, Statuses, Status, Part]) partOf(t Transacti
 	}).Ack}
 }
 
-// write keeps the metrics that Benthos keeps for every other output.
+// write keeps the metrics that Benthos keeps forevery other output.
 func (o *internalOutput[Transaction, Statuses, Status, Part]) write(batches <-chan batcher.Batch) {
 	m := o.res.Metrics()
 	sent, batchSent, failed := m.NewCounter("output_sent"), m.NewCounter("output_batch_sent"), m.NewCounter("output_error")
@@ -101,7 +101,7 @@ func (o *internalOutput[Transaction, Statuses, Status, Part]) write(batches <-ch
 		err := o.out.WriteBatch(o.life, msgs)
 		if end(err); err != nil {
 			failed.Incr(1)
-			o.res.Logger().Errorf("A batch was not written whole: %v", err)
+			o.res.Logger().Errorf("A batch was not written completely: %v", err)
 		} else {
 			sent.Incr(int64(len(msgs)))
 			batchSent.Incr(1)

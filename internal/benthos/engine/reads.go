@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-// Reads hears how an input's reads go. Its calls don't overlap.
+// Reads observes the results of an input's reads. Its calls don't overlap.
 type Reads interface {
 	Succeeded()
 	Failed(error)
@@ -18,7 +18,7 @@ type Reads interface {
 // WatchReads calls watch as each of env's inputs is built.
 //
 // Benthos only logs a failed read, so each input gets a logger that knows the
-// lines of the read loop. It hears them at any log level.
+// lines of the read loop. It sees them at any log level.
 func WatchReads(env *service.Environment, watch func(kind string, res *service.Resources) Reads) {
 	intercept(env, "inputs", func(c construction) []reflect.Value {
 		if mgr := manager(c.res); mgr.Elem().FieldByName("logger").IsValid() { // the input's own copy, unless it is a mock

@@ -110,8 +110,8 @@ func (r *Reader) Interpolated(name string) *service.InterpolatedString {
 	return get(r, name, r.conf.FieldInterpolatedString)
 }
 
-// List reads a list of strings, each of which may be several with commas
-// between, as an environment variable gives them.
+// List reads a list of strings, each of which may be a comma-separated
+// list, as an environment variable gives them.
 func (r *Reader) List(name string) (items []string) {
 	for item := range strings.SplitSeq(strings.Join(r.Strings(name), ","), ",") {
 		if item = strings.TrimSpace(item); item != "" {

@@ -72,7 +72,7 @@ func parsePart(text string, number int) (p Part, length int) {
 			continue
 		}
 		value := "part"
-		if strings.Contains(text[:i], ".string()") { // which has spelled a missing value already
+		if strings.Contains(text[:i], ".string()") { // which has already formatted a missing value as "null"
 			value = `(if part != "null" { part })`
 		}
 		// In two steps, as or() would also hide the expression's own error.

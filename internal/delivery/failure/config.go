@@ -27,8 +27,8 @@ const (
 	fieldMaxRetries    = "max_retries"
 	fieldAcceptErrored = "accept_errored"
 
-	describeRetry = "Hold the line: log the cause, fail `/ready` and try again, for ever."
-	describeDLQ   = "Write that one message as a dead letter, with the cause in header `foz_error`, and go on."
+	describeRetry = "Block and retry without limit, logging the cause and failing `/ready`."
+	describeDLQ   = "Write that one message to the dead-letter queue, with the cause in header `foz_error`, and continue."
 )
 
 // OutputLint is the rule that every output with [OutputFields] adds to its spec.
@@ -46,8 +46,8 @@ func OutputFields() []*service.ConfigField {
 		service.NewStringAnnotatedEnumField(fieldOnError, map[string]string{
 			string(Retry):  describeRetry,
 			string(DLQ):    describeDLQ,
-			string(Reject): "Hand every failure, of any kind, back to Benthos. For use under `fallback`.",
-		}).Description("What to do with a message that can never succeed. Other faults are retried for ever.").
+			string(Reject): "Nack the message on any failure, outages included. For use under `fallback`.",
+		}).Description("What to do with a bad (poison) message, which can never succeed. Retriable errors, such as an outage, are retried without limit.").
 			Default(string(Retry)),
 		service.NewStringField(fieldDLQ).Description("The label of the output resource that takes dead letters. `on_error: dlq` needs it.").Default(""),
 		maxDeadField(),
@@ -77,7 +77,7 @@ func ProcessorFields() []*service.ConfigField {
 
 func maxDeadField() *service.ConfigField {
 	return service.NewIntField(fieldMaxDead).
-		Description("After this many dead letters with no success between them, hold the line instead: the fault is unlikely to be the messages'.").
+		Description("After this many dead letters with no success between them, block and retry instead, as the cause is then unlikely to be the messages.").
 		Default(1000).Advanced().LintRule(`root = if this < 1 { [ "` + tooFewDead + `" ] }`)
 }
 

@@ -44,7 +44,7 @@ type defaultKey struct{ stream, resource string }
 
 // OfferDefault makes sink the default for dead letters, if res belongs to its
 // stream's output.
-func OfferDefault(res *service.Resources, sink Sink) (withdraw func()) {
+func OfferDefault(res *service.Resources, sink Sink) (unregister func()) {
 	var key defaultKey
 	switch path := engine.Path(res); {
 	case len(path) == 1 && path[0] == "output":
@@ -122,7 +122,7 @@ func DefaultExpected(res *service.Resources) bool {
 }
 
 // Send writes m as a dead letter, with cause in its foz_error header unless it
-// is nil, and returns nil only once that is durable. It waits out faults, but
+// is nil, and returns nil only once that is durable. It retries through an outage, but
 // not for a caller of http_server.
 func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
 	letter := m.Copy()
@@ -134,7 +134,7 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 	if origin.LazyMetadata { // the resource may be anyone's
 		message.Materialize(letter, &origin)
 	}
-	origin.Delivery = nil // a withdrawn letter would count as written
+	origin.Delivery = nil // a revoked letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown
 	letter = message.WithOrigin(letter, &origin)
 

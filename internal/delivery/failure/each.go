@@ -19,7 +19,7 @@ import (
 // stopGrace is how long messages are still sent once the process is told to stop.
 const stopGrace = 5 * time.Second
 
-// Try tries one message once. It marks the message's own faults with [Bad].
+// Try tries one message once. It marks an error that the message itself causes with [Bad].
 type Try func(ctx context.Context, m *service.Message) error
 
 // RunEach is [Policy.Run] for a destination that takes one message at a time.
@@ -28,18 +28,18 @@ type Try func(ctx context.Context, m *service.Message) error
 // see its messages through in order, so a key that is stuck holds one worker
 // while the others finish the batch. Messages with no key then have no order.
 func (p *Policy) RunEach(ctx context.Context, batch service.MessageBatch, workers int, try Try) error {
-	lines := []service.MessageBatch{slices.Clone(batch)}
+	queues := []service.MessageBatch{slices.Clone(batch)}
 	if workers > 1 {
-		lines = byKey(batch)
+		queues = byKey(batch)
 	}
-	c := crew{Policy: p, outcome: &outcome{batch: batch}, try: try, lines: make(chan service.MessageBatch, len(lines))}
-	for _, line := range lines {
-		c.lines <- line
+	c := pool{Policy: p, outcome: &outcome{batch: batch}, try: try, queues: make(chan service.MessageBatch, len(queues))}
+	for _, queue := range queues {
+		c.queues <- queue
 	}
-	close(c.lines)
+	close(c.queues)
 
 	var others sync.WaitGroup
-	for range min(workers, len(lines)) - 1 {
+	for range min(workers, len(queues)) - 1 {
 		others.Go(func() { c.work(ctx) })
 	}
 	c.work(ctx)
@@ -47,35 +47,35 @@ func (p *Policy) RunEach(ctx context.Context, batch service.MessageBatch, worker
 	return c.err()
 }
 
-// byKey puts the longest line first, as the batch ends no sooner than that does.
-func byKey(batch service.MessageBatch) (lines []service.MessageBatch) {
+// byKey splits a batch into a queue for each key. It puts the longest first, as the batch ends no sooner than that does.
+func byKey(batch service.MessageBatch) (queues []service.MessageBatch) {
 	places := map[string]int{}
 	for _, m := range batch {
 		key := message.Key(m)
 		i, seen := places[key]
 		if !seen || key == "" && !message.OriginOf(m).EmptyKey {
-			i, lines = len(lines), append(lines, nil)
+			i, queues = len(queues), append(queues, nil)
 		}
-		if lines[i] = append(lines[i], m); key != "" || message.OriginOf(m).EmptyKey {
+		if queues[i] = append(queues[i], m); key != "" || message.OriginOf(m).EmptyKey {
 			places[key] = i
 		}
 	}
-	slices.SortStableFunc(lines, func(a, b service.MessageBatch) int { return cmp.Compare(len(b), len(a)) })
-	return lines
+	slices.SortStableFunc(queues, func(a, b service.MessageBatch) int { return cmp.Compare(len(b), len(a)) })
+	return queues
 }
 
-// crew is the state of one call of RunEach.
-type crew struct {
+// pool is the state of one call of RunEach.
+type pool struct {
 	*Policy
 	*outcome
-	try   Try
-	lines chan service.MessageBatch
+	try    Try
+	queues chan service.MessageBatch
 	// refusal fails, untried, the messages that are not to wait. Otherwise each
-	// key would sit out its own timeout on a server that is down.
+	// key would wait for its own timeout on a server that is down.
 	refusal atomic.Pointer[error]
 }
 
-func (c *crew) work(ctx context.Context) {
+func (c *pool) work(ctx context.Context) {
 	r := &run{Policy: c.Policy, outcome: c.outcome, loop: retry.NewLoop(c.res)}
 	defer r.loop.Close()
 	r.work.Attempt = func(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
@@ -94,10 +94,10 @@ func (c *crew) work(ctx context.Context) {
 		}
 		return nil, nil
 	}
-	for line := range c.lines {
-		if err := r.finish(ctx, line); err != nil {
-			for line := range c.lines {
-				for _, m := range line {
+	for queue := range c.queues {
+		if err := r.finish(ctx, queue); err != nil {
+			for queue := range c.queues {
+				for _, m := range queue {
 					c.fail(m, err)
 				}
 			}
@@ -105,7 +105,7 @@ func (c *crew) work(ctx context.Context) {
 	}
 }
 
-// leaveForNextStart hands m, and all after it, back to its input if a stop is
+// leaveForNextStart rewinds m, and all after it, if a stop is
 // overdue. A slow destination can need minutes for a batch, and one that shutdown
 // cuts short is sent again whole.
 func (p *Policy) leaveForNextStart(m *service.Message) bool {
@@ -117,13 +117,13 @@ func (p *Policy) leaveForNextStart(m *service.Message) bool {
 	return time.Since(*p.stopSeen.Load()) >= stopGrace && o.Delivery.Rewind(o.Sequence())
 }
 
-func (c *crew) once(ctx context.Context, m *service.Message) error {
-	impatient := func() bool { return c.Mode == Reject || graph.CallerWaits(c.res, m) }
-	if refusal := c.refusal.Load(); refusal != nil && impatient() {
+func (c *pool) once(ctx context.Context, m *service.Message) error {
+	failsFast := func() bool { return c.Mode == Reject || graph.CallerWaits(c.res, m) }
+	if refusal := c.refusal.Load(); refusal != nil && failsFast() {
 		return *refusal
 	}
 	err := c.try(ctx, m)
-	if err != nil && !IsBad(err) && impatient() {
+	if err != nil && !IsBad(err) && failsFast() {
 		c.refusal.Store(new(err))
 	}
 	return err

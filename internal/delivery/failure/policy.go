@@ -1,8 +1,8 @@
 // Package failure decides what happens when a message can't be handled, in the
-// same way for every component.
+// same way forevery component.
 //
-// A component supplies an [Attempt] that tries once and tells the message's own
-// faults from all others with [Bad]. [Policy.Run] does the rest: it retries in
+// A component supplies an [Attempt] that tries once and tells a bad (poison)
+// message from a retriable error with [Bad]. [Policy.Run] does the rest: it retries in
 // place, dead-letters, rejects, and keeps the record of what is stuck.
 package failure
 
@@ -23,9 +23,9 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// handBackAfter is how often a message fails before the ones ahead of it stop
-// waiting for it. Handing back makes earlier processors run again.
-const handBackAfter = 3
+// rewindAfter is how often a message fails before the ones ahead of it stop
+// waiting for it. Rewinding makes earlier processors run again.
+const rewindAfter = 3
 
 var errMerged = errors.New("a merged message holds records that will be read again, so all in it are sent again")
 
@@ -33,7 +33,7 @@ type badError struct{ error }
 
 func (e badError) Unwrap() error { return e.error }
 
-// Bad marks an error as the message's own: it would fail at any time.
+// Bad marks an error as caused by the message itself, so that no retry can succeed.
 func Bad(err error) error {
 	if err == nil {
 		return nil
@@ -65,7 +65,7 @@ type Work struct {
 	Attempt Attempt
 	// Flagged takes a message that on_error: flag passes on.
 	Flagged func(*service.Message)
-	// Rewind lets a message that holds the line go back to its input, with
+	// Rewind lets a message that blocks the pipeline go back to its input, with
 	// those behind it, so that those ahead of it are delivered meanwhile.
 	Rewind bool
 	// Postpone may take a bad message, the first of rest, and any others, to
@@ -86,7 +86,7 @@ type Policy struct {
 	maxDead       int
 	deadInARow    atomic.Int64
 	stopSeen      atomic.Pointer[time.Time]
-	lettering     sync.Mutex // keeps workers from passing maxDead together
+	deadLetterMu  sync.Mutex // keeps workers from passing maxDead together
 }
 
 // Connect calls probe until it succeeds. Under on_error: reject it tries once
@@ -96,7 +96,7 @@ func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error)
 		return retry.Do(ctx, p.res, "", probe)
 	}
 	if err := probe(ctx); err != nil {
-		p.res.Logger().Warnf("Messages will be rejected until this is mended: %v", err)
+		p.res.Logger().Warnf("Messages will be rejected until this is fixed: %v", err)
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func (p *Policy) Blocks() bool { return p.Mode == Retry || p.tooManyDead() }
 
 func (p *Policy) tooManyDead() bool { return p.deadInARow.Load() >= int64(p.maxDead) }
 
-// Run returns nil once every message is done, dead-lettered, postponed or withdrawn.
+// Run returns nil once every message is done, dead-lettered, postponed or revoked.
 // Otherwise it returns a [service.BatchError] that marks all that are not.
 func (p *Policy) Run(ctx context.Context, batch service.MessageBatch, work Work) error {
 	r := run{Policy: p, work: work, loop: retry.NewLoop(p.res), outcome: &outcome{batch: batch}}
@@ -156,7 +156,7 @@ type run struct {
 // finish takes over msgs. If it gives up, it rejects those that are left and says why.
 func (r *run) finish(ctx context.Context, msgs service.MessageBatch) error {
 	r.rest = msgs
-	for r.dropWithdrawn(); len(r.rest) > 0; r.dropWithdrawn() {
+	for r.dropRevoked(); len(r.rest) > 0; r.dropRevoked() {
 		err := r.attempt(ctx)
 		if err != nil && ctx.Err() == nil {
 			err = r.handle(ctx, err)
@@ -202,7 +202,7 @@ func (r *run) attempt(ctx context.Context) error {
 func (r *run) handle(ctx context.Context, cause error) error {
 	head := r.rest[0]
 	if message.OriginOf(head).Revoked() {
-		return nil // its next copy decides what becomes of it
+		return nil // its redelivery decides what becomes of it
 	}
 	unwanted := errors.As(cause, new(unwantedError))
 	if r.Mode == Reject && !unwanted {
@@ -222,7 +222,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		if r.badTries++; r.badTries <= r.maxRetries {
 			return r.loop.Pause(ctx)
 		}
-		if cause = r.setAside(ctx, head, cause); cause == nil {
+		if cause = r.flagOrDeadLetter(ctx, head, cause); cause == nil {
 			r.rest = r.rest[1:]
 			r.moveOn()
 			return nil
@@ -233,7 +233,7 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		return cause
 	}
 
-	// Holding the line behind http_server would block every later request.
+	// Retrying behind http_server would block every later request.
 	if graph.CallerWaits(r.res, head) {
 		r.res.Logger().Errorf("Rejected a request: %v", cause)
 		bad := IsBad(cause)
@@ -242,11 +242,11 @@ func (r *run) handle(ctx context.Context, cause error) error {
 		return nil
 	}
 
-	if r.work.Rewind && r.loop.Failures() >= handBackAfter && r.handBack() {
+	if r.work.Rewind && r.loop.Failures() >= rewindAfter && r.rewind() {
 		r.rest = nil
 		return nil
 	}
-	if r.work.Rewind && r.loop.Failures() < handBackAfter && len(r.rest) < len(r.batch) {
+	if r.work.Rewind && r.loop.Failures() < rewindAfter && len(r.rest) < len(r.batch) {
 		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
 	}
 	return r.wait(ctx, head, cause)
@@ -260,7 +260,7 @@ func (r *run) handleInTest(ctx context.Context, head *service.Message, cause err
 	if r.Mode == Retry {
 		r.test.Blocked(cause)
 	}
-	if err := r.setAside(ctx, head, cause); err != nil {
+	if err := r.flagOrDeadLetter(ctx, head, cause); err != nil {
 		return err
 	}
 	r.rest = r.rest[1:]
@@ -281,8 +281,8 @@ func (r *run) wait(ctx context.Context, head *service.Message, cause error) erro
 	return nil
 }
 
-// setAside flags or dead-letters a bad message, or says why it must stay.
-func (r *run) setAside(ctx context.Context, m *service.Message, cause error) error {
+// flagOrDeadLetter flags or dead-letters a bad message, or says why it must stay.
+func (r *run) flagOrDeadLetter(ctx context.Context, m *service.Message, cause error) error {
 	if r.Mode == Flag || r.Mode == Retry && r.test != nil {
 		r.res.Logger().Warnf("Flagged the message%s as failed: %v", at(m), cause)
 		flagged := m.Copy()
@@ -290,8 +290,8 @@ func (r *run) setAside(ctx context.Context, m *service.Message, cause error) err
 		r.work.Flagged(flagged)
 		return nil
 	}
-	r.lettering.Lock()
-	defer r.lettering.Unlock()
+	r.deadLetterMu.Lock()
+	defer r.deadLetterMu.Unlock()
 	if r.tooManyDead() {
 		return fmt.Errorf("%w (not dead-lettered: the %d messages before it were, which is max_dead_in_a_row)", cause, r.maxDead)
 	}
@@ -303,8 +303,8 @@ func (r *run) setAside(ctx context.Context, m *service.Message, cause error) err
 	return nil
 }
 
-// handBack returns all that is left to its input, if one delivery holds it all.
-func (r *run) handBack() bool {
+// rewind has the input deliver again all that is left, if one delivery holds it all.
+func (r *run) rewind() bool {
 	head := message.OriginOf(r.rest[0])
 	if head.Delivery == nil {
 		return false
@@ -317,18 +317,18 @@ func (r *run) handBack() bool {
 	return head.Delivery.Rewind(head.Sequence())
 }
 
-func (r *run) dropWithdrawn() {
+func (r *run) dropRevoked() {
 	if len(r.rest) > 0 && message.OriginOf(r.rest[0]).Revoked() {
 		r.moveOn()
 	}
-	withdrawn := func(m *service.Message) bool { return message.OriginOf(m).Revoked() }
-	if !slices.ContainsFunc(r.rest, withdrawn) {
+	revoked := func(m *service.Message) bool { return message.OriginOf(m).Revoked() }
+	if !slices.ContainsFunc(r.rest, revoked) {
 		return
 	}
-	if graph.ShapeOf(r.res).Merges { // it may hold records that are not withdrawn
+	if graph.ShapeOf(r.res).Merges { // it may hold records that are not revoked
 		r.reject(errMerged, func(*service.Message) bool { return true })
 	}
-	r.rest = slices.DeleteFunc(r.rest, withdrawn)
+	r.rest = slices.DeleteFunc(r.rest, revoked)
 }
 
 func (r *run) reject(cause error, which func(*service.Message) bool) {

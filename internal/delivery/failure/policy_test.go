@@ -38,7 +38,7 @@ type rig struct {
 	events           []string
 	cut              atomic.Int64
 	onTry            func()
-	handBack         bool
+	rewind           bool
 }
 
 func newRig(mode Mode, maxRetries, maxDead int) *rig {
@@ -118,7 +118,7 @@ func (r *rig) run(letters string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
 	defer cancel()
 	r.events = nil
-	err := r.Run(ctx, r.batch(letters), Work{Attempt: r.attempt, Rewind: r.handBack, Flagged: func(m *service.Message) {
+	err := r.Run(ctx, r.batch(letters), Work{Attempt: r.attempt, Rewind: r.rewind, Flagged: func(m *service.Message) {
 		if m.GetError() != nil {
 			r.events = append(r.events, "flagged "+text(m))
 		}
@@ -164,9 +164,9 @@ func TestRun(t *testing.T) {
 		{name: "errored holds the line", mode: Retry, batch: "ab!c", want: "done a, rejected b, rejected c", unfinished: true},
 		{name: "errored is dead-lettered", mode: DLQ, batch: "ab!c", want: "done a, dead b, done c"},
 		{name: "accept_errored", mode: Retry, batch: "ab!c", setup: func(r *rig) { r.acceptErrored = true }, want: "done a, done b, done c"},
-		{name: "hand back", mode: Retry, batch: "abc", bad: fails{"b": always}, setup: func(r *rig) { r.handBack = true }, want: "done a, back b"},
-		{name: "the first is not handed back", mode: Retry, batch: "ab", bad: fails{"a": 9}, setup: func(r *rig) { r.handBack = true }, want: "done a, done b"},
-		{name: "a mixed batch is not handed back", mode: Retry, batch: "abC", bad: fails{"b": 9}, setup: func(r *rig) { r.handBack = true }, want: "done a, done b, done C"},
+		{name: "hand back", mode: Retry, batch: "abc", bad: fails{"b": always}, setup: func(r *rig) { r.rewind = true }, want: "done a, back b"},
+		{name: "the first is not handed back", mode: Retry, batch: "ab", bad: fails{"a": 9}, setup: func(r *rig) { r.rewind = true }, want: "done a, done b"},
+		{name: "a mixed batch is not handed back", mode: Retry, batch: "abC", bad: fails{"b": 9}, setup: func(r *rig) { r.rewind = true }, want: "done a, done b, done C"},
 		{name: "withdrawn at the start", mode: Retry, batch: "abc", setup: func(r *rig) { r.cut.Store(1) }, want: "done a"},
 		{name: "a bad request is rejected alone", mode: Retry, batch: "ABC", bad: fails{"B": 1}, want: "done A, done C, rejected B"},
 		{name: "a fault rejects every request", mode: Retry, batch: "ABcD", faults: fails{"B": 1}, want: "done A, done c, rejected B, rejected D"},
@@ -194,7 +194,7 @@ func TestRun(t *testing.T) {
 	}
 }
 
-func TestAWithdrawnMessageIsLeftAlone(t *testing.T) {
+func TestARevokedMessageIsLeftAlone(t *testing.T) {
 	for _, mode := range []Mode{Retry, DLQ, Flag, Reject} {
 		for _, maxRetries := range []int{0, 3} {
 			for _, after := range []time.Duration{0, time.Millisecond} { // during the attempt, or the wait

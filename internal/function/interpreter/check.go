@@ -70,8 +70,8 @@ func tableKey(importPath string) string {
 	return importPath + "/" + path.Base(strings.TrimSuffix(importPath, "/v2"))
 }
 
-// soundGenerics are the library's generic functions that yaegi can instantiate.
-var soundGenerics = []string{"slices.Contains", "slices.Index"}
+// supportedGenerics are the library's generic functions that yaegi can instantiate.
+var supportedGenerics = []string{"slices.Contains", "slices.Index"}
 
 func (s *scan) checkSymbols() {
 	for _, node := range s.nodes {
@@ -82,7 +82,7 @@ func (s *scan) checkSymbols() {
 		}
 		name, key := object.Pkg().Path()+"."+object.Name(), tableKey(object.Pkg().Path())
 		if _, generic := s.Info.Instances[id]; generic {
-			if !slices.Contains(soundGenerics, name) {
+			if !slices.Contains(supportedGenerics, name) {
 				s.refuse(id.Pos(), "has no %s, which is generic; write it out, or use engine: compiled", name)
 			}
 		} else if !slices.ContainsFunc(native, func(table interp.Exports) bool { return table[key][object.Name()].IsValid() }) {

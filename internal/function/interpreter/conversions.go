@@ -98,7 +98,7 @@ func (s *scan) isVariadicArgument(n ast.Node) bool {
 		slices.Index(call.Args, s.withParens(n).(ast.Expr)) >= signature.Params().Len()-1
 }
 
-// literalType passes over the pointer of an elided &T.
+// literalType skips the pointer of an elided &T.
 func (s *scan) literalType(literal *ast.CompositeLit) types.Type {
 	return pointee(s.Info.TypeOf(literal)).Underlying()
 }

@@ -182,7 +182,7 @@ func (s *scan) isAssertedType(n ast.Node) bool {
 	return false
 }
 
-// misreadType: a switch that binds no variable compares types by their spelling,
+// misreadType: a switch that binds no variable compares types by their names,
 // and recover gives the reflect.Value of what panic was given.
 func (s *scan) misreadType(n ast.Node) bool {
 	if assertion, ok := n.(*ast.TypeAssertExpr); ok {

@@ -68,7 +68,7 @@ func contains(root ast.Node, test func(ast.Node) bool) bool {
 	return false
 }
 
-// parent passes over parentheses.
+// parent skips parentheses.
 func (s *scan) parent(n ast.Node) ast.Node { return s.parents[s.withParens(n)] }
 
 func (s *scan) withParens(n ast.Node) ast.Node {

@@ -1,4 +1,4 @@
-// Package scaffold makes the folder of a new function.
+// Package scaffold makes the directory of a new function.
 package scaffold
 
 import (
@@ -24,13 +24,13 @@ var files []byte
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// Write fills a folder, which it makes if need be. It replaces no file.
+// Write fills a directory, which it makes if need be. It replaces no file.
 func Write(dir string) error {
 	full, err := filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
-	// A module named as the folder alone could clash with the standard library.
+	// A module named as the directory alone could clash with the standard library.
 	name := cmp.Or(strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(full)), "-"), "-"), "function")
 	archive := txtar.Parse(files)
 	archive.Files = append(archive.Files,
@@ -39,7 +39,7 @@ func Write(dir string) error {
 	)
 	for _, file := range archive.Files {
 		if _, err := os.Lstat(filepath.Join(dir, file.Name)); err == nil {
-			return fmt.Errorf("%s already has a %s: give a new folder", dir, file.Name)
+			return fmt.Errorf("%s already has a %s: give a new directory", dir, file.Name)
 		}
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {

@@ -17,13 +17,13 @@ type Target struct {
 
 var targets sync.Map
 
-// Offer adds a target.
-func Offer(t *Target) (withdraw func()) {
+// Register adds a target.
+func Register(t *Target) (unregister func()) {
 	targets.Store(t, nil)
 	return func() { targets.Delete(t) }
 }
 
-// Targets lists those on offer.
+// Targets lists those that are registered.
 func Targets() (all []*Target) {
 	for t := range targets.Range {
 		all = append(all, t.(*Target))

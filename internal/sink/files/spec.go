@@ -15,19 +15,19 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// Kind is what is particular to one store's output.
+// Kind is what differs between the outputs of different stores.
 type Kind struct {
 	Name, Summary string
 	Fields        []*service.ConfigField
 	// Every and Idle are the defaults of roll_every and roll_idle.
 	Every, Idle string
-	// Period is how long a batch gathers.
+	// Period is the default batching period.
 	Period time.Duration
 	// CheckName is the store's own rule for names. It may be nil.
 	CheckName func(string) error
-	// Open reads Fields, and makes the store of a folder within the destination.
+	// Open reads Fields, and makes the store of a directory within the destination.
 	// It must not connect. Where names the destination, and holds no secret.
-	Open func(f *fields.Reader, folder string, log *service.Logger) (st store.Store, where string)
+	Open func(f *fields.Reader, directory string, log *service.Logger) (st store.Store, where string)
 }
 
 // TimeoutField is for a store that is across a network.
@@ -71,9 +71,9 @@ func (k Kind) spec() *service.ConfigSpec {
 // fileFields are those that need nothing but the config to be checked.
 func (k Kind) fileFields() []*service.ConfigField {
 	return []*service.ConfigField{
-		service.NewStringField("prefix").Description("What every name starts with. End it with `/` for a folder.").Example("erp/").Default(""),
+		service.NewStringField("prefix").Description("What every name starts with. End it with `/` for a directory.").Example("erp/").Default(""),
 		service.NewStringField("name_template").
-			Description("A Go template with Sprig's functions and `.WriterID`, rendered when a file opens. `/` makes folders. " +
+			Description("A Go template with Sprig's functions and `.WriterID`, rendered when a file opens. `/` makes directories. " +
 				"If unset, `part_`, the time in UTC and the format's extension, as in `part_20310102T030405Z.ndjson`.").
 			Example(`day={{ now | date "2006-01-02" }}/part_{{ now | date "20060102T150405Z" }}.parquet`).Default(""),
 		service.NewStringField("timezone").Description("The zone of `now` and `date` in `name_template`.").Example("America/Sao_Paulo").Default("UTC"),
@@ -89,9 +89,9 @@ func (k Kind) fileFields() []*service.ConfigField {
 			Example(map[string]any{"total": "decimal(18,2)", "placed_at": "timestamptz"}).Default(map[string]any{}),
 		service.NewStringListField("sort_columns").Description("For Parquet: sort each whole file by these, nulls last.").Default([]string{}),
 		service.NewStringField("writer_id").
-			Description("Names this writer's staged work. Keep it across restarts, and unique among live writers. " +
+			Description("Identifies this writer's staged data. Keep it across restarts, and unique among live writers. " +
 				"If unset, the host's name and a hash of the destination, the template and the output's label or path.").Default(""),
 		service.NewDurationField("lease").
-			Description("How long a writer may be silent before another publishes what it left. A restart after a crash waits a quarter of it.").Default("30s").Advanced(),
+			Description("How long a writer may go without renewing its lease before another publishes the files that it left open. A restart after a crash waits a quarter of it.").Default("30s").Advanced(),
 	}
 }

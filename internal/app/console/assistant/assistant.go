@@ -27,8 +27,8 @@ const (
 )
 
 const (
-	// maxMends is how often code with errors is sent back.
-	maxMends = 3
+	// maxCorrections is how often code with errors is sent back.
+	maxCorrections = 3
 	// What the model is sent, so that a small one has room to answer.
 	maxProblems    = 20
 	maxSampleBytes = 16 << 10
@@ -53,8 +53,8 @@ type Answer struct {
 	Code string `json:"code"`
 	// Problems are the errors that Code still has.
 	Problems []editor.Problem `json:"problems"`
-	// Mends counts the times that it was sent back.
-	Mends int `json:"mends"`
+	// Corrections counts the times that it was sent back.
+	Corrections int `json:"mends"`
 }
 
 // Check says what a question lacks.
@@ -67,14 +67,14 @@ func (q Question) Check() error {
 	return nil
 }
 
-// Ask puts a question, and has the model mend its code until that passes the checker.
+// Ask puts a question, and has the model correct its code until that passes the checker.
 func (e *Endpoint) Ask(ctx context.Context, q Question) (Answer, error) {
 	if q.Draft.NoToolchain { // its code must be able to run here
-		q.Draft.Site.Engine = function.Interpreted
+		q.Draft.Definition.Engine = function.Interpreted
 	}
 	turns := []turn{{"system", contract}, {"user", q.text()}}
 	answer := Answer{Problems: []editor.Problem{}}
-	for ; ; answer.Mends++ {
+	for ; ; answer.Corrections++ {
 		reply, err := e.chat(ctx, turns)
 		if err != nil && answer.Code == "" {
 			return Answer{}, err
@@ -89,7 +89,7 @@ func (e *Endpoint) Ask(ctx context.Context, q Question) (Answer, error) {
 			answer.Code, answer.Problems = checked(q.Draft, code)
 		}
 		onlyRemarks := q.Task == Review && answer.Code == ""
-		if onlyRemarks || code != "" && len(answer.Problems) == 0 || answer.Mends == maxMends {
+		if onlyRemarks || code != "" && len(answer.Problems) == 0 || answer.Corrections == maxCorrections {
 			return answer, nil
 		}
 		turns = append(turns[:2], correction(text, answer)...)
@@ -98,7 +98,7 @@ func (e *Endpoint) Ask(ctx context.Context, q Question) (Answer, error) {
 
 // uncorrected keeps the code before a correction that failed: the user may have waited minutes for it.
 func (a Answer) uncorrected(cause error) Answer {
-	a.Text, a.Mends = strings.TrimSpace(a.Text+"\n\nIt could not correct its code: "+cause.Error()), a.Mends-1
+	a.Text, a.Corrections = strings.TrimSpace(a.Text+"\n\nIt could not correct its code: "+cause.Error()), a.Corrections-1
 	return a
 }
 
@@ -142,7 +142,7 @@ func (q Question) text() string {
 	if problems := errorsOf(q.Draft); len(problems) > 0 {
 		fmt.Fprintf(&out, "Its current errors:\n%s\n", listed(problems))
 	}
-	if q.Draft.Site.Engine == function.Interpreted {
+	if q.Draft.Definition.Engine == function.Interpreted {
 		out.WriteString("It runs on an interpreter, so keep to plain Go: no generics, and the library of Go 1.22.\n\n")
 	}
 	if q.Draft.NoDeadLetters {
@@ -162,7 +162,7 @@ func (q Question) text() string {
 	if q.Task == Write {
 		return out.String() + "Change the function to do this:\n" + q.Prompt
 	}
-	out.WriteString("Review the function. Look for lost messages, altered values, lost keys, mishandled deletes and errors that would hold up the pipeline. " +
+	out.WriteString("Review the function. Look for lost messages, altered values, lost keys, mishandled deletes and errors that would block the pipeline. " +
 		"Give the corrected file only if something should change.")
 	if strings.TrimSpace(q.Prompt) != "" {
 		out.WriteString(" The user adds:\n" + q.Prompt)

@@ -53,7 +53,7 @@ type turn struct {
 }
 
 // withoutKey is for all that the endpoint says, as some quote the key that they refuse.
-// A local server's make-believe key, such as "none", is left: it could be a word of the code.
+// A local server's placeholder key, such as "none", is left: it could be a word of the code.
 func (e *Endpoint) withoutKey(text string) string {
 	const shortestSecret = 8
 	if len(e.key) < shortestSecret {

@@ -11,9 +11,9 @@ import (
 	"github.com/foz-stream/foz/internal/function/interpreter"
 )
 
-// Problem is a fault of a draft.
+// Problem is an error or a warning in a draft.
 type Problem struct {
-	// Line is 0 for a fault in another file, which Text then names.
+	// Line is 0 for a problem in another file, which Text then names.
 	Line int    `json:"line"`
 	From int    `json:"from"`
 	To   int    `json:"to"`
@@ -25,7 +25,7 @@ type Problem struct {
 // Check finds what foz lint does, short of compiling.
 func (d Draft) Check() []Problem {
 	problems := []Problem{}
-	if d.Site.File == "" {
+	if d.Definition.File == "" {
 		for _, v := range configfile.Variables(d.Code) {
 			problems = append(problems, d.problemAt(token.Position{Line: v.Line, Column: v.Column}, v.Advice()))
 		}
@@ -56,7 +56,7 @@ func (d Draft) Check() []Problem {
 }
 
 func (d Draft) judge(checked *function.Checked) (found, warnings []function.Problem) {
-	switch interpreted := d.Site.Engine == function.Interpreted; {
+	switch interpreted := d.Definition.Engine == function.Interpreted; {
 	case interpreted && d.NoToolchain:
 		return interpreter.WithNoToolchain(interpreter.Problems(checked)), nil
 	case interpreted:

@@ -135,7 +135,7 @@ func (c *completer) add(object types.Object, rank int, needs *Edit) {
 	c.items = append(c.items, item)
 }
 
-// describeType spells out the function's own types, and only sorts those of others, which are long.
+// describeType writes out the function's own types, and gives only the kind of others, which are long.
 func (c *completer) describeType(name *types.TypeName) string {
 	text := types.TypeString(name.Type().Underlying(), c.qualify)
 	if name.Pkg() != c.Package {
@@ -250,7 +250,7 @@ func (c *completer) addScopes() {
 			rank = rankDeclared
 		}
 		for _, name := range scope.Names() {
-			// lookup passes over what is shadowed, or declared further down.
+			// lookup skips what is shadowed, or declared further down.
 			if object := scope.Lookup(name); c.lookup(name) == object && name != "main" && name != placeholder {
 				c.add(object, rank, nil)
 			}

@@ -94,7 +94,7 @@ func (d Draft) cursorAt(from, to int, word string) (cursor, error) {
 			c.pos = c.start + token.Pos(from+len(added))
 		}
 	}
-	// Around a syntax error a node's range can't be trusted, so none is passed over.
+	// Around a syntax error a node's range can't be trusted, so none is skipped.
 	ast.PreorderStack(c.file, nil, func(node ast.Node, stack []ast.Node) bool {
 		if node.Pos() <= c.pos && c.pos < node.End() {
 			c.path = []ast.Node{node}

@@ -17,8 +17,8 @@ import (
 
 // Draft is a function's text as it stands in the editor.
 type Draft struct {
-	Site function.Site
-	Code string
+	Definition function.Definition
+	Code       string
 	// NoDeadLetters is set when the config has nowhere to send one.
 	NoDeadLetters bool
 	// NoToolchain is set when the interpreter would have to stand in for the compiler.
@@ -26,9 +26,9 @@ type Draft struct {
 }
 
 func (d Draft) open() (*function.Program, []function.Problem, error) {
-	d.Site.Code, d.Site.Draft = d.Code, &d.Code
-	d.Site.Settings = configfile.Node{} // so that lines are the editor's, not the config's
-	return d.Site.Open()
+	d.Definition.Code, d.Definition.Draft = d.Code, &d.Code
+	d.Definition.Settings = configfile.Node{} // so that lines are the editor's, not the config's
+	return d.Definition.Open()
 }
 
 // typed is a draft with the types of as much of it as parses.

@@ -178,7 +178,7 @@ func TestCheck(t *testing.T) {
 		{Draft{Code: head + `_ = "${HOME}"` + tail}, "26 [${HOME}] ${HOME} is replaced from the environment"},
 		{Draft{Code: head + `_ = "${{HOME}}"` + tail}, ""},
 		{Draft{Code: head + "_ = sendDlq" + tail, NoDeadLetters: true}, "26 [sendDlq] dead letters have nowhere to go"},
-		{Draft{Code: head + "for range strings.Lines(key) {}" + tail, Site: function.Site{Engine: function.Interpreted}}, "26 [Lines] the interpreter has no strings.Lines"},
+		{Draft{Code: head + "for range strings.Lines(key) {}" + tail, Definition: function.Definition{Engine: function.Interpreted}}, "26 [Lines] the interpreter has no strings.Lines"},
 		{Draft{Code: head + "for range strings.Lines(key) {}" + tail, NoToolchain: true},
 			"26 [Lines] the interpreter has no strings.Lines, as its library is Go 1.22's; install Go to compile it (warning)"},
 		{Draft{Code: ""}, "1 [] the function is empty"},
@@ -202,7 +202,7 @@ func TestAFileIsCheckedWithItsFolder(t *testing.T) {
 		}
 	}
 	d, offset := draftAt(strings.Replace(head, `"strings"`, `"strings"; "example.com/lib"`, 1) + "_ = ‸helper(lib.N)" + tail)
-	d.Site.File = filepath.Join(dir, "process.go")
+	d.Definition.File = filepath.Join(dir, "process.go")
 	if got := describe(d); !strings.HasPrefix(got, "0 [] "+filepath.Join(dir, "helper.go")+":3:36: cannot use n") ||
 		!strings.HasSuffix(got, `4 ["example.com/lib"] unchecked: only a Go toolchain can check the uses of example.com/lib (warning)`) {
 		t.Errorf("got %s", got)
@@ -219,11 +219,11 @@ func TestFormat(t *testing.T) {
 		"package main\nfunc f(url x) { _ = url.Parse }":                    "package main\n\nfunc f(url x) { _ = url.Parse }\n",
 		"package main\nimport (\n_ \"embed\"\no \"os\"\n)\nvar _ = o.Args": "package main\n\nimport (\n\t_ \"embed\"\n\to \"os\"\n)\n\nvar _ = o.Args\n",
 		"package main\nimport \"example.com/go-x\"":                        "package main\n\nimport \"example.com/go-x\"\n",
-		"package main\n\nfunc f( {":                                        "line 3 must be mended",
+		"package main\n\nfunc f( {":                                        "line 3 must be fixed",
 	} {
 		got, err := Draft{Code: code}.Format()
 		if err != nil {
-			got = err.Error()[:len("line 3 must be mended")]
+			got = err.Error()[:len("line 3 must be fixed")]
 		}
 		if got != want {
 			t.Errorf("%q gives %q, want %q", code, got, want)

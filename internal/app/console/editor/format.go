@@ -51,13 +51,13 @@ func parse(code string) (*token.FileSet, *ast.File, error) {
 	fset := token.NewFileSet()
 	file, err := parser.ParseFile(fset, "", code, parser.ParseComments|parser.SkipObjectResolution)
 	if list := (scanner.ErrorList{}); errors.As(err, &list) {
-		err = fmt.Errorf("line %d must be mended before the code can be formatted: %s", list[0].Pos.Line, list[0].Msg)
+		err = fmt.Errorf("line %d must be fixed before the code can be formatted: %s", list[0].Pos.Line, list[0].Msg)
 	}
 	return fset, file, err
 }
 
 // qualifiers gives the members that the draft takes from each name that is, or may be meant as, a package.
-// It goes by scopes, as the checker passes over some code that has errors.
+// It goes by scopes, as the checker skips some code that has errors.
 func (t typed) qualifiers() (imported, undefined map[string][]string) {
 	imported, undefined = map[string][]string{}, map[string][]string{}
 	for node := range ast.Preorder(t.file) {

@@ -50,21 +50,21 @@ func kafkaInputs(s workspace.Setting) graph.Components {
 func Peek(ctx context.Context, s workspace.Setting, topic string) (*Peeked, error) {
 	p := &Peeked{Samples: []Message{}, Notes: []string{}}
 	var records []*kgo.Record
-	var faults []error
+	var failures []error
 	for _, input := range kafkaInputs(s) {
 		found, err := p.visit(ctx, s.Root, input.Settings, topic)
 		if records = append(records, found...); err != nil {
-			faults, p.Notes = append(faults, err), append(p.Notes, fmt.Sprintf("Another input can't be read: %s.", redact.Error(err)))
+			failures, p.Notes = append(failures, err), append(p.Notes, fmt.Sprintf("Another input can't be read: %s.", redact.Error(err)))
 		}
 	}
 	if p.Topic == "" && topic != "" {
-		return nil, cmp.Or(errors.Join(faults...), fmt.Errorf("the config doesn't read topic %q", topic))
+		return nil, cmp.Or(errors.Join(failures...), fmt.Errorf("the config doesn't read topic %q", topic))
 	} else if p.Topic == "" {
-		return nil, cmp.Or(errors.Join(faults...), errors.New("the config reads no Kafka topic that exists"))
+		return nil, cmp.Or(errors.Join(failures...), errors.New("the config reads no Kafka topic that exists"))
 	}
 	ctx, cancel := context.WithTimeout(ctx, peekWithin)
 	defer cancel()
-	samples, note, err := leadUp(ctx, s, records)
+	samples, note, err := preprocess(ctx, s, records)
 	if note != "" && len(records) > 0 {
 		p.Notes = append(p.Notes, note)
 	}

@@ -41,7 +41,7 @@ type Outcome struct {
 	// Omitted counts the outputs and dead letters that there was no room for.
 	Omitted int    `json:"omitted"`
 	Error   string `json:"error"`
-	// Holds is set if the error would hold up a pipeline.
+	// Holds is set if the error would block a pipeline.
 	Holds bool `json:"holds"`
 	// Stopped is set if it took too long.
 	Stopped     bool      `json:"stopped"`
@@ -62,7 +62,7 @@ func newOutcome(input Message) Outcome {
 	return Outcome{Input: input, Outputs: []Message{}, DeadLetters: []Message{}, Logs: []LogLine{}}
 }
 
-// recorder gathers an outcome, from any of the function's goroutines.
+// recorder collects an outcome, from any of the function's goroutines.
 type recorder struct {
 	// tidy shortens the paths in a text.
 	tidy *strings.Replacer

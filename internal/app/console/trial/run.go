@@ -27,27 +27,27 @@ const settle = 3 * time.Millisecond
 
 // Trial is a function's text, with the settings that it has in its config.
 type Trial struct {
-	Site function.Site
-	Code string
+	Definition function.Definition
+	Code       string
 	// Limit bounds initVars and each sample, if the function's own timeout is longer.
 	Limit time.Duration
 }
 
-// Run starts the function afresh and gives it the samples, one at a time. The function's faults are in the result.
+// Run starts the function afresh and gives it the samples, one at a time. The function's errors are in the result.
 func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 	if len(samples) == 0 || len(samples) > MaxSamples {
 		return nil, fmt.Errorf("a run takes 1 to %d samples, not %d", MaxSamples, len(samples))
 	}
-	if field := t.Site.Settings.Get("timeout"); field.Exists() {
+	if field := t.Definition.Settings.Get("timeout"); field.Exists() {
 		own, err := time.ParseDuration(field.Text())
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: timeout is %q; it must be a duration, such as 30s", t.Site.Config, field.Line(), field.Text())
+			return nil, fmt.Errorf("%s:%d: timeout is %q; it must be a duration, such as 30s", t.Definition.Config, field.Line(), field.Text())
 		} else if own > 0 {
 			t.Limit = min(t.Limit, own)
 		}
 	}
 	r := &recorder{current: newOutcome(Message{}), tidy: strings.NewReplacer()}
-	if path, err := t.Site.Path(); err == nil && t.Site.File != "" {
+	if path, err := t.Definition.Path(); err == nil && t.Definition.File != "" {
 		r.tidy = strings.NewReplacer(path, filepath.Base(path))
 	}
 	result := &Result{Samples: []Outcome{}}
@@ -72,19 +72,19 @@ func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 
 func (t Trial) start(ctx context.Context, result *Result, r *recorder) (*configtest.Chain, error) {
 	invocation := host.Invocation{Test: &host.Test{DeadLetter: r.letter, Blocked: r.hold, Draft: &t.Code, Log: r.log}}
-	settings := t.Site.Settings.Copy()
+	settings := t.Definition.Settings.Copy()
 	settings.Set("timeout", configfile.String(t.Limit.String()))
-	site := function.Site{Config: t.Site.Config, File: t.Site.File, Draft: &t.Code}
-	if site.File == "" { // with no config, its errors name the editor's lines
-		site = function.Site{Code: configfile.Unescape(t.Code)}
-		settings.Set("code", configfile.String(site.Code))
+	def := function.Definition{Config: t.Definition.Config, File: t.Definition.File, Draft: &t.Code}
+	if def.File == "" { // with no config, its errors name the editor's lines
+		def = function.Definition{Code: configfile.Unescape(t.Code)}
+		settings.Set("code", configfile.String(def.Code))
 	} else {
-		invocation.Files = []host.File{{Path: site.Config}}
+		invocation.Files = []host.File{{Path: def.Config}}
 	}
 
 	began := time.Now()
-	result.Engine = t.Site.Engine
-	err := prepare(ctx, site, result)
+	result.Engine = t.Definition.Engine
+	err := prepare(ctx, def, result)
 	if result.BuildMs = milliseconds(time.Since(began)); err != nil {
 		return nil, err
 	}
@@ -99,8 +99,8 @@ func (t Trial) start(ctx context.Context, result *Result, r *recorder) (*configt
 }
 
 // prepare builds ahead of the engine, which could not be interrupted, and whose errors are wordier.
-func prepare(ctx context.Context, site function.Site, result *Result) error {
-	program, err := site.Load()
+func prepare(ctx context.Context, def function.Definition, result *Result) error {
+	program, err := def.Load()
 	if err != nil {
 		return err
 	}

@@ -10,27 +10,27 @@ import (
 )
 
 // among picks the function out of those that its config has now.
-func (f *Function) among(sites []function.Site) (function.Site, error) {
+func (f *Function) among(defs []function.Definition) (function.Definition, error) {
 	if f.alone {
-		if i := slices.IndexFunc(sites, func(s function.Site) bool { return filepath.Clean(s.File) == f.file }); i >= 0 {
-			return sites[i], nil
+		if i := slices.IndexFunc(defs, func(s function.Definition) bool { return filepath.Clean(s.File) == f.file }); i >= 0 {
+			return defs[i], nil
 		}
-		return function.Site{}, fmt.Errorf("%s is for the tests of %s, but has no go_function with that file: add one, or rename it", f.config, f.file)
+		return function.Definition{}, fmt.Errorf("%s is for the tests of %s, but has no go_function with that file: add one, or rename it", f.config, f.file)
 	}
-	sites = f.namesakes(sites)
-	if nth, found := f.place.follow(codesOf(sites)); found {
-		return sites[nth], nil
+	defs = f.withSameName(defs)
+	if nth, found := f.place.follow(codesOf(defs)); found {
+		return defs[nth], nil
 	}
-	return function.Site{}, fmt.Errorf("%s no longer has the function %s, or it can't be told from another: undo that change, or start foz console again", f.config, f.Name)
+	return function.Definition{}, fmt.Errorf("%s no longer has the function %s, or it can't be told from another: undo that change, or start foz console again", f.config, f.Name)
 }
 
-func (f *Function) namesakes(sites []function.Site) []function.Site {
-	return slices.DeleteFunc(slices.Clone(sites), func(s function.Site) bool { return s.Label != f.label || s.File != f.file })
+func (f *Function) withSameName(defs []function.Definition) []function.Definition {
+	return slices.DeleteFunc(slices.Clone(defs), func(s function.Definition) bool { return s.Label != f.label || s.File != f.file })
 }
 
-func codesOf(sites []function.Site) (codes []string) {
-	for _, site := range sites {
-		codes = append(codes, site.Code)
+func codesOf(defs []function.Definition) (codes []string) {
+	for _, def := range defs {
+		codes = append(codes, def.Code)
 	}
 	return codes
 }

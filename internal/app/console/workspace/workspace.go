@@ -39,7 +39,7 @@ type Function struct {
 // Open lists the functions of a config, or the one in a Go file, which need not exist yet.
 func Open(path string, resources []string) ([]*Function, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder: give a function's Go file, or a config", path)
+		return nil, fmt.Errorf("%s is a directory: give a function's Go file, or a config", path)
 	}
 	if ext := filepath.Ext(path); strings.EqualFold(ext, ".go") {
 		name, config := filepath.Base(path), strings.TrimSuffix(path, ext)+".test.yaml"
@@ -52,13 +52,13 @@ func Open(path string, resources []string) ([]*Function, error) {
 		return nil, fmt.Errorf("%s is neither a .go file nor a config: %w", path, err)
 	}
 	var functions []*Function
-	sites := function.Sites(path, root)
-	for i, site := range sites {
-		f := &Function{Path: path, config: path, resources: resources, label: site.Label, file: site.File}
-		f.Name = cmp.Or(site.Label, site.File, fmt.Sprint("code on line ", site.Settings.Line()))
-		f.place = place{nth: len(f.namesakes(sites[:i])), codes: codesOf(f.namesakes(sites))}
-		if f.Path = site.File; !filepath.IsAbs(site.File) {
-			f.Path = filepath.Join(filepath.Dir(path), cmp.Or(site.File, filepath.Base(path)))
+	defs := function.Definitions(path, root)
+	for i, def := range defs {
+		f := &Function{Path: path, config: path, resources: resources, label: def.Label, file: def.File}
+		f.Name = cmp.Or(def.Label, def.File, fmt.Sprint("code on line ", def.Settings.Line()))
+		f.place = place{nth: len(f.withSameName(defs[:i])), codes: codesOf(f.withSameName(defs))}
+		if f.Path = def.File; !filepath.IsAbs(def.File) {
+			f.Path = filepath.Join(filepath.Dir(path), cmp.Or(def.File, filepath.Base(path)))
 		}
 		functions = append(functions, f)
 	}
@@ -82,7 +82,7 @@ func (f *Function) aloneConfig(engine string) string {
 
 // Setting is a function's place in its config, as that is now.
 type Setting struct {
-	function.Site
+	function.Definition
 	Root  configfile.Node
 	Graph *graph.Graph
 	// Pointer leads from Root to the processor.
@@ -98,11 +98,11 @@ func (f *Function) Setting() (Setting, error) {
 	if err != nil {
 		return Setting{}, fmt.Errorf("%s: %w", f.config, err)
 	}
-	site, err := f.among(function.Sites(f.config, root))
+	def, err := f.among(function.Definitions(f.config, root))
 	if err != nil {
 		return Setting{}, err
 	}
-	s := Setting{Site: site, Root: root, Pointer: strings.TrimSuffix(root.Pointer(site.Settings), "/go_function")}
+	s := Setting{Definition: def, Root: root, Pointer: strings.TrimSuffix(root.Pointer(def.Settings), "/go_function")}
 	var resources []configfile.Node
 	for _, path := range f.resources {
 		more, err := configfile.Read(path)
@@ -120,8 +120,8 @@ func (s Setting) NoDeadLetters() bool {
 	return s.Root.HasStream() && s.Settings.Get("dlq").Text() == "" && !s.Graph.HasDefaultDLQ()
 }
 
-// DeadLetterFault is what foz lint has against the function's dlq and on_error.
-func (s Setting) DeadLetterFault() error {
+// CheckDeadLetters is what foz lint has against the function's dlq and on_error.
+func (s Setting) CheckDeadLetters() error {
 	if !s.Root.HasStream() {
 		return nil
 	}

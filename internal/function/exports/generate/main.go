@@ -1,4 +1,4 @@
-// Generate writes exports.zip in the working folder.
+// Generate writes exports.zip in the working directory.
 package main
 
 import (

@@ -25,8 +25,8 @@ const (
 	Interpreted = "interpreted"
 )
 
-// Site is a go_function in a config file.
-type Site struct {
+// Definition is a go_function as a config file defines it.
+type Definition struct {
 	// Config is the file's path, or "" if it is not known.
 	Config string
 	Label  string
@@ -40,10 +40,10 @@ type Site struct {
 	Draft *string
 }
 
-// SiteOf describes a go_function processor of a config file.
-func SiteOf(path string, processor configfile.Node) Site {
+// DefinitionOf describes a go_function processor of a config file.
+func DefinitionOf(path string, processor configfile.Node) Definition {
 	settings := cmp.Or(processor.Get("go_function"), processor.Get("plugin"))
-	return Site{
+	return Definition{
 		Config:   path,
 		Label:    processor.Get("label").Text(),
 		File:     settings.Get("file").Text(),
@@ -53,17 +53,17 @@ func SiteOf(path string, processor configfile.Node) Site {
 	}
 }
 
-// Sites lists the functions written at or below a node of a config file. It searches by key,
+// Definitions lists the functions written at or below a node of a config file. It searches by key,
 // and not in the graph, so that it also finds one that is passed to a template as a field.
-func Sites(path string, node configfile.Node) (all []Site) {
+func Definitions(path string, node configfile.Node) (all []Definition) {
 	for _, processor := range node.Find("go_function") {
-		all = append(all, SiteOf(path, processor))
+		all = append(all, DefinitionOf(path, processor))
 	}
 	return all
 }
 
-// Load reads and parses the site's function.
-func (s Site) Load() (*Program, error) {
+// Load reads and parses the function.
+func (s Definition) Load() (*Program, error) {
 	p, problems, err := s.Open()
 	if err == nil {
 		err = p.Report(problems...)
@@ -74,12 +74,12 @@ func (s Site) Load() (*Program, error) {
 	return p, nil
 }
 
-// Open is [Site.Load] for an editor. A program that comes with problems can't be
+// Open is [Definition.Load] for an editor. A program that comes with problems can't be
 // built, but [Program.Check] finds the types of what did parse.
-func (s Site) Open() (*Program, []Problem, error) {
+func (s Definition) Open() (*Program, []Problem, error) {
 	s.Platform = cmp.Or(s.Platform, here)
-	p := &Program{site: s, leftOut: map[string]string{}}
-	read := p.readFolder
+	p := &Program{def: s, leftOut: map[string]string{}}
+	read := p.readDir
 	if s.File == "" {
 		read = p.readInline
 	}
@@ -90,7 +90,7 @@ func (s Site) Open() (*Program, []Problem, error) {
 }
 
 // Path is the absolute path of File.
-func (s Site) Path() (string, error) {
+func (s Definition) Path() (string, error) {
 	if filepath.IsAbs(s.File) {
 		return filepath.Clean(s.File), nil
 	}
@@ -99,8 +99,8 @@ func (s Site) Path() (string, error) {
 
 func (p *Program) readInline() error {
 	from := origin{path: "code"}
-	if node := p.site.Settings.Get("code"); node.Exists() {
-		config, err := filepath.Abs(p.site.Config)
+	if node := p.def.Settings.Get("code"); node.Exists() {
+		config, err := filepath.Abs(p.def.Config)
 		if err != nil {
 			return err
 		}
@@ -109,18 +109,18 @@ func (p *Program) readInline() error {
 			from = origin{path: config, lines: node.Line(), indent: indent}
 		}
 	}
-	p.files = []source{{code: p.site.Code, origin: from}}
+	p.files = []source{{code: p.def.Code, origin: from}}
 	return nil
 }
 
-func (p *Program) readFolder() error {
-	path, err := p.site.Path()
+func (p *Program) readDir() error {
+	path, err := p.def.Path()
 	if err != nil {
 		return err
 	}
 	own := source{origin: origin{path: path}}
-	if p.site.Draft != nil {
-		own.code = *p.site.Draft
+	if p.def.Draft != nil {
+		own.code = *p.def.Draft
 	} else if own, err = readSource(path); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no function file %s (file is relative to the config)", path)
 	} else if err != nil {
@@ -129,11 +129,11 @@ func (p *Program) readFolder() error {
 	p.dir, p.files = filepath.Dir(path), []source{own}
 
 	entries, err := os.ReadDir(p.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a draft's folder may be yet to come
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a draft's directory may be yet to come
 		return err
 	}
 	target := build.Default
-	target.GOOS, target.GOARCH, target.CgoEnabled, target.BuildTags = p.site.Platform.OS, p.site.Platform.Arch, true, []string{buildTag}
+	target.GOOS, target.GOARCH, target.CgoEnabled, target.BuildTags = p.def.Platform.OS, p.def.Platform.Arch, true, []string{buildTag}
 	for _, entry := range entries {
 		if name := entry.Name(); name == filepath.Base(path) || !isGoSource(entry) {
 			continue
@@ -144,7 +144,7 @@ func (p *Program) readFolder() error {
 		if err != nil {
 			return err
 		}
-		p.consider(sibling)
+		p.addIfHelper(sibling)
 	}
 	p.module, err = readModule(p.dir)
 	return err
@@ -167,9 +167,9 @@ func readText(path string) (string, error) {
 	return strings.TrimPrefix(string(text), "\uFEFF"), err
 }
 
-// consider tells a function's helper from another function, another program, or
+// addIfHelper tells a function's helper from another function, another program, or
 // an editor's stand-in for what Foz supplies.
-func (p *Program) consider(sibling source) {
+func (p *Program) addIfHelper(sibling source) {
 	file, _ := parser.ParseFile(token.NewFileSet(), "", sibling.code, parser.SkipObjectResolution) // it is reported later, if the file belongs
 	var names []string
 	why := ""

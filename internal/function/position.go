@@ -10,7 +10,7 @@ import (
 )
 
 // neutralPlace finds a position in wire.SourceDir. The compiler may make the path relative.
-// Windows takes it for relative, and may put backslashes in it and a folder before it.
+// Windows takes it for relative, and may put backslashes in it and a directory before it.
 var neutralPlace = regexp.MustCompile(`(?:(?:\.\.[/\\])+|(?:\bfunction)?\\|/)?foz-function[/\\](\d+)\.go:(\d+)(?::(\d+))?`)
 
 // origin is where a file's text stands.
@@ -48,7 +48,7 @@ func (p *Program) Place(text string) string {
 	})
 }
 
-// Problem is a fault at a position in [Program.Sources].
+// Problem is an error at a position in [Program.Sources].
 type Problem struct {
 	At   token.Position
 	Text string

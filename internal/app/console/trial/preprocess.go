@@ -17,9 +17,9 @@ import (
 	"github.com/foz-stream/foz/internal/config/host"
 )
 
-// leadUp turns records into what the function would get, such as rows in place of
+// preprocess turns records into what the function would get, such as rows in place of
 // Debezium's envelopes. If that could touch anything, it leaves them and says so.
-func leadUp(ctx context.Context, s workspace.Setting, records []*kgo.Record) (samples []Message, note string, err error) {
+func preprocess(ctx context.Context, s workspace.Setting, records []*kgo.Record) (samples []Message, note string, err error) {
 	var untouched []Message
 	for _, r := range records {
 		untouched = append(untouched, fromRecord(r))

@@ -28,7 +28,7 @@ func (c *Console) run(r *http.Request, f *workspace.Function, in runRequest) (ru
 	if err != nil {
 		return run{}, err
 	}
-	result, err := trial.Trial{Site: draft.Site, Code: draft.Code, Limit: c.Limit}.Run(r.Context(), in.Samples)
+	result, err := trial.Trial{Definition: draft.Definition, Code: draft.Code, Limit: c.Limit}.Run(r.Context(), in.Samples)
 	if err != nil {
 		return run{}, err
 	}

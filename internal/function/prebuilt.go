@@ -15,7 +15,7 @@ import (
 	"github.com/google/renameio/v2/maybe"
 )
 
-// BuiltDir is the folder beside a config that holds its functions' executables.
+// BuiltDir is the directory beside a config that holds its functions' executables.
 // Each is named CONFIG.OS-ARCH.FINGERPRINT, with .exe for Windows, and is found by its fingerprint alone.
 const BuiltDir = "foz-built"
 
@@ -32,14 +32,14 @@ func (p Platform) executable(name string) string {
 	return name
 }
 
-func (s Site) builtDir() string {
-	dir, _ := filepath.Abs(filepath.Join(filepath.Dir(s.Config), BuiltDir)) // with no working folder, none is found
+func (s Definition) builtDir() string {
+	dir, _ := filepath.Abs(filepath.Join(filepath.Dir(s.Config), BuiltDir)) // with no working directory, none is found
 	return dir
 }
 
-// builtAhead finds the program's executable in BuiltDir, or says why those of its config won't do.
-func (p *Program) builtAhead(fingerprint string) (exe string, stale error) {
-	dir := p.site.builtDir()
+// prebuilt finds the program's executable in BuiltDir, or says why those of its config are stale.
+func (p *Program) prebuilt(fingerprint string) (exe string, stale error) {
+	dir := p.def.builtDir()
 	entries, _ := os.ReadDir(dir) // most configs have none
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), here.executable("."+fingerprint)) {
@@ -49,24 +49,24 @@ func (p *Program) builtAhead(fingerprint string) (exe string, stale error) {
 			}
 			return exe, nil
 		}
-		if strings.HasPrefix(entry.Name(), filepath.Base(p.site.Config)+".") {
+		if strings.HasPrefix(entry.Name(), filepath.Base(p.def.Config)+".") {
 			stale = fmt.Errorf("the build in %s is stale and is not used: it is of other source, by another Foz, or not for %s/%s. Run `foz fn build %s` again",
-				dir, here.OS, here.Arch, p.site.Config)
+				dir, here.OS, here.Arch, p.def.Config)
 		}
 	}
 	return "", stale
 }
 
-// BuildAhead compiles the functions of one config into its BuiltDir, in place of
+// Prebuild compiles the functions of one config into its BuiltDir, in place of
 // its earlier builds for that platform, and returns their paths.
-func BuildAhead(ctx context.Context, programs []*Program, say func(string)) (paths []string, err error) {
-	site := programs[0].site
+func Prebuild(ctx context.Context, programs []*Program, say func(string)) (paths []string, err error) {
+	def := programs[0].def
 	// Without cgo, the executable needs no C library on the host.
-	tools, err := findToolchain(ctx, site.Platform, "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	tools, err := findToolchain(ctx, def.Platform, "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
 	if err != nil {
 		return nil, err
 	}
-	dir, prefix := site.builtDir(), fmt.Sprintf("%s.%s-%s.", filepath.Base(site.Config), site.Platform.OS, site.Platform.Arch)
+	dir, prefix := def.builtDir(), fmt.Sprintf("%s.%s-%s.", filepath.Base(def.Config), def.Platform.OS, def.Platform.Arch)
 	for _, p := range programs {
 		fingerprint, err := p.fingerprint()
 		if err != nil {
@@ -76,7 +76,7 @@ func BuildAhead(ctx context.Context, programs []*Program, say func(string)) (pat
 		if err != nil {
 			return nil, err
 		}
-		path := filepath.Join(dir, site.Platform.executable(prefix+fingerprint))
+		path := filepath.Join(dir, def.Platform.executable(prefix+fingerprint))
 		if err := install(exe, path); err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package stock
+package builtin
 
 import (
 	"bufio"
@@ -39,9 +39,9 @@ func newOpener(original *service.Environment, kind string, conf *service.ParsedC
 	case "json_documents":
 		return openJSONDocuments, nil
 	}
-	stock, err := engine.NewScanner(original, kind, conf, res)
+	builtIn, err := engine.NewScanner(original, kind, conf, res)
 	return func(source io.ReadCloser, ack service.AckFunc, details *service.ScannerSourceDetails) (service.BatchScanner, error) {
-		return stock.Create(source, ack, details)
+		return builtIn.Create(source, ack, details)
 	}, err
 }
 
@@ -54,11 +54,11 @@ func (c creator) Create(source io.ReadCloser, ack service.AckFunc, details *serv
 	return &scan{creator: c, source: source, ack: ack, details: details}, nil
 }
 
-// Close has nothing to do for any stock scanner.
+// Close has nothing to do for any built-in scanner.
 func (creator) Close(context.Context) error { return nil }
 
 // scan reads a source up to its first error, which names it. It opens the source
-// at the first read, as the file input would retry a bad start for ever.
+// at the first read, as the file input would retry a bad start forever.
 type scan struct {
 	creator
 	source  io.ReadCloser

@@ -1,4 +1,4 @@
-package stock
+package builtin
 
 import (
 	"bufio"
@@ -13,7 +13,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/health"
 )
 
-// reads puts on record the read errors that cost an input data, and so fails
+// reads records the read errors that made an input lose data, and so fails
 // /ready and the exit status. Others, such as a poll that failed, are retried.
 type reads struct {
 	res  *service.Resources

@@ -1,4 +1,4 @@
-package stock
+package builtin
 
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"

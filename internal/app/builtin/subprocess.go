@@ -1,4 +1,4 @@
-package stock
+package builtin
 
 import (
 	"bufio"
@@ -106,7 +106,7 @@ type errorLog struct{ log *service.Logger }
 
 func (e errorLog) Write(text []byte) (int, error) {
 	for line := range strings.Lines(string(text)) {
-		e.log.Errorf("The command says: %s", strings.TrimSpace(line))
+		e.log.Errorf("The command wrote to standard error: %s", strings.TrimSpace(line))
 	}
 	return len(text), nil
 }

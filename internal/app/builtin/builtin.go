@@ -1,6 +1,6 @@
-// Package stock amends those of Benthos's own components that can lose or change
-// data without a word. Their names, fields and docs stay.
-package stock
+// Package builtin amends those of Benthos's own components that can lose or change
+// data silently. Their names, fields and docs stay.
+package builtin
 
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
