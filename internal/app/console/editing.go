@@ -57,8 +57,8 @@ type opened struct {
 
 func (c *Console) open(_ *http.Request, f *workspace.Function, _ about) (opened, error) {
 	source, err := f.Read()
-	setting, _ := f.Setting() // a check reports a broken config
-	return opened{source, trial.CanPeek(setting)}, err
+	setting, broken := f.Setting() // a check reports a broken config
+	return opened{source, broken == nil && trial.CanPeek(setting)}, err
 }
 
 // edit is a request about the text in the editor.
