@@ -15,6 +15,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/format/debezium"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -45,7 +46,7 @@ func spec() *service.ConfigSpec {
 				"drop":   "The delete before it has done the work.",
 				"delete": "A delete from the table in the topic's name, `prefix.schema.table`. On a compacted topic, a reader that is behind may find only the tombstone.",
 			}).Description("What a tombstone becomes.").Default("drop"),
-			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It has no order against a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
+			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It is not ordered with a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
 			service.NewStringListField(fieldAcceptLosses).
 				Description("A row with a value that Debezium may have changed is a bad message. Name a loss here to store such values as they come: `"+
 					strings.Join(losses, "`, `")+"`.").
@@ -55,7 +56,10 @@ func spec() *service.ConfigSpec {
 		)
 }
 
-func init() { service.MustRegisterBatchProcessor("debezium", spec(), newProcessor) }
+func init() {
+	graph.Declare(graph.Processor, graph.Transform, "debezium")
+	service.MustRegisterBatchProcessor("debezium", spec(), newProcessor)
+}
 
 type processor struct {
 	decoders                       sync.Pool // a pipeline's threads share a processor

@@ -21,14 +21,14 @@ import (
 )
 
 type processor struct {
-	log      *service.Logger
-	starter  *starter
-	host     function.Host
-	policy   *failure.Policy
-	dropped  *service.MetricCounter
-	handBack bool
-	// wouldHold is set when a test flags what a run would retry for ever.
-	wouldHold bool
+	log       *service.Logger
+	starter   *starter
+	host      function.Host
+	policy    *failure.Policy
+	dropped   *service.MetricCounter
+	canRewind bool
+	// inTest limits initVars by the timeout, and sends one message at a time, so that dead letters are in order.
+	inTest bool
 
 	mu      sync.Mutex // a worker's calls never overlap, however many threads there are
 	workers []*worker
@@ -36,15 +36,16 @@ type processor struct {
 
 func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processor, error) {
 	p := &processor{log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason")}
-	site, err := locate(conf, res)
+	def, err := locate(conf, res)
 	if err != nil {
 		return nil, err
 	}
-	draft := host.Current().Draft
-	if draft != nil {
-		site.Draft = &draft.Code
+	var test host.Test
+	if found := host.Of(res).Test; found != nil {
+		test, p.inTest = *found, true
 	}
-	program, err := site.Load()
+	def.Draft = test.Draft
+	program, err := def.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -52,10 +53,9 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 		return nil, err
 	}
 	f := fields.Read(conf)
-	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, Letter: p.sendLooseLetter}
-	if draft != nil {
-		p.host.Debug, p.host.Unbuffered = true, true
-		p.host.Log = func(line function.LogLine) { draft.Log(line.Level, line.Text, line.Fields) }
+	p.host = function.Host{Timeout: f.Duration(fieldTimeout), Debug: debugEnabled(p.log), Log: p.logLine, DeadLetter: p.sendOutsideBatch}
+	if test.Log != nil {
+		p.host.Debug, p.host.Unbuffered, p.host.Log = true, true, logTo(test)
 	}
 	chosen, workers := f.Option(fieldEngine, function.Compiled, function.Interpreted), f.Int(fieldWorkers)
 	if workers < 1 || workers > maxWorkers {
@@ -64,23 +64,16 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	p.starter = newStarter(cmp.Or(host.Current().Engine, chosen), program, p.log)
-	// A dedupe before us would drop what we hand back. Inside another processor,
+	p.starter = newStarter(cmp.Or(test.Engine, chosen), program, p.log)
+	// A dedupe before us would drop what we rewind. Inside another processor,
 	// messages that pass us by could overtake it.
 	first := graph.ShapeOf(res).FirstStateful
-	p.handBack = first != "" && first == strings.Join(engine.Path(res), ".")
+	p.canRewind = first != "" && first == strings.Join(engine.Path(res), ".")
 	if p.policy.Mode == failure.DLQ || program.SendsDLQ.IsValid() {
 		p.policy.DeadLetters.Expect()
 	}
-
-	if host.Current().Testing { // a test must end, so nothing is retried
-		p.policy.MaxRetries = 0
-		if p.policy.Mode == failure.Retry {
-			p.policy.Mode, p.wouldHold = failure.Flag, true
-		}
-	}
 	for n := range workers {
-		w := &worker{processor: p, withdraw: func() {}}
+		w := &worker{processor: p, unregister: func() {}}
 		if p.workers = append(p.workers, w); program.HasMetrics() {
 			w.labels = map[string]string{
 				"label": res.Label(), "path": "root." + strings.Join(engine.Path(res), "."), "stream": engine.Stream(res), "worker": strconv.Itoa(n),
@@ -108,8 +101,8 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	w := p.newWork(batch)
 	err := p.policy.Run(ctx, batch, failure.Work{
 		Attempt: w.attempt,
-		Flagged: w.flagged,
-		Rewind:  p.handBack,
+		Flagged: func(m *service.Message) { w.out = append(w.out, m) },
+		Rewind:  p.canRewind,
 	})
 	if err != nil {
 		// Not the BatchError: the messages that it leaves unmarked went nowhere either.
@@ -121,7 +114,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	return []service.MessageBatch{w.out}, nil
 }
 
-func (p *processor) sendLooseLetter(ctx context.Context, letter wire.Result) error {
+func (p *processor) sendOutsideBatch(ctx context.Context, letter wire.Result) error {
 	err := p.policy.DeadLetters.Send(ctx, apply(service.NewMessage(nil), letter, 0, 1), nil)
 	if errors.Is(err, failure.ErrNowhere) { // the output is built after us, and there is no input topic
 		return errors.New("outside process, sendDlq needs dlq to be set to the label of an output resource")

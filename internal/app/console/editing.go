@@ -57,8 +57,8 @@ type opened struct {
 
 func (c *Console) open(_ *http.Request, f *workspace.Function, _ about) (opened, error) {
 	source, err := f.Read()
-	setting, _ := f.Setting() // a check reports a broken config
-	return opened{source, trial.CanPeek(setting)}, err
+	setting, broken := f.Setting() // a check reports a broken config
+	return opened{source, broken == nil && trial.CanPeek(setting)}, err
 }
 
 // edit is a request about the text in the editor.
@@ -80,7 +80,7 @@ func (e edit) draft(f *workspace.Function) (editor.Draft, error) {
 }
 
 func (e edit) draftIn(setting workspace.Setting) editor.Draft {
-	return editor.Draft{Site: setting.Site, Code: e.Code, NoDeadLetters: setting.NoDeadLetters(), NoToolchain: !function.HasToolchain()}
+	return editor.Draft{Definition: setting.Definition, Code: e.Code, NoDeadLetters: setting.NoDeadLetters(), NoToolchain: !function.HasToolchain()}
 }
 
 type saveRequest struct {
@@ -105,7 +105,7 @@ func (c *Console) check(_ *http.Request, f *workspace.Function, in edit) ([]edit
 		return nil, err
 	}
 	problems := in.draftIn(setting).Check()
-	if err := setting.DeadLetterFault(); err != nil {
+	if err := setting.CheckDeadLetters(); err != nil {
 		problems = append(problems, editor.Problem{Text: fmt.Sprintf("%s:%d: %v", setting.Config, setting.Settings.Line(), err)})
 	}
 	return problems, nil

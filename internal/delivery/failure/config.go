@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
 )
 
 // Mode is the value of a component's on_error.
@@ -26,8 +27,8 @@ const (
 	fieldMaxRetries    = "max_retries"
 	fieldAcceptErrored = "accept_errored"
 
-	describeRetry = "Hold the line: log the cause, fail `/ready` and try again, for ever."
-	describeDLQ   = "Write that one message as a dead letter, with the cause in header `foz_error`, and go on."
+	describeRetry = "Block and retry without limit, logging the cause and failing `/ready`."
+	describeDLQ   = "Write that one message to the dead-letter queue, with the cause in header `foz_error`, and continue."
 )
 
 // OutputLint is the rule that every output with [OutputFields] adds to its spec.
@@ -45,8 +46,8 @@ func OutputFields() []*service.ConfigField {
 		service.NewStringAnnotatedEnumField(fieldOnError, map[string]string{
 			string(Retry):  describeRetry,
 			string(DLQ):    describeDLQ,
-			string(Reject): "Hand every failure, of any kind, back to Benthos. For use under `fallback`.",
-		}).Description("What to do with a message that can never succeed. Other faults are retried for ever.").
+			string(Reject): "Nack the message on any failure, outages included. For use under `fallback`.",
+		}).Description("What to do with a bad (poison) message, which can never succeed. Retriable errors, such as an outage, are retried without limit.").
 			Default(string(Retry)),
 		service.NewStringField(fieldDLQ).Description("The label of the output resource that takes dead letters. `on_error: dlq` needs it.").Default(""),
 		maxDeadField(),
@@ -76,7 +77,7 @@ func ProcessorFields() []*service.ConfigField {
 
 func maxDeadField() *service.ConfigField {
 	return service.NewIntField(fieldMaxDead).
-		Description("After this many dead letters with no success between them, hold the line instead: the fault is unlikely to be the messages'.").
+		Description("After this many dead letters with no success between them, block and retry instead, as the cause is then unlikely to be the messages.").
 		Default(1000).Advanced().LintRule(`root = if this < 1 { [ "` + tooFewDead + `" ] }`)
 }
 
@@ -94,8 +95,9 @@ func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Pol
 	f := fields.Read(conf)
 	p := &Policy{
 		Mode:       Mode(f.Option(fieldOnError, string(Retry), string(DLQ), string(third))),
-		MaxRetries: f.Int(fieldMaxRetries),
+		maxRetries: f.Int(fieldMaxRetries),
 		res:        res,
+		test:       host.Of(res).Test,
 		maxDead:    f.Int(fieldMaxDead),
 		// A processor takes flagged messages, or it wouldn't work inside catch.
 		acceptErrored: third == Flag || f.Bool(fieldAcceptErrored),
@@ -105,14 +107,14 @@ func parse(conf *service.ParsedConfig, res *service.Resources, third Mode) (*Pol
 		f.Check(errors.New(needsDLQ))
 	}
 	// Lint says so too, but it can be turned off.
-	if p.MaxRetries < 0 {
+	if p.maxRetries < 0 {
 		f.Check(errors.New(negativeRetries))
 	}
 	if p.maxDead < 1 {
 		f.Check(errors.New(tooFewDead))
 	}
 	var err error
-	p.DeadLetters, err = newDeadLetters(p.res, label)
+	p.DeadLetters, err = newDeadLetters(p.res, label, p.test)
 	f.Check(err)
 	return p, f.Err()
 }
