@@ -25,14 +25,13 @@ type Cache struct {
 	topic    string
 	timeout  time.Duration
 	res      *service.Resources
-	turn     *semaphore.Weighted // guards what follows
+	turn     *semaphore.Weighted // guards the fields below
 	producer *Producer
-	// fit is set once the topic is known to keep its records, until something fails.
+	// compacted is set once the topic is known to be compacted. Any failure clears it.
 	fit bool
 }
 
-// NewCache returns a cache that connects when first used. A call fails when
-// the cluster has left it waiting for the timeout.
+// NewCache returns a cache that connects when first used. A call fails if the cluster doesn't complete it within the timeout.
 func NewCache(res *service.Resources, conn Connection, topic string, timeout time.Duration) *Cache {
 	return &Cache{topic: topic, timeout: timeout, res: res, turn: semaphore.NewWeighted(1), producer: NewProducer(res, ProducerConfig{
 		Connection: conn,
@@ -43,7 +42,7 @@ func NewCache(res *service.Resources, conn Connection, topic string, timeout tim
 	})}
 }
 
-// Get gives [service.ErrKeyNotFound] only after it has read all that could hold the key.
+// Get returns [service.ErrKeyNotFound] only after it has read every offset that could hold the key.
 func (c *Cache) Get(ctx context.Context, key string) (value []byte, err error) {
 	err = c.inTurn(ctx, func() (err error) {
 		value, err = c.read(ctx, key)
@@ -55,7 +54,7 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, err error) {
 	return value, err
 }
 
-// Set returns once all in-sync replicas have the item. One that fails may still be written.
+// Set returns once all in-sync replicas have the item. An item may be written even if Set fails.
 func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
 	return c.inTurn(ctx, func() error { return c.write(ctx, item(key, value, ttl)) })
 }
@@ -99,9 +98,9 @@ func item(key string, value []byte, ttl *time.Duration) *kgo.Record {
 	return r
 }
 
-// read gives nil for a key that is missing, deleted or expired.
+// read returns nil for a key that is missing, deleted or expired.
 func (c *Cache) read(ctx context.Context, key string) ([]byte, error) {
-	c.fit = false // what a topic that deletes has lost would look like a missing key
+	c.fit = false // check again, as a key that retention has deleted would look like a missing key
 	var last *kgo.Record
 	err := c.try(ctx, func(client *Client) (err error) {
 		last, err = client.lastRecord(ctx, c.topic, key, c.timeout)
@@ -126,7 +125,7 @@ func (c *Cache) write(ctx context.Context, r *kgo.Record) error {
 	})
 }
 
-// try waits out what passes by itself, such as a new topic's election.
+// try retries transient errors, such as those during a new topic's leader election, until the timeout.
 func (c *Cache) try(ctx context.Context, do func(*Client) error) error {
 	loop := retry.NewLoop(c.res)
 	defer loop.Close()
@@ -141,9 +140,10 @@ func (c *Cache) try(ctx context.Context, do func(*Client) error) error {
 		if c.fit = err == nil; c.fit {
 			return nil
 		}
-		c.producer.Close()                                                                                        // it may know of a topic or a leader that is gone
-		passes := kerr.IsRetriable(err) || errors.Is(err, errNoProgress) || errors.Is(err, kerr.OffsetOutOfRange) // the log's start has moved
-		if !passes || time.Since(start) >= c.timeout || loop.Pause(ctx) != nil {
+		// The client may have cached a topic or a leader that is gone. An offset is out of range if the log's start has moved.
+		c.producer.Close()
+		transient := kerr.IsRetriable(err) || errors.Is(err, errNoProgress) || errors.Is(err, kerr.OffsetOutOfRange)
+		if !transient || time.Since(start) >= c.timeout || loop.Pause(ctx) != nil {
 			return fmt.Errorf("topic %q: %w", c.topic, err)
 		}
 	}

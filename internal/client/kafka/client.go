@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// answerWithin is how long a question to the cluster may take before we say
-// what seems to be wrong.
+// requestTimeout is how long a request may take before Foz reports what seems to be wrong.
 const answerWithin = 4 * time.Second
 
 // Client is a franz-go client that can explain its failures.
@@ -24,11 +24,11 @@ type Client struct {
 	*kgo.Client
 	faults *faults
 	cancel context.CancelFunc
-	// needs is what to ask for when a topic can't even be described.
+	// needs is the permissions to ask for when a topic can't even be described.
 	needs Rights
 }
 
-// Open makes a client. It connects when first used.
+// Open creates a client. It connects when first used.
 func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) {
 	f := &faults{conn: c, last: map[string]fault{}}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -56,21 +56,20 @@ func (c *Client) Abort() {
 	c.Close()
 }
 
-// Topic is what the cluster says of a topic.
+// Topic is a topic's metadata.
 type Topic struct {
 	Name       string
 	ID         [16]byte
 	Partitions int
 	// Offline lists the partitions that have no leader.
 	Offline []int32
-	// Elections is the sum of the leaders' epochs.
+	// EpochSum is the sum of the partitions' leader epochs, which changes at each election.
 	Elections int
-	// Err says why it can't be used.
+	// Err says why the topic can't be used.
 	Err error
 }
 
-// Topics describes the named topics, or all if names is nil. With create, a
-// cluster that makes topics on first use does so.
+// Topics describes the named topics, or all if names is nil. With create, a cluster that auto-creates topics does so.
 func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Topic, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.AllowAutoTopicCreation = create
@@ -85,7 +84,7 @@ func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Top
 	}
 	c.faults.keepOnly(resp.Brokers)
 	if names != nil && len(resp.Topics) == 0 {
-		return nil, fmt.Errorf("the cluster said nothing of topic %q", names[0])
+		return nil, fmt.Errorf("the cluster returned no metadata for topic %q", names[0])
 	}
 
 	topics := make([]Topic, 0, len(resp.Topics))
@@ -118,32 +117,17 @@ func (e missingTopicError) Error() string {
 	return fmt.Sprintf("topic %q does not exist on %s: check its name, or create it", e.name, e.cluster)
 }
 
-// clientLog shows the client's own warnings at debug level, as what matters is
-// reported elsewhere. Only its log tells why it keeps retrying a write.
-type clientLog struct {
-	log    *service.Logger
-	faults *faults
+// createTopic uses the brokers' default replication factor. It succeeds if the topic exists.
+func (c *Client) createTopic(ctx context.Context, name string, partitions int32, configs map[string]*string) error {
+	_, err := kadm.NewClient(c.Client).CreateTopic(ctx, partitions, brokerDefault, configs, name)
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
+	}
+	return create.OnTopic(name, err)
 }
 
-func (l clientLog) Level() kgo.LogLevel {
-	if l.faults.slowWrite.Load() {
-		return kgo.LogLevelDebug
-	}
-	return kgo.LogLevelWarn
-}
-
-var retrying = regexp.MustCompile(`([\w.-]+)\[(?:[^\]]*, )?(\d+)\{retrying@[-\d,]+\((.*?)\)\}`)
-
-func (l clientLog) Log(level kgo.LogLevel, text string, keyvals ...any) {
-	if text == "produced" {
-		if found := retrying.FindStringSubmatch(fmt.Sprint(keyvals[len(keyvals)-1])); found != nil {
-			l.faults.refused(fmt.Errorf("topic %q partition %s refuses writes: %s", found[1], found[2], found[3]))
-		}
-	}
-	if level <= kgo.LogLevelWarn {
-		l.log.With(keyvals...).Debugf("%s", text)
-	}
-}
+// brokerDefault stands for a partition count or a replication factor.
+const brokerDefault = -1
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 

@@ -1,5 +1,5 @@
-// Package kafka is what the Kafka components share: connections, errors
-// that name their cause, and the producer. It also has the cache.
+// Package kafka is what the Kafka components share: connection settings, a client whose errors name their cause,
+// an idempotent producer, and a reader for single partitions. It also has the cache and the dead-letter writer.
 package kafka
 
 import (
@@ -34,14 +34,14 @@ const (
 func connectionFields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewStringListField(fieldSeedBrokers).
-			Description("Brokers to ask for the rest of the cluster. An item may hold several, with commas between.").
+			Description("The bootstrap servers, as `host:port`. An item may list several, separated by commas.").
 			Example([]string{"localhost:9092"}).Default([]string{}),
 		service.NewStringField(fieldClientID).Description("The client's name in the brokers' logs and quotas; `foz` if unset.").Optional().Advanced(),
 		service.NewTLSToggledField(fieldTLS).Description("Encryption. Certificates are verified unless `skip_cert_verify` is set."),
 		saslField(),
 		service.NewStringField(fieldMaxRequest).
-			Description("The largest request that the brokers take. It bounds all that is written, dead letters too; a record that doesn't fit is a bad message. " +
-				"If unset, a request has at most 1 MB, and a larger record goes alone.").
+			Description("The largest request that the brokers accept. It limits everything that is written, including dead letters; a record that doesn't fit is a bad message. " +
+				"If unset, a request is at most 1 MB, and a larger record is sent in a request of its own.").
 			Example("1MB").Optional().Advanced(),
 	}
 }
@@ -109,7 +109,7 @@ func ConnectionOf(conf *service.ParsedConfig) (Connection, error) {
 		return own, errors.New("set connection or seed_brokers, not both")
 	case len(own.brokers) > 0:
 		return own, nil
-	case len(f.Strings(fieldSeedBrokers)) > 0: // falling back could mean the wrong cluster
+	case len(f.Strings(fieldSeedBrokers)) > 0: // falling back to the default connection could reach the wrong cluster
 		return own, errors.New("seed_brokers holds no address: is its environment variable empty?")
 	case len(own.secure) > 0:
 		return own, errors.New("tls and sasl belong beside seed_brokers: move them to the entry of kafka_connections")

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,13 +18,13 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// DeadSuffix makes the name of a topic's dead-letter topic.
+// DLQSuffix is added to a topic's name to make the name of its dead-letter topic.
 const DeadSuffix = "-dlq"
 
-// UnreadSuffix ends the topics that patterns must leave out, or a stream would read its own dead letters.
+// UnreadSuffix returns the suffix of the topics that these patterns must exclude, so that a stream doesn't read its own dead letters.
 func UnreadSuffix(patterns ...*regexp.Regexp) string {
 	if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), DeadSuffix) }) {
-		return DeadSuffix + DeadSuffix // it is there to read another stream's
+		return DeadSuffix + DeadSuffix // this stream is meant to read another stream's dead letters
 	}
 	return DeadSuffix
 }
@@ -46,8 +45,7 @@ func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
 	})}
 }
 
-// Write tries once to write a letter to the topic's dead-letter topic, which it
-// creates if need be.
+// Write makes one attempt to write a dead letter to the topic's dead-letter topic, which it creates if need be.
 func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.Message) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -64,7 +62,7 @@ func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.M
 	if err := d.producer.Produce(ctx, []*kgo.Record{record}, wait)[0]; err != nil {
 		d.producer.Close()
 		if errors.Is(err, kerr.MessageTooLarge) {
-			err = fmt.Errorf("a dead letter of %d bytes is over the topic's max.message.bytes, or over max_request_bytes: raise that, or set dlq to an output that takes it (%w)", Size(record), err)
+			err = fmt.Errorf("a dead letter of %d bytes is over the topic's max.message.bytes, or over max_request_bytes: raise that, or set dlq to an output that accepts it (%w)", Size(record), err)
 		}
 		return fmt.Errorf("topic %q: %w", topic, err)
 	}
@@ -76,9 +74,8 @@ func (d *DeadLetters) create(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	const brokerDefault = -1
-	if _, err := kadm.NewClient(client.Client).CreateTopic(ctx, brokerDefault, brokerDefault, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return fmt.Errorf("topic %q does not exist and can't be created: %w", topic, create.OnTopic(topic, err))
+	if err := client.createTopic(ctx, topic, brokerDefault, nil); err != nil {
+		return fmt.Errorf("topic %q does not exist and can't be created: %w", topic, err)
 	}
 	return nil
 }

@@ -13,16 +13,16 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Log is one partition, as its leader has it.
+// Log is one partition's log, as its leader has it.
 type Log struct {
 	// TopicID is zero before Kafka 2.8.
 	TopicID [16]byte
-	// Start and End are set by Locate.
+	// Start and End are set by LoadOffsets.
 	Start, End int64
 	lookup     lookup
 }
 
-// Logs gives a topic's partitions by number; none if it doesn't exist.
+// Logs returns a topic's partitions by number, or none if it doesn't exist.
 func (c *Client) Logs(ctx context.Context, topic string) (map[int32]*Log, error) {
 	lookups, err := c.lookups(ctx, topic, 4*answerWithin)
 	logs := map[int32]*Log{}
@@ -33,15 +33,15 @@ func (c *Client) Logs(ctx context.Context, topic string) (map[int32]*Log, error)
 	return logs, err
 }
 
-// Locate asks for the log's start and its high watermark.
+// LoadOffsets fetches the log start offset and the high watermark. Call it before EndsBefore and At.
 func (l *Log) Locate(ctx context.Context) error {
 	err := l.lookup.locate(ctx)
 	l.Start, l.End = l.lookup.start, l.lookup.end
 	return err
 }
 
-// EndsBefore reports whether the located log stops short of an offset. A leader that is cut off from
-// the controller goes on answering after it is replaced, so this fails if any broker knows of a later one.
+// EndsBefore reports whether the log stops short of an offset. A leader that is cut off from the
+// controller keeps answering after it is replaced, so this fails if any broker knows of a later leader.
 func (l *Log) EndsBefore(ctx context.Context, offset int64) (bool, error) {
 	if offset <= l.End {
 		return false, nil
@@ -56,7 +56,7 @@ func (l *Log) EndsBefore(ctx context.Context, offset int64) (bool, error) {
 	return err == nil, err
 }
 
-// checkEpoch fails if a broker knows of a later election. One that doesn't answer knows of none.
+// checkEpoch fails if a broker knows of a later leader epoch. A broker that doesn't answer is ignored.
 func (l *lookup) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBroker) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &l.topic}}
@@ -64,7 +64,7 @@ func (l *lookup) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBro
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if p.Partition == l.partition && p.LeaderEpoch > l.epoch {
-					return fmt.Errorf("the leader that answered has been replaced, says broker %d: is it cut off from the controller?", broker.NodeID)
+					return fmt.Errorf("broker %d reports that the leader that answered has been replaced: check that the old leader can reach the controller", broker.NodeID)
 				}
 			}
 		}
@@ -72,7 +72,7 @@ func (l *lookup) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBro
 	return nil
 }
 
-// StableEnd is where the first transaction that is still open starts, or else the end.
+// StableEnd returns the last stable offset: where the first open transaction starts, or else the end.
 func (l *Log) StableEnd(ctx context.Context) (int64, error) {
 	stable := l.lookup
 	stable.isolation = readCommitted
@@ -80,13 +80,13 @@ func (l *Log) StableEnd(ctx context.Context) (int64, error) {
 	return stable.end, err
 }
 
-// At gives the record or transaction marker at an offset, or nil if the located log has none there.
+// At returns the record or transaction marker at an offset, or nil if the log has none there.
 func (l *Log) At(ctx context.Context, offset int64) (*kgo.Record, error) {
 	if offset < l.Start || offset >= l.End {
 		return nil, nil
 	}
 	part, _, err := l.lookup.fetch(ctx, offset)
-	// Compaction may have emptied the log's tail, and retention may have come since.
+	// Compaction may have emptied the log's tail, or retention may have removed the offset since.
 	if errors.Is(err, errNoProgress) && part.HighWatermark > offset || errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil, nil
 	} else if err != nil {
@@ -100,7 +100,7 @@ func (l *Log) At(ctx context.Context, offset int64) (*kgo.Record, error) {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Checksum tells a record from another that has come to have its offset. It is stored, and never 0.
+// Checksum tells a record from a different one at the same offset. It is stored, and is never 0.
 func Checksum(r *kgo.Record) uint32 {
 	sum := uint32(r.Timestamp.UnixMilli())
 	return max(crc32.Update(crc32.Update(sum, castagnoli, r.Key), castagnoli, r.Value), 1)

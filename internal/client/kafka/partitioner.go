@@ -2,8 +2,8 @@ package kafka
 
 import "github.com/twmb/franz-go/pkg/kgo"
 
-// KeyPartitioner places a keyed record as the Java client does, by murmur2. One
-// whose key was removed goes where that key would, and the rest are dealt out in turn.
+// KeyPartitioner partitions a keyed record as the Java client does, by murmur2. A
+// record whose key was removed goes where that key would, and the rest go round-robin.
 func KeyPartitioner() kgo.Partitioner { return keyPartitioner{} }
 
 type keyPartitioner struct{}
@@ -17,7 +17,7 @@ type topicPartitioner struct {
 	turn  int
 }
 
-// removedKey names the value of a record's context that [SetKey] leaves.
+// removedKey is the context key under which [SetKey] keeps a record's original key.
 type removedKey struct{}
 
 func placingKey(r *kgo.Record) []byte {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Newest gives a topic's last n committed records, oldest first. It joins no group.
+// Newest returns a topic's last n committed records, oldest first. It joins no consumer group.
 func (c *Client) Newest(ctx context.Context, topic string, n int) ([]*kgo.Record, error) {
 	partitions, err := c.lookups(ctx, topic, answerWithin)
 	if err != nil {
@@ -42,7 +42,7 @@ func last(records []*kgo.Record, n int) []*kgo.Record {
 	return slices.Clone(records[max(0, len(records)-n):])
 }
 
-// interleave merges by time. Sorting would not do: within a partition, time can go backwards.
+// interleave merges by timestamp. Sorting would reorder a partition, in which timestamps can go backwards.
 func interleave(a, b []*kgo.Record) (merged []*kgo.Record) {
 	for len(a) > 0 && len(b) > 0 {
 		if cmp.Or(a[0].Timestamp.Compare(b[0].Timestamp), cmp.Compare(a[0].Partition, b[0].Partition)) > 0 {
@@ -53,7 +53,7 @@ func interleave(a, b []*kgo.Record) (merged []*kgo.Record) {
 	return slices.Concat(merged, a, b)
 }
 
-// tail reaches further back while compaction, markers and aborted records leave it short.
+// tail returns the last n records. It reads further back while compaction, markers and aborted records leave it with fewer.
 func (l *lookup) tail(ctx context.Context, n int) (records []*kgo.Record, err error) {
 	if err := l.locate(ctx); err != nil {
 		return nil, err

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// partitionsLast is how long a topic's partition count is taken as known.
+	// partitionCountTTL is how long a topic's partition count is cached.
 	partitionsLast = time.Minute
-	// createdWithin is how long a cluster gets to create a topic. It is under http_server's timeout.
+	// createTimeout is how long a cluster gets to auto-create a topic. It is under http_server's timeout.
 	createdWithin = 3 * time.Second
 )
 
@@ -30,16 +30,16 @@ type ProducerConfig struct {
 	Opts       []kgo.Opt
 	// MaxBatch bounds a batch of records, before compression. It is at most [Connection.MaxRecord].
 	MaxBatch int
-	// CreateTopics lets a cluster that makes topics on first use do so.
+	// CreateTopics lets a cluster that auto-creates topics do so.
 	CreateTopics bool
 	// Timeout is how long a write may take before it counts as stuck.
 	Timeout time.Duration
-	// needs is set by a user of the topic that does more than write.
+	// needs is set by a component that does more with the topic than write.
 	needs Rights
 }
 
-// Producer writes idempotently, with acks=all, so that no record overtakes one
-// of its partition that failed. It is not safe for concurrent use.
+// Producer writes idempotently, with acks=all, so that no record overtakes
+// a failed one in its partition. It is not safe for concurrent use.
 type Producer struct {
 	conf   ProducerConfig
 	res    *service.Resources
@@ -61,8 +61,8 @@ func (p *Producer) Client() (*Client, error) {
 	var err error
 	p.client, err = p.conf.Connection.Open(p.res.Logger(), slices.Concat([]kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		// A failure fails all that is buffered for its partition. Buffering the
-		// whole batch first leaves nothing to slip in behind it.
+		// A failure fails every record that is buffered for its partition. Buffering
+		// the whole batch first means that no later record can get past a failed one.
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32),
 	}, p.conf.Connection.sizeOpts(p.conf.MaxBatch), p.conf.Opts)...)
@@ -72,7 +72,7 @@ func (p *Producer) Client() (*Client, error) {
 	return p.client, err
 }
 
-// Close drops the client and all that it knows. The producer can be used again.
+// Close drops the client and its cached metadata. The producer can be used again.
 func (p *Producer) Close() {
 	if p.client != nil {
 		p.client.Abort()
@@ -102,12 +102,12 @@ func (p *Producer) Partitions(ctx context.Context, name string) (int, error) {
 	return topic.Partitions, nil
 }
 
-// notYet is what a cluster says of a topic that it is creating: under KRaft, the same as of one that it never will.
+// mayBeCreating reports an error that a topic has while it is being created. Under KRaft, a topic that never will be has the same.
 func notYet(t Topic) bool {
 	return errors.As(t.Err, new(missingTopicError)) || errors.Is(t.Err, kerr.LeaderNotAvailable)
 }
 
-// create waits only the first time, or a cluster that creates no topics would hold up every write.
+// create waits only the first time, or a cluster that doesn't auto-create topics would delay every write.
 func (p *Producer) create(ctx context.Context, name string) (Topic, error) {
 	_, waited := p.topics[name]
 	for start := time.Now(); ; {
@@ -138,12 +138,12 @@ func (p *Producer) describe(ctx context.Context, name string, create bool) (Topi
 	return topics[0], topics[0].Err
 }
 
-// Wait says what to do while the cluster doesn't answer a write.
+// Wait says what to do while the cluster doesn't acknowledge a write.
 type Wait struct {
-	// Position is where the write starts, for the record of what is stuck.
+	// Position is where the write starts, for reporting it as stuck.
 	Position string
-	// GiveUp is asked each second, and told whether the timeout has passed.
-	// Giving up may duplicate records, which waiting never does.
+	// GiveUp is called every second, and told whether the timeout has
+	// passed. Giving up may duplicate records, which waiting never does.
 	GiveUp func(late bool) bool
 }
 
@@ -173,7 +173,7 @@ func (p *Producer) Produce(ctx context.Context, records []*kgo.Record, wait Wait
 	go func() { _ = client.Flush(flush) }()
 
 	if cause := p.await(ctx, client, done, wait); cause != nil {
-		p.Close() // the one way to take back records that were sent
+		p.Close() // the only way to cancel records that were already sent
 		<-done
 		for i, err := range errs {
 			if err != nil {
@@ -186,7 +186,7 @@ func (p *Producer) Produce(ctx context.Context, records []*kgo.Record, wait Wait
 
 func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct{}, wait Wait) error {
 	start := time.Now()
-	loop := retry.NewLoop(p.res) // the client does the retrying; this is for the record
+	loop := retry.NewLoop(p.res) // franz-go does the retrying; the loop only reports it
 	defer loop.Close()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()

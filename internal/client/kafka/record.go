@@ -10,8 +10,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Record makes a record of the whole message: key, value, and the headers that
-// keep accepts (all if it is nil).
+// Record converts a message to a record: its key, its value, and the headers that keep accepts (all if keep is nil).
 func Record(m *service.Message, topic string, keep func(name string) bool) *kgo.Record {
 	r := &kgo.Record{Topic: topic, Value: message.Value(m)}
 	SetKey(r, m, message.Key(m))
@@ -30,8 +29,8 @@ func Record(m *service.Message, topic string, keep func(name string) bool) *kgo.
 	return r
 }
 
-// SetKey gives m's record a key: "" is none, unless m came with an empty one.
-// With none, [KeyPartitioner] still keeps it in order with the others of the key that m came with.
+// SetKey sets the key of m's record. "" means no key, unless m came with an empty one. A record
+// with no key still goes to the partition of the key that m came with: see [KeyPartitioner].
 func SetKey(r *kgo.Record, m *service.Message, key string) {
 	o := message.OriginOf(m)
 	if key != "" || o.EmptyKey {
@@ -41,7 +40,7 @@ func SetKey(r *kgo.Record, m *service.Message, key string) {
 	}
 }
 
-// Size is at least what a batch of this record alone takes on the wire.
+// Size is an upper bound on the wire size of a batch with only this record.
 func Size(r *kgo.Record) int {
 	const batchAndRecordHeaders = 100
 	size := batchAndRecordHeaders + len(r.Key) + len(r.Value)

@@ -7,17 +7,16 @@ import (
 )
 
 const (
-	// usualRequest is under the 1,046,528 bytes past which Event Hubs hangs up. Its batch
-	// is under the 1 MiB that a Kafka topic takes by default.
+	// defaultMaxRequest is under the 1,046,528 bytes past which Event Hubs closes the
+	// connection. Its batch is under the 1 MiB that a Kafka topic accepts by default.
 	usualRequest = 1_000_000
-	// maxRecord fits the largest request that a Kafka broker takes by default. Below it,
-	// the topic's own limit decides.
+	// maxRecord fits the largest request that a Kafka broker accepts by default. Below it, the topic's own limit decides.
 	maxRecord = 96 << 20
 
 	leastRequest, mostRequest = 4 << 10, 1 << 30
 )
 
-// envelope is at least what a request takes beside its one batch.
+// requestOverhead is an upper bound on what a request takes besides its one batch.
 func (c Connection) envelope() int {
 	const headersAndTopic = 512
 	return headersAndTopic + len(c.clientID)
@@ -31,7 +30,7 @@ func (c Connection) MaxRecord() int {
 	return min(c.maxRequest-c.envelope(), maxRecord)
 }
 
-// UsualBatch is the largest batch that any cluster takes by default. A larger record must go alone.
+// UsualBatch is the largest batch that any cluster accepts by default. A larger record must be sent alone.
 func (c Connection) UsualBatch() int { return min(usualRequest-c.envelope(), c.MaxRecord()) }
 
 // sizeOpts bound a batch, and the request that joins those of several partitions.

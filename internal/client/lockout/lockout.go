@@ -1,7 +1,7 @@
 // Package lockout keeps retries with a wrong password from locking an account.
 //
-// Directories commonly lock one after 3 to 5 failures. Active Directory forgets
-// them only once a whole window, often of 15 or 30 minutes, has had none.
+// Directory services commonly lock an account after 3 to 5 failures. Active Directory resets
+// the count only after a whole observation window, often of 15 or 30 minutes, with none.
 package lockout
 
 import (
@@ -11,29 +11,30 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	// soon is the wait for the one more try that a password gets if it may be right.
+	// shortWait comes before the one retry that a password gets if it may be right.
 	soon = 30 * time.Second
-	// later outlasts the window.
+	// longWait outlasts the observation window.
 	later = 35 * time.Minute
 )
 
-// Failure is a sign-in that the server may have counted against the account.
+// Failure is an authentication failure that the server may have counted against the account.
 type Failure struct {
 	Err error
-	// Unsure says that the password may be right all the same.
+	// Unsure says that the password may be right despite the failure.
 	Unsure bool
 }
 
 func (f Failure) Error() string { return f.Err.Error() }
 func (f Failure) Unwrap() error { return f.Err }
 
-// Guard paces the sign-ins with one password.
+// Guard limits the rate of authentication attempts with one password.
 type Guard struct {
-	// turn guards what follows.
-	turn   chan struct{}
+	lock   *semaphore.Weighted // guards the fields below
 	worked bool
 	// failures counts all, and inARow those since the last success.
 	failures, inARow int
@@ -43,21 +44,18 @@ type Guard struct {
 
 var guards sync.Map
 
-// For returns the guard that all outputs of the process share for that sign-in.
+// For returns the guard that all outputs of the process share for these credentials.
 func For(server, user, password string) *Guard {
-	guard, _ := guards.LoadOrStore(sha256.Sum256(fmt.Appendf(nil, "%q %q %q", server, user, password)), &Guard{turn: make(chan struct{}, 1)})
+	guard, _ := guards.LoadOrStore(sha256.Sum256(fmt.Appendf(nil, "%q %q %q", server, user, password)), &Guard{lock: semaphore.NewWeighted(1)})
 	return guard.(*Guard)
 }
 
-// Try calls signIn with the number of failures so far, unless the last
-// [Failure] is too recent. Then it returns that again.
+// Try calls authenticate with the number of failures so far. If the last [Failure] is too recent, it returns that instead.
 func (g *Guard) Try(ctx context.Context, signIn func(failures int) error) error {
-	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := g.lock.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer g.lock.Release(1)
 	if time.Now().Before(g.next) {
 		return g.cause
 	}

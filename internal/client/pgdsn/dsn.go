@@ -13,9 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// A password that is not escaped, or a setting with no value before it, leaves a
-// DSN that still parses. Part of the password is then a host, a user, a database
-// or a parameter, which errors show. So no error here quotes anything.
+// A password that is not escaped, or one that follows a setting with no value, leaves a DSN that still parses. Part of the
+// password is then a host, a user, a database or a parameter, which errors would show. So no error here quotes the DSN.
 
 // MaxNameBytes is where PostgreSQL truncates an identifier.
 const MaxNameBytes = 63
@@ -30,7 +29,7 @@ var (
 	mayHoldAt = regexp.MustCompile(`[?&](user|dbname|password|application_name|options|role|passfile|servicefile|ssl\w+|krb\w+)=[^&]*`)
 )
 
-// Parse reads a dsn setting, and adds our defaults.
+// Parse parses a dsn setting, and adds Foz's defaults.
 func Parse(dsn string) (*pgx.ConnConfig, error) {
 	dial, err := pgx.ParseConfig(dsn)
 	if err != nil {
@@ -45,7 +44,7 @@ func Parse(dsn string) (*pgx.ConnConfig, error) {
 	if strings.Contains(dsn, "password") {
 		hideParameters(&dial.Config)
 	}
-	// Nothing is left on the session, so a pooler may change it between transactions.
+	// This mode keeps no prepared statements, so it works behind a transaction pooler such as PgBouncer.
 	dial.DefaultQueryExecMode = pgx.QueryExecModeExec
 	dial.RuntimeParams["client_encoding"] = "UTF8"
 	if dial.RuntimeParams["application_name"] == "" {
@@ -81,8 +80,8 @@ func hasMergedSettings(c *pgconn.Config) bool {
 		slices.ContainsFunc(hosts, func(host string) bool { return !strings.HasPrefix(host, "/") && strings.Contains(host, "@") })
 }
 
-// hideParameters keeps the name out of the refusal of a parameter. Only the server
-// can tell one of its parameters from the rest of a password.
+// hideParameters keeps a parameter's name out of the error when the server rejects
+// it. Only the server can tell one of its parameters from part of a password.
 func hideParameters(c *pgconn.Config) {
 	names, next := slices.Collect(maps.Keys(c.RuntimeParams)), c.OnPgError
 	c.OnPgError = func(conn *pgconn.PgConn, e *pgconn.PgError) bool {

@@ -16,31 +16,31 @@ import (
 
 // Destination is an output that stores positions.
 type Destination interface {
-	// Inspect reads what the destination holds.
+	// Inspect reads what the destination has stored for a consumer group.
 	Inspect(ctx context.Context, reader string) (Contents, error)
 }
 
-// Table is a destination that keeps its positions for good.
+// Table is a destination that keeps its positions permanently.
 type Table interface {
 	Destination
-	// Identify stores the database's id, unless it has one by now. For [Unidentified] it makes one up.
+	// Identify stores the database's id, unless it has one by now. For [Unidentified] it generates one.
 	Identify(ctx context.Context, reader, id string) error
-	// Audit shows the reader's open tracks what the destination holds, and stores how far
-	// they have read. If a look costs money it mostly does nothing, and returns no contents.
+	// Audit passes the stored positions to the group's open monitors, and stores how far
+	// they have read. Where queries are billed it usually does nothing, and returns nil.
 	Audit(ctx context.Context, reader string, last bool) (*Contents, error)
-	// Leftovers names a table with rows that an earlier source of the same name read
-	// from one of these tables, as [message.Origin] has them. It is "" if there is none.
+	// Leftovers names a table with rows that an earlier source of the same name read from
+	// one of these source tables (see [message.Origin]). It returns "" if there is none.
 	Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error)
 }
 
-// Found is what all of a stream's destinations hold.
+// Destinations is the state of all of a stream's destinations.
 type Found struct {
 	Contents []Contents
-	// Unchecked is set if the stream has a table output that can't take part.
+	// Unchecked is set if the stream has a table output that can't be checked.
 	Unchecked bool
 }
 
-// member is an output. Its destination is nil if it can't take part.
+// member is a registered output. Its destination is nil if it can't be checked.
 type member struct {
 	destination  Destination
 	name, stream string
@@ -64,8 +64,8 @@ func registryOf(res *service.Resources) *registry {
 	return found.(*registry)
 }
 
-// Register adds the output that owns res, from its constructor. A table output that
-// stores no positions, or need not be reachable, gives nil. Call leave when it closes.
+// Register adds the output that owns res. Call it from the output's constructor, and call leave when
+// it closes. A table output that stores no positions, or that need not be reachable, passes nil.
 func Register(res *service.Resources, d Destination) (leave func()) {
 	path, r := engine.Path(res), registryOf(res)
 	m := &member{
@@ -93,7 +93,7 @@ type Outputs struct {
 	*registry
 }
 
-// OutputsOf is for the input that owns res.
+// OutputsOf returns the view for the input that owns res.
 func OutputsOf(res *service.Resources) Outputs { return Outputs{res, registryOf(res)} }
 
 func (o Outputs) ofStream() (members []member) {
@@ -110,7 +110,7 @@ func (o Outputs) ofStream() (members []member) {
 			m.Branch, ours = branches[m.label]
 			m.sole, ours = m.sole && m.label == shape.OutputResource, ours || !known
 		}
-		if m.Standby { // it may be down, and rightly lacks most records
+		if m.Standby { // a fallback may be down, and is expected to lack most records
 			m.destination = nil
 		}
 		if ours {
@@ -125,7 +125,7 @@ func (m member) describe(c Contents) Contents {
 	return c
 }
 
-// Inspect reads what the destinations hold.
+// Inspect reads what the destinations have stored.
 func (o Outputs) Inspect(ctx context.Context, reader string) (found Found, err error) {
 	for _, m := range o.ofStream() {
 		if m.destination == nil {
@@ -141,8 +141,8 @@ func (o Outputs) Inspect(ctx context.Context, reader string) (found Found, err e
 	return found, nil
 }
 
-// Check has decide judge what the destinations hold. Those with no id get one only once
-// it has agreed, as Foz would be in the way of a restore; it is then called again.
+// Check calls decide with what the destinations have stored. A destination with no id gets one only after decide
+// has accepted it, because writing earlier would get in the way of a restore. decide is then called again.
 func (o Outputs) Check(ctx context.Context, reader string, decide func(Found) error) error {
 	for identified := false; ; identified = true {
 		found, err := o.Inspect(ctx, reader)
@@ -170,8 +170,8 @@ func (o Outputs) Check(ctx context.Context, reader string, decide func(Found) er
 	}
 }
 
-// Audit finds a destination that has gone back while nothing was written to it: see [Track].
-// It returns what was found before, with all that it could read again brought up to date.
+// Audit detects a destination that was restored while nothing was being written to it: see [Track]. It returns
+// before, updated with every destination that it could read again; fresh is set if that was all of them.
 func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bool) (now Found, fresh bool) {
 	now, fresh = Found{slices.Clone(before.Contents), before.Unchecked}, true
 	for i, old := range now.Contents {
@@ -193,7 +193,7 @@ func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bo
 	return now, fresh
 }
 
-// Leftovers is [Table.Leftovers] for the output that has these contents.
+// Leftovers calls [Table.Leftovers] on this destination.
 func (c Contents) Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error) {
 	if table, ok := c.of.(Table); ok {
 		return table.Leftovers(ctx, key, from)

@@ -6,49 +6,50 @@ import (
 	"slices"
 
 	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// maxRetired bounds the receipts that are kept for outputs that the pipeline no longer has.
+// maxRetired bounds the states that are kept for outputs that the pipeline no longer has.
 const maxRetired = 8
 
 // Checkpoint is where a source will resume, and what its outputs had stored by then.
 type Checkpoint struct {
 	Key    dedup.Key
 	Offset int64
-	// Receipts is empty if the checkpoint is new, was set by hand or was written by an earlier release.
+	// Outputs is empty if the checkpoint is new, was set by hand or was written by an earlier release.
 	Receipts []Receipt
 }
 
-// Gap is a destination that lacks what was acknowledged.
+// Gap is a destination that lacks records that were acknowledged.
 type Gap struct {
 	// Output names it.
 	Output string
-	// From is where the source must go back to.
+	// From is where the source must rewind to.
 	From Place
-	// Holds is its last stored position, if it has one.
+	// Stored is the destination's last stored offset, if it has one.
 	Holds *dedup.StoredOffset
-	// Cause says how the gap came about.
+	// Cause says how the gap came about. It follows the output's name in a sentence.
 	Cause string
 }
 
-// Verdict is what [Reconcile] finds.
+// Result is what [Reconcile] finds.
 type Verdict struct {
-	// Foreign is set if the checkpoint was made for other destinations than the pipeline's. Its text follows the checkpoint's name.
+	// Mismatch is set if the checkpoint was made for other destinations than the pipeline's. Its text follows the checkpoint's name.
 	Foreign error
 	Gaps    []Gap
 	// Added names the new cases of a switch, which start where the source is.
 	Added []string
-	// Receipts replace the checkpoint's, once all the above is mended or accepted.
+	// Outputs replaces the checkpoint's, once all of the above is fixed or skipped.
 	Receipts []Receipt
 }
 
-// Reconcile compares a checkpoint with what the stream's destinations hold.
+// Reconcile compares a checkpoint with what the stream's destinations have stored.
 func Reconcile(cp Checkpoint, found Found) (v Verdict) {
 	mine := slices.DeleteFunc(slices.Clone(found.Contents), func(c Contents) bool { return !c.IsTable() })
 	if len(mine) == 0 && found.Unchecked {
 		return v
 	} else if len(mine) == 0 {
-		mine = []Contents{{}} // a table that joins later must learn that it has missed records
+		mine = []Contents{{}} // a table that is added later must find out that it has missed records
 	}
 	v.Added, v.Foreign = cp.judgeTargets(mine)
 
@@ -74,7 +75,7 @@ func Reconcile(cp Checkpoint, found Found) (v Verdict) {
 			if r.Left == nil {
 				r.Left = &cp.Offset
 			}
-		default: // the output has another name now, and its old positions count until it has new ones
+		default: // the output was renamed, and its old positions count until it has new ones
 			c := mine[same]
 			if _, marked := c.mark(c.Output, cp.Key); !marked || r.Left != nil {
 				v.compare(cp, r, c)
@@ -91,8 +92,8 @@ func Reconcile(cp Checkpoint, found Found) (v Verdict) {
 
 func (c Contents) owns(r Receipt) bool { return c.Target == r.Target && c.Output == r.Output }
 
-// Adopt gives a database with no id the one in a receipt, if it has positions of the same source and
-// output: it is then a copy from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
+// Adopt gives a database with no id the id in the checkpoint, if it has positions for the same source and
+// output: it is then a backup from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
 func (found Found) Adopt(cp Checkpoint) {
 	sameSource := func(key dedup.Key) bool {
 		key.Source.Partition = cp.Key.Source.Partition
@@ -108,7 +109,7 @@ func (found Found) Adopt(cp Checkpoint) {
 	}
 }
 
-// tookTurns tells two pipelines that share a target from one whose output was renamed and named back.
+// sharedByTwoPipelines tells two pipelines that share a target from one whose output was renamed and then renamed back.
 func (cp Checkpoint) tookTurns(c Contents) bool {
 	if !slices.ContainsFunc(cp.Receipts, func(r Receipt) bool { return c.owns(r) && r.Renamed }) {
 		return false
@@ -120,7 +121,7 @@ func (cp Checkpoint) tookTurns(c Contents) bool {
 	})
 }
 
-// judgeTargets lets outputs go, and a switch gain cases. Any other change leaves a destination with a part.
+// checkTargets allows outputs to be removed, and a switch to gain cases. Any other change would leave a destination incomplete.
 func (cp Checkpoint) judgeTargets(mine []Contents) (added []string, err error) {
 	var used, missing bool
 	for _, r := range cp.Receipts {
@@ -136,14 +137,14 @@ func (cp Checkpoint) judgeTargets(mine []Contents) (added []string, err error) {
 		i := slices.IndexFunc(cp.Receipts, func(r Receipt) bool { return r.Target == c.Target })
 		switch {
 		case !c.IsTable() && missing:
-			return nil, errors.New("has been feeding a database that this pipeline doesn't write to, which would miss whatever this one reads")
+			return nil, errors.New("has been feeding a database that this pipeline doesn't write to, and that database would miss every record that this pipeline reads")
 		case missing && (i < 0 || cp.Receipts[i].Left != nil):
 			return nil, fmt.Errorf("has been feeding another destination, so %s would get only a part of the records. "+
 				"Either another pipeline uses it, or the database, its table of positions, or the output's schema or table is not the same as before", c.Name)
 		case cp.tookTurns(c):
 			return nil, fmt.Errorf("has been feeding other tables, through another output, since it last fed %s: another pipeline uses it, and each gets only a part of the records", c.Name)
 		case i < 0 && !c.Routed:
-			return nil, fmt.Errorf("has been feeding other outputs; %s is new to it, and lacks all that was read before", c.Name)
+			return nil, fmt.Errorf("has been feeding other outputs; %s is new to it, and lacks all the records that were read before", c.Name)
 		case i < 0:
 			added = append(added, c.Name)
 		}
@@ -158,11 +159,24 @@ func (v *Verdict) compare(cp Checkpoint, r Receipt, c Contents) {
 		if end, ok := c.endOf(r.Output, cp.Key); ok {
 			gap.From = end
 		}
-		gap.Cause = "holds less than it had stored, as after a restore or a failover"
+		gap.Cause = "is behind the position that it had stored, as after a restore or a failover"
 	} else if r.Left != nil && *r.Left < cp.Offset {
 		gap.From, gap.Cause = Place{Offset: *r.Left}, "was left out of the pipeline for a time"
 	} else {
 		return
 	}
 	v.Gaps = append(v.Gaps, gap)
+}
+
+// StopError stops an input until an operator fixes or skips its cause. Unlike other errors, it is not retried.
+type StopError struct{ Err error }
+
+func (e StopError) Error() string { return e.Err.Error() }
+
+// Stopf formats a [StopError].
+func Stopf(format string, args ...any) error { return StopError{fmt.Errorf(format, args...)} }
+
+// StopAtGap returns the [StopError] for a gap. The text gives its cause and what to do.
+func StopAtGap(source message.Source, text string) error {
+	return Stopf("the input has stopped at a gap in %v: %s", source, text)
 }

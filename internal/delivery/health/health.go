@@ -1,5 +1,4 @@
-// Package health is the one record of what is not moving, and why. The log, the
-// /ready endpoint and the exit status all come from it.
+// Package health is the one record of what is stuck, and why. The log, the /ready endpoint and the exit status all come from it.
 package health
 
 import (
@@ -34,7 +33,7 @@ type Registry struct {
 
 type boardKey struct{}
 
-// RegistryOf returns the board that all of an engine's components share.
+// RegistryOf returns the registry that all of an engine's components share.
 func RegistryOf(res *service.Resources) *Registry {
 	board, _ := res.GetOrSetGeneric(boardKey{}, &Registry{records: map[*Slot]Record{}})
 	return board.(*Registry)
@@ -61,8 +60,7 @@ func (b *Registry) Unfinished() bool {
 	return b.abandoned || len(b.records) > 0
 }
 
-// Slot is a place on the board for one activity of a component. It costs
-// nothing while it is clear, and is safe for concurrent use.
+// Slot holds the health of one activity of a component. It costs nothing while it is clear, and is safe for concurrent use.
 type Slot struct {
 	board     *Registry
 	component string
@@ -77,7 +75,7 @@ func NewSlot(res *service.Resources) *Slot {
 	return &Slot{board: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
 }
 
-// Set records and logs that the activity can't go on. position may be empty.
+// Set records and logs that the activity is stuck. position may be empty.
 func (s *Slot) Set(position string, cause error) {
 	now := time.Now()
 	r := Record{Component: s.component, Position: position, Cause: redact.Error(cause), Since: now}
@@ -102,7 +100,7 @@ func (s *Slot) Set(position string, cause error) {
 	s.log.Errorf("Stuck%s: %s", position, r.Cause)
 }
 
-// Clear records that the activity moves again.
+// Clear records that the activity is no longer stuck.
 func (s *Slot) Clear() {
 	if r, was := s.remove(false); was {
 		s.log.Infof("Moving again after %v", time.Since(r.Since).Round(time.Millisecond))
@@ -125,7 +123,7 @@ func (s *Slot) remove(abandon bool) (Record, bool) {
 	return r, was
 }
 
-// count sets the component's gauge. The board must be locked.
+// setGauge counts the component's records. The registry must be locked.
 func (s *Slot) count() {
 	var n int64
 	for other := range s.board.records {
@@ -138,8 +136,8 @@ func (s *Slot) count() {
 
 type stopKey struct{ component string }
 
-// NewStop returns the slot for why an input has stopped for good. Never abandon it: the
-// cause stays while other inputs or streams go on, until the component is built anew.
+// NewStop returns the slot for why an input has stopped permanently. Never abandon it: the
+// cause stays while other inputs or streams continue, until the component is built again.
 func NewStop(res *service.Resources) *Slot {
 	found, _ := res.GetOrSetGeneric(stopKey{engine.Name(res)}, NewSlot(res))
 	slot := found.(*Slot)

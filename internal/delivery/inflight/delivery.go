@@ -8,34 +8,33 @@ import (
 
 const uncut = math.MaxInt64
 
-// Delivery is a run of one lane's records in flight.
+// Delivery is a batch of one queue's records that is in flight.
 type Delivery[K comparable, R any] struct {
 	window *Window[K, R]
 	lane   *lane[K, R]
 	first  int64
 	count  int
-	// cut is the offset from which the records are withdrawn. It never changes
-	// once the delivery is settled: a buffer acknowledges early, and what it
-	// holds is then the only copy. Deliveries are cut last first, so whoever
-	// sees a record withdrawn sees all later ones withdrawn too.
+	// revokedFrom is the offset from which its records are revoked. It never changes once the
+	// delivery is settled: a buffer acknowledges early, and then has the only copy. Later deliveries
+	// are revoked first, so whoever sees a record revoked sees all later ones revoked too.
 	cut atomic.Int64
-	// It is settled once the stream has answered it and nothing holds it.
+	// A delivery is answered by an ack or a nack, and settled once it is answered and has no holds.
 	answered, settled bool
 	holds             int
-	again             bool // an earlier delivery was cut, so this one counts for nothing
+	again             bool // an earlier delivery was revoked, so these records will be sent again
 }
 
-// Key is the key of the delivery's lane.
+// Key returns the key of the delivery's queue.
 func (d *Delivery[K, R]) Key() K { return d.lane.key }
 
-// Revoked reports whether the record will be sent again, or by someone else.
+// Revoked reports whether the record will be delivered again, by this process or another.
 func (d *Delivery[K, R]) Revoked(offset int64) bool { return offset >= d.cut.Load() }
 
-// Rewind withdraws the lane's records from offset on, to be sent again at
-// once. It refuses the first record, which would only come straight back.
+// Rewind revokes the queue's records from offset on, to be sent again at
+// once. It refuses to rewind to the first record, which would gain nothing.
 func (d *Delivery[K, R]) Rewind(offset int64) bool {
 	d.window.mu.Lock()
-	defer d.window.unlockAndSignal() // the lane stops sending, so the window may turn hungry
+	defer d.window.unlockAndSignal() // the queue stops sending, so the window may want more
 	if d.answered || offset <= d.first {
 		return false
 	}
@@ -50,8 +49,8 @@ func (d *Delivery[K, R]) InFlight() bool {
 	return !d.settled
 }
 
-// Urgent reports that the input can't go on until the delivery is answered: it is
-// full, it is giving the lane up, or the lane has another whole delivery waiting.
+// Urgent reports that the input can't continue until the delivery is answered: the window is
+// full, the queue is being drained or rewound, or another full delivery is waiting behind it.
 func (d *Delivery[K, R]) Urgent() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
@@ -59,7 +58,7 @@ func (d *Delivery[K, R]) Urgent() bool {
 	return w.cost >= w.limits.Budget || l.draining || l.rewound || l.paused || w.limits.OneAtATime && len(l.entries)-l.sent >= l.limit
 }
 
-// Hold keeps an open delivery from settling, and its lane from sending, until Release.
+// Hold keeps an unanswered delivery from settling, and its queue from sending, until Release.
 func (d *Delivery[K, R]) Hold() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
@@ -87,7 +86,7 @@ func (d *Delivery[K, R]) Release() {
 	}
 }
 
-// Admit lets the lane send once more in spite of its holds, up to twice the budget.
+// Admit lets the queue send one more delivery despite its holds, up to twice the window's budget.
 func (d *Delivery[K, R]) Admit() {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
@@ -97,7 +96,7 @@ func (d *Delivery[K, R]) Admit() {
 	}
 }
 
-// Ack answers the delivery: all that was not withdrawn is durable, or held.
+// Ack acknowledges the delivery: every record that was not revoked is durable, or held.
 func (d *Delivery[K, R]) Ack() {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
@@ -109,8 +108,8 @@ func (d *Delivery[K, R]) Ack() {
 	}
 }
 
-// Nack answers the delivery as failed from offset on. If it reports true, the
-// lane rests until Wake, and then sends from that record again.
+// Nack reports that the delivery failed from offset on. If it returns
+// true, the queue waits for Wake, and then sends from that record again.
 func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
@@ -138,7 +137,7 @@ func (d *Delivery[K, R]) cutAt(offset int64) {
 	d.cut.Store(min(offset, d.cut.Load()))
 }
 
-// settle releases the records that are acknowledged with nothing open before them.
+// settle releases the records up to which everything is acknowledged.
 func (d *Delivery[K, R]) settle() {
 	if d.answered = true; d.holds > 0 {
 		return

@@ -1,6 +1,5 @@
-// Package inflight tracks the records that an input has read and not yet had
-// acknowledged. It decides what is sent next, what is sent again and what may
-// be committed. It knows no broker and reads no clock.
+// Package inflight tracks the records that an input has read and that are not yet acknowledged. Its [Window] decides what is
+// sent next, what is redelivered, what may be committed and when to apply backpressure. It knows no broker and reads no clock.
 package inflight
 
 import (
@@ -12,10 +11,9 @@ import (
 type Limits struct {
 	// BatchCount and BatchCost bound one delivery.
 	BatchCount, BatchCost int
-	// Budget is the cost of unacknowledged records past which no more are wanted.
+	// Budget is the total cost of unacknowledged records at which backpressure starts.
 	Budget int
-	// OneAtATime keeps a lane to one delivery in flight, for streams in which a
-	// later one could overtake it.
+	// OneAtATime allows a queue only one delivery in flight, for streams in which a later one could overtake it.
 	OneAtATime bool
 }
 
@@ -29,16 +27,15 @@ type Entry[R any] struct {
 	ReadAt int64
 }
 
-// Window holds one lane of records for each key. It is safe for concurrent use.
+// Window has a queue of records for each key, such as a partition. It is safe for concurrent use.
 type Window[K comparable, R any] struct {
 	limits Limits
-	// acked is told, under the lock and in order, of the last of each run of
-	// records that are acknowledged with nothing open before them.
+	// acked is called, under the lock and in order, with the last record up to which all of a queue's records are acknowledged.
 	acked func(K, R)
 
 	mu      sync.Mutex
 	lanes   map[K]*lane[K, R]
-	turns   []*lane[K, R] // the lane that has waited longest comes first
+	turns   []*lane[K, R] // round-robin: the queue that has waited longest comes first
 	cost    int
 	changed chan struct{}
 }
@@ -49,10 +46,10 @@ type lane[K comparable, R any] struct {
 	sent     int        // how many of them are in flight
 	flights  []*Delivery[K, R]
 	cost     int
-	holds    int  // while there are any, the lane waits for the others
-	admitted bool // one more delivery may go, holds or not
-	limit    int  // of a delivery; it halves at a nack, which may not say which record failed
-	rewound  bool // deliveries were cut; send again once all have settled
+	holds    int  // while there are any, the queue waits for the others
+	admitted bool // one more delivery may be sent despite the holds
+	limit    int  // on a delivery's records; it halves at a nack, which may not say which record failed
+	rewound  bool // deliveries were revoked; send again once all have settled
 	resting  bool // after a nack, until Wake
 	draining bool
 	paused   bool
@@ -63,8 +60,7 @@ func New[K comparable, R any](limits Limits, acked func(K, R)) *Window[K, R] {
 	return &Window[K, R]{limits: limits, acked: acked, lanes: map[K]*lane[K, R]{}, changed: make(chan struct{})}
 }
 
-// Changed returns a channel that closes at the next change. Take it before
-// asking the question whose answer you wait on.
+// Changed returns a channel that is closed at the next change. Call it before checking the condition that you wait for.
 func (w *Window[K, R]) Changed() <-chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -81,7 +77,7 @@ func (w *Window[K, R]) unlockAndSignal() {
 	w.mu.Unlock()
 }
 
-// Add appends records, in the source's order, to a lane.
+// Add appends records, in the source's order, to a queue.
 func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
@@ -105,8 +101,7 @@ func (w *Window[K, R]) canSend(l *lane[K, R]) bool {
 
 func unanswered[K comparable, R any](d *Delivery[K, R]) bool { return !d.answered }
 
-// Next starts a delivery from the lane whose turn it is, and returns its
-// records. It returns nil when no lane can send.
+// Next starts a delivery from the next queue that can send, and returns its records. It returns nil if none can.
 func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	w.mu.Lock()
 	turn := slices.IndexFunc(w.turns, w.canSend)
@@ -122,7 +117,7 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	records := make([]R, 0, min(len(unsent), l.limit))
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
-		// A delivery is cut by offset, so it ends where a log that lost its tail starts over.
+		// Records are revoked by offset, so a delivery ends where the offsets of a truncated log start again.
 		if len(records) > 0 && e.Offset <= unsent[len(records)-1].Offset {
 			break
 		}
@@ -136,21 +131,20 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	return d, records
 }
 
-// Hungry reports whether to read more: nothing can be sent and there is room.
+// WantsMore reports whether to read more: nothing can be sent and there is room.
 func (w *Window[K, R]) Hungry() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	cost := w.cost
 	for _, l := range w.turns {
-		if l.holds > 0 { // what it waits for may be yet to read
+		if l.holds > 0 { // it may be waiting for a record that is not read yet
 			cost -= l.cost
 		}
 	}
 	return cost < w.limits.Budget && !slices.ContainsFunc(w.turns, w.canSend)
 }
 
-// Flow lists the lanes to stop reading for, because they are blocked and would
-// take the others' room, and those to read for again.
+// Backpressure lists the queues to pause reading for, because they are blocked and would use up the others' room, and those to resume.
 func (w *Window[K, R]) Flow() (pause, resume []K) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -168,7 +162,7 @@ func (w *Window[K, R]) Flow() (pause, resume []K) {
 	return pause, resume
 }
 
-// Oldest gives the first unacknowledged record of each lane that has any.
+// Oldest returns the first unacknowledged record of each queue that has any.
 func (w *Window[K, R]) Oldest() map[K]Entry[R] {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -192,7 +186,7 @@ func (w *Window[K, R]) Age(now int64) (age int64) {
 	return age
 }
 
-// Wake lets a lane send again after a nack.
+// Wake lets a queue send again after a nack.
 func (w *Window[K, R]) Wake(key K) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
@@ -201,22 +195,21 @@ func (w *Window[K, R]) Wake(key K) {
 	}
 }
 
-// Holds reports whether the matching lanes have any record.
+// Holds reports whether the matching queues have any record.
 func (w *Window[K, R]) Holds(match func(K) bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.ContainsFunc(w.turns, func(l *lane[K, R]) bool { return match(l.key) && len(l.entries) > 0 })
 }
 
-// Sending reports whether a lane has records in flight.
+// Sending reports whether a queue has records in flight.
 func (w *Window[K, R]) Sending(key K) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.lanes[key] != nil && len(w.lanes[key].flights) > 0
 }
 
-// Drain stops the matching lanes from sending, and reports whether the stream
-// has answered all that they sent.
+// Drain stops the matching queues from sending, and reports whether all of their deliveries have been answered.
 func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -224,7 +217,7 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	for _, l := range w.turns {
 		if match(l.key) {
 			if w.canSend(l) {
-				w.signal() // the window may turn hungry
+				w.signal() // the window may now want more
 			}
 			l.draining = true
 			idle = idle && !slices.ContainsFunc(l.flights, unanswered)
@@ -233,7 +226,16 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	return idle
 }
 
-// Drop forgets the matching lanes and withdraws what they have in flight.
+// Reopen lets the matching queues send again after [Window.Drain].
+func (w *Window[K, R]) Reopen(match func(K) bool) {
+	w.mu.Lock()
+	defer w.unlockAndSignal()
+	for _, l := range w.turns {
+		l.draining = l.draining && !match(l.key)
+	}
+}
+
+// Drop removes the matching queues, and revokes what they have in flight.
 func (w *Window[K, R]) Drop(match func(K) bool) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
@@ -241,14 +243,14 @@ func (w *Window[K, R]) Drop(match func(K) bool) {
 		if !match(l.key) {
 			return false
 		}
-		for _, d := range slices.Backward(l.flights) { // see Delivery.cut
+		for _, d := range slices.Backward(l.flights) { // see Delivery.revokedFrom
 			if !d.settled {
 				d.cut.Store(d.first)
 				d.answered, d.settled = true, true
 			}
 		}
 		w.cost -= l.cost
-		l.entries = nil // a message can keep the lane alive
+		l.entries = nil // a message can keep the queue in memory
 		delete(w.lanes, l.key)
 		return true
 	})

@@ -7,7 +7,7 @@ import "math"
 // The zero value is no limit.
 type BatchLimit struct{ n int }
 
-// Of gives how many of n waiting messages to take.
+// Of returns how many of n waiting messages to take.
 func (l *BatchLimit) Of(n int) int {
 	if l.n == 0 {
 		return n
@@ -15,10 +15,10 @@ func (l *BatchLimit) Of(n int) int {
 	return min(l.n, n)
 }
 
-// Halve follows an attempt at that many messages that failed.
+// Halve is called after an attempt with that many messages has failed.
 func (l *BatchLimit) Halve(failed int) { l.Set((failed + 1) / 2) }
 
-// Double follows an attempt that succeeded.
+// Double is called after an attempt has succeeded.
 func (l *BatchLimit) Double() { l.n = 2 * min(l.n, math.MaxInt/2) }
 
 // Set is for a caller that knows where the failure was. The limit is at least 1.

@@ -1,5 +1,5 @@
-// Package retry is the one way in which Foz waits and tries again: in place, for
-// ever, with back-off, and on the record (see package stuck).
+// Package retry is the one way in which Foz retries: in place, forever,
+// with exponential back-off, and reported through package health.
 package retry
 
 import (
@@ -45,7 +45,7 @@ func (l *Loop) Next() time.Duration {
 	return l.backoff.NextBackOff()
 }
 
-// Pause counts a failure that is not yet worth a record, and waits.
+// Pause counts a failure that is not yet worth reporting, and waits.
 func (l *Loop) Pause(ctx context.Context) error { return Sleep(ctx, l.Next()) }
 
 // Sleep waits that long, unless ctx ends first.
@@ -68,7 +68,7 @@ type afterError struct {
 
 func (e afterError) Unwrap() error { return e.error }
 
-// After marks a cause for which [Loop.Wait] waits at least that long, as a server may ask.
+// After wraps a cause so that [Loop.Wait] waits at least that long, as for a Retry-After header.
 func After(cause error, wait time.Duration) error { return afterError{cause, wait} }
 
 // Wait records a failure and waits.

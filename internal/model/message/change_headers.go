@@ -21,7 +21,7 @@ var ops = map[string]change.Op{
 	"update_before": change.Ignore,
 }
 
-// headerName is a header's name as Kafka clients, http_server and shouting spell it.
+// headerName is a header's name in lower case, as http_server capitalizes it, and in upper case.
 type headerName [3]string
 
 var (
@@ -46,8 +46,8 @@ func (h *headerName) of(m View) string {
 // TypesHeader is the text of a message's types header.
 func TypesHeader(m View) string { return typesHeader.of(m) }
 
-// Unchanged reads header unchanged: the columns that the source left out, as it
-// didn't change them. A column that is absent and not named was dropped on the way.
+// Unchanged reads the unchanged header: the columns that the source left out because they didn't change,
+// such as TOAST values. A column that is absent and not listed there was dropped by a processor.
 func Unchanged(m *service.Message) (names []string, err error) {
 	view := ViewOf(m)
 	text := unchangedHeader.of(view)
@@ -58,12 +58,12 @@ func Unchanged(m *service.Message) (names []string, err error) {
 		return nil, nil
 	}
 	if json.Unmarshal([]byte(text), &names) != nil {
-		return nil, errors.New("header unchanged is not a JSON array of columns' names")
+		return nil, errors.New("header unchanged is not a JSON array of column names")
 	}
 	return names, nil
 }
 
-// withoutUnchanged leaves out the blanks that stand for unchanged values.
+// withoutUnchanged leaves out the placeholders for unchanged values.
 func withoutUnchanged(m *service.Message, row []change.Field) ([]change.Field, error) {
 	names, err := Unchanged(m)
 	if len(names) == 0 {
@@ -92,7 +92,7 @@ func IsTruncate(m *service.Message) bool {
 	return op == change.Truncate
 }
 
-// FromDatabase reports whether a change source made the event, and so spelled its names as the database does.
+// FromDatabase reports whether a CDC source made the event, so that its names have the same case as in the database.
 func FromDatabase(msg *service.Message) bool {
 	m := ViewOf(msg)
 	return lsnHeader.of(m) != "" || typesHeader.of(m) != "" || OriginOf(msg).Untyped

@@ -11,8 +11,8 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// Route overrides where events go. Either part may be nil. Each must fail for a
-// message that lacks what it reads, as those of fields.ParseName do.
+// Route overrides the schema and table of events. Either may be nil. Each must
+// fail for a message that lacks what it reads, as those from fields.ParseName do.
 type Route struct{ Schema, Table *service.InterpolatedString }
 
 // ChangeParser reads change events from messages. It is not safe for concurrent use.
@@ -25,10 +25,10 @@ type ChangeParser struct {
 	types   change.TypesCache
 }
 
-// Reset takes back the memory of all events parsed so far.
+// Reset reuses the memory of all events parsed so far.
 func (p *ChangeParser) Reset() { p.objects.Reset() }
 
-// Parse reads one event. Every error is the message's own.
+// Parse reads one event. Any error means that the message is bad; none is retriable.
 func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 	m := ViewOf(msg)
 	op, text, known := opOf(m)
@@ -109,7 +109,7 @@ func interpolate(field string, expr *service.InterpolatedString, m *service.Mess
 	return text, nil
 }
 
-// Varies reports whether the route makes names from the message.
+// Varies reports whether the route's names depend on the message.
 func (r Route) Varies() bool {
 	for _, part := range []*service.InterpolatedString{r.Schema, r.Table} {
 		if part != nil {

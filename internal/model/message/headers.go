@@ -7,21 +7,20 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-// Header is one header. Metadata shows a null value as "", and of a repeated
-// name the last value.
+// Header is one record header. In metadata, a null value appears as "", and a repeated name has its last value.
 type Header struct {
 	Name, Value string
 	Null        bool
 }
 
-// AppendHeaders appends a message's headers to dst. Those that nothing changed
-// keep their order, repeats and nulls; new ones follow, sorted by name.
+// AppendHeaders appends a message's headers to dst. Unchanged ones keep
+// their order, repeats and nulls; new ones follow, sorted by name.
 func AppendHeaders(dst []Header, m *service.Message) []Header {
 	o := OriginOf(m)
 	hidden := hiddenNames(m, o)
 	for i, h := range o.Headers {
 		if hidden.has(h.Name) {
-			dst = append(dst, h) // metadata can't speak for this name
+			dst = append(dst, h) // metadata of this name is not the header
 			continue
 		}
 		v, kept := m.MetaGetMut(h.Name)

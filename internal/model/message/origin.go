@@ -1,9 +1,8 @@
-// Package message is Foz's view of a Benthos message: a value, a key, headers
-// and, from our own inputs, a position.
+// Package message is Foz's view of a Benthos message: a value, a key, headers and, from Foz's own inputs, a position.
 //
-// Metadata is the truth about key and headers, so that any input or mapping can
-// feed any output. What a metadata map can't hold travels beside it, in the
-// message's [Origin].
+// The key and the headers are in the message's metadata, so that any input or mapping can feed
+// any output. A metadata map can't hold the headers' order, repeated names or null values, so
+// those travel beside it, in the message's [Origin]. Where the two differ, metadata wins.
 package message
 
 import (
@@ -18,15 +17,15 @@ import (
 // Origin is how a message entered the pipeline, or left a function. It is never
 // changed once attached.
 type Origin struct {
-	// Position is set when Feed is.
+	// Position is set when Input is.
 	Position Position
-	// Input is nil unless the message came from one of our inputs.
+	// Input is nil unless the message came from one of Foz's inputs.
 	Input *Input
 	// Delivery is nil when the input doesn't wait for this message.
 	Delivery Delivery
 	// Serial is set by an input whose positions can share an offset: see [Origin.Sequence].
 	Serial int64
-	// Sender, if set, ends when nobody waits for the message any more.
+	// Sender, if set, is cancelled when nobody waits for the message any more.
 	Sender context.Context
 	// Time is when the record was produced.
 	Time time.Time
@@ -36,15 +35,15 @@ type Origin struct {
 
 	// Headers keep their order, repeats and null values.
 	Headers []Header
-	// LazyMetadata is set while metadata lacks what is the record's own: see [Materialize].
-	// Only our components can read such a message.
+	// LazyMetadata is set while the metadata lacks the record's key, offset and
+	// timestamp: see [Materialize]. Only Foz's components can read such a message.
 	LazyMetadata bool
-	// Table is a checksum of the name of the table that a change input read it from.
+	// Table is a checksum of the name of the table that a CDC input read it from.
 	Table uint32
-	// Untyped is set for a database's change that came with no schema, so that no header shows where it is from.
+	// Untyped is set for a CDC event that came with no schema, so that no header shows that it is from a database.
 	Untyped bool
-	// Key is the key that the record came with, or nil. Metadata overrides it, but
-	// a message whose key was removed still has its order among those of this one.
+	// Key is the key that the record came with, or nil. Metadata overrides it, but a
+	// message whose key was removed still keeps its order among the messages with this key.
 	Key []byte
 	// EmptyKey tells an empty key from none.
 	EmptyKey bool
@@ -78,27 +77,27 @@ type Input struct {
 	// Group is the name under which the input stores its progress: the
 	// consumer group. It is empty when every start reads afresh.
 	Group string
-	// Acknowledged gives the last record of the source with nothing open before it.
+	// Acknowledged returns the last record up to which all of the source's records are acknowledged.
 	Acknowledged func(Source) (Position, bool)
-	// DeadLetters durably writes a dead letter beside the named source.
+	// DeadLetters durably writes a dead letter to the named source's dead-letter topic.
 	DeadLetters func(ctx context.Context, source string, letter *service.Message) error
-	// Partitions asks how many the named source has. It fails only when ctx ends, and is nil for a database's log.
+	// Partitions returns the named source's partition count. It fails only when ctx ends, and is nil for a CDC input.
 	Partitions func(ctx context.Context, source string) (int, error)
 }
 
-// Delivery is one sending of a run of records of one source, which the input
-// waits to have acknowledged. It knows a record by its [Origin.Sequence].
+// Delivery is a batch of one source's records that the input has sent, and
+// waits to have acknowledged. It identifies a record by its [Origin.Sequence].
 type Delivery interface {
-	// Revoked reports that the record will be sent again, here or to another
-	// consumer. Writing this copy would overtake what comes before it.
-	Revoked(turn int64) bool
-	// Rewind withdraws the record and all after it, so that the records before
-	// it can be acknowledged alone. It refuses where that would gain nothing.
-	Rewind(turn int64) bool
-	// InFlight reports that the input still waits. It doesn't behind a buffer.
+	// Revoked reports that the record will be delivered again, here or to
+	// another consumer. Writing this copy would overtake earlier records.
+	Revoked(sequence int64) bool
+	// Rewind revokes the record and all later ones, so that the earlier ones
+	// can be acknowledged alone. It refuses where that would gain nothing.
+	Rewind(sequence int64) bool
+	// InFlight reports that the input is still waiting for an acknowledgement. Behind a buffer it is not.
 	InFlight() bool
-	// Hold keeps an open delivery uncommitted until Release, though the stream
-	// acknowledges it. Meanwhile its source sends no more, and the others go on.
+	// Hold keeps the delivery uncommitted until Release, even if the stream
+	// acknowledges it. Meanwhile its source sends no more, and other sources continue.
 	Hold() bool
 	Release()
 	// Admit lets the source send one more delivery though it is held, if there is room.
@@ -109,7 +108,7 @@ type originKey struct{}
 
 var noOrigin Origin
 
-// OriginOf never returns nil: a message from a stock input has the zero Origin.
+// OriginOf never returns nil: a message from one of Benthos's built-in inputs has the zero Origin.
 func OriginOf(m *service.Message) *Origin {
 	if o, ok := m.Context().Value(originKey{}).(*Origin); ok {
 		return o
@@ -152,7 +151,7 @@ func Where(m *service.Message) string {
 	return ""
 }
 
-// FirstFailed finds where a nacked delivery, which starts with first, must start again.
+// FirstFailed returns the record from which a nacked delivery, which starts with first, must be redelivered.
 func FirstFailed(first *Origin, cause error) *Origin {
 	var partial *service.BatchError
 	if !errors.As(cause, &partial) || partial.IndexedErrors() == 0 {

@@ -2,7 +2,7 @@ package message
 
 import "github.com/redpanda-data/benthos/v4/public/service"
 
-// The metadata that our inputs add. None of it is ever a header.
+// The metadata that Foz's inputs add. None of it is ever a header.
 const (
 	MetaKey           = "kafka_key"
 	MetaTopic         = "kafka_topic"
@@ -16,7 +16,7 @@ const (
 // HeaderError holds the cause on a dead letter.
 const HeaderError = "foz_error"
 
-// IsBookkeeping reports whether our inputs reserve the metadata name.
+// IsBookkeeping reports whether the metadata name is reserved for Foz's inputs.
 func IsBookkeeping(name string) bool {
 	switch name {
 	case MetaKey, MetaTopic, MetaPartition, MetaOffset, MetaTimestampMs, MetaTimestampUnix, MetaTombstone:
@@ -74,19 +74,19 @@ func (v View) hasLeanKey() bool {
 	return !set
 }
 
-// Header is [Meta] for a name that is not bookkeeping.
+// Header is [Meta] for a name that is not reserved.
 func (v View) Header(name string) string {
 	if !v.origin.LazyMetadata {
 		return Meta(v.Message, name)
 	}
-	if i := lastIndex(v.origin.Headers, name); i >= 0 { // our components keep them up to date
+	if i := lastIndex(v.origin.Headers, name); i >= 0 { // Foz's components keep Headers up to date
 		return v.origin.Headers[i].Value
 	}
 	return ""
 }
 
-// Materialize gives a lean message the metadata that is its record's own. A map for
-// each message costs as much as all the rest of reading it.
+// Materialize adds the record's key, offset and timestamp to a message's metadata. It is put
+// off where possible, as a map for each message costs as much as all the rest of reading it.
 func Materialize(m *service.Message, o *Origin) {
 	if _, set := m.MetaGetMut(MetaKey); !set || !o.LazyMetadata {
 		m.MetaSetMut(MetaKey, string(o.Key))

@@ -7,7 +7,7 @@ import (
 
 // Source is an ordered log of records, such as one Kafka partition.
 type Source struct {
-	// Name is what people call it: the topic, or for a database's log, say, "slot foz_erp".
+	// Name is the topic, or for a CDC input a name such as "slot foz_erp".
 	Name string
 	// ID tells it from an earlier source of the same name. It is empty where
 	// that can't be known, and then nothing may be skipped as a duplicate.
@@ -17,20 +17,18 @@ type Source struct {
 
 // Position is unique to a message, and the same when the message is replayed.
 //
-// A stock processor that makes several messages of one, such as unarchive,
-// copies the position to each of them.
+// A built-in processor that splits a message, such as unarchive, copies the position to each part.
 type Position struct {
 	Source Source
-	// Epoch and Offset are the record's place, ordered by Epoch first: a log
-	// that lost its tail uses offsets again, under a later epoch.
+	// Epoch and Offset order the records, by Epoch first: a log that was truncated reuses offsets, under a later epoch.
 	Epoch, Offset int64
 	// Row counts the rows of a record that holds several.
 	Row int64
 	// Result says which of a function's results the message is: "" for an only
 	// result, "2" for the third, "2.0" for the first that was made from that.
 	Result string
-	// Checksum tells the record from another that has come to have its place, after the
-	// source was put back to an earlier copy. In a log it is of the transaction. 0 is unknown.
+	// Checksum tells the record from a different one at the same position, after the source was
+	// restored from a backup. For a CDC input it identifies the transaction. 0 means unknown.
 	Checksum uint32
 }
 
@@ -42,7 +40,7 @@ func (p Position) ResultOf(i, n int) Position {
 	return p
 }
 
-// String names the position for people.
+// String names the position in logs and errors.
 func (p Position) String() string {
 	s := p.Source.String() + " offset " + strconv.FormatInt(p.Offset, 10)
 	if p.Source.IsLog() {
@@ -56,7 +54,7 @@ func (p Position) String() string {
 	return s
 }
 
-// String names the source for people.
+// String names the source in logs and errors.
 func (s Source) String() string {
 	if s.IsLog() {
 		return s.Name

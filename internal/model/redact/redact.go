@@ -1,4 +1,4 @@
-// Package redact takes secrets out of the errors and log lines that Foz passes
+// Package redact removes secrets from the errors and log lines that Foz passes
 // on. Those of Benthos's components, and of functions, quote whole URLs.
 package redact
 
@@ -15,11 +15,11 @@ var (
 	// Only net/url's error shows where a password with a space or a quote ends.
 	// Its reason may quote a part of the password too.
 	unparsed = regexp.MustCompile(`parse "[\w+.-]+://((?:[^"\\]|\\.)*)@(?:[^"\\]|\\.)*"(?:: invalid (?:port|URL escape|character) ("(?:[^"\\]|\\.)*"))?`)
-	// cutShort is that error for a password with a #, after which net/url quotes nothing.
+	// truncated is that error for a password with a #, after which net/url quotes nothing.
 	cutShort = regexp.MustCompile(`parse "([\w+.-]+://)[^"/@:]*:[^"@]*": invalid port "[^"]*"`)
 )
 
-// Error gives the text of err, as [Text] does.
+// Error returns the text of err, redacted as by [Text].
 func Error(err error) string { return Text(err.Error()) }
 
 // Text leaves out the user, password and query of each URL.

@@ -16,51 +16,51 @@ const (
 	auditEvery  = 3 * time.Second
 	auditWithin = 30 * time.Second
 
-	// reader is the name under which outputs store the positions of every log.
+	// consumerGroup is the group under which outputs store the positions of every CDC input.
 	reader = "cdc"
 
-	remedyAfresh = "To start afresh, empty the destination's tables and retire the checkpoint; to go on as it is, start once with on_gap: skip"
+	remedyAfresh = "To start over, empty the destination's tables and retire the checkpoint; to continue as it is, start once with on_gap: skip"
 )
 
-// Ender is a session whose checkpoint is kept in the source, and so goes back with it.
+// EndReporter is a session whose checkpoint may be restored together with the source database.
 type Ender interface {
-	// End is the end of the log.
+	// End returns the end of the transaction log.
 	End(ctx context.Context) (LSN, error)
 }
 
-// Doubter is an [Ender] that can see when its log was cut.
+// LossReporter is an [EndReporter] that can see that a failover has cut its transaction log short.
 type Doubter interface {
-	// Doubt says why changes past End may have been sent, or is "".
+	// PossibleLoss says why changes past End may have been sent, or returns "".
 	Doubt() string
 }
 
-// Keeper is a session whose source keeps changes for a time after they were read.
+// Retainer is a session whose source retains changes for a time after they were read.
 type Keeper interface {
-	// Keeps reports whether all changes after lsn can be read.
+	// Retains reports whether all changes after lsn can still be read.
 	Keeps(ctx context.Context, lsn LSN) (bool, error)
 }
 
-// errAgain ends a session so that the next one checks the destinations.
+// errRecheck ends a session so that the next one checks the destinations.
 var errAgain = errors.New("the destinations are compared with the checkpoint again")
 
 func (f *Feed) key() dedup.Key { return dedup.Key{Group: reader, Source: *f.source.Load()} }
 
-// refuse stops the input, unless on_gap says to go on.
+// stopOrSkip returns the error that stops the input at a gap, or only warns under on_gap: skip.
 func (f *Feed) refuse(format string, args ...any) error {
 	cause := fmt.Sprintf(format, args...)
 	if f.conf.SkipGaps {
 		f.log.Warnf("Skipped a gap in %v: %s", f.key().Source, cause)
 		return nil
 	}
-	return Lostf("the input has stopped at a gap in %v: %s", f.key().Source, cause)
+	return continuity.StopAtGap(f.key().Source, cause)
 }
 
-// check follows the start of a session. It makes sure that the destinations end where the checkpoint resumes.
+// checkDestinations runs when a session has started. It makes sure that the destinations end where the checkpoint resumes.
 func (in *Input) check(ctx context.Context, session Session) error {
 	f := in.feed
 	resumed := f.ledger.unchecked()
 	if resumed == nil && !in.alarmed.Load() {
-		return nil // this process has seen all that became of them
+		return nil // this process has monitored them since the last check
 	}
 	state, _ := f.ledger.checkpoint()
 
@@ -73,7 +73,7 @@ func (in *Input) check(ctx context.Context, session Session) error {
 		found, verdict = now, continuity.Reconcile(checkpoint, now)
 		if verdict.Foreign != nil {
 			err = f.refuse("its checkpoint %v. Give each pipeline its own slot_name or checkpoint_key; "+
-				"to go on from here, start once with on_gap: skip", verdict.Foreign)
+				"to continue from here, start once with on_gap: skip", verdict.Foreign)
 		}
 		if err == nil && len(state.Destinations) == 0 {
 			err = f.checkLeftovers(ctx, state, now)
@@ -90,7 +90,7 @@ func (in *Input) check(ctx context.Context, session Session) error {
 		return err
 	}
 	for _, name := range verdict.Added {
-		f.log.Warnf("In %v, %s is new, and gets nothing from before LSN %s", f.key().Source, name, state.LSN.Text(f.key().Source.Partition))
+		f.log.Warnf("In %v, %s is new, and gets no changes from before LSN %s", f.key().Source, name, state.LSN.Text(f.key().Source.Partition))
 	}
 	if back != nil {
 		return f.goBack(ctx, *back, verdict.Receipts)
@@ -102,7 +102,7 @@ func (in *Input) check(ctx context.Context, session Session) error {
 	return f.checkpoint(ctx, true)
 }
 
-// checkLeftovers keeps a first start from mixing with an earlier copy, in which rows that were deleted since would stay.
+// checkStaleRows keeps a first snapshot from mixing with an earlier one, whose rows would stay even if deleted at the source since.
 func (f *Feed) checkLeftovers(ctx context.Context, state State, found continuity.Found) error {
 	var tables []uint32
 	for name := range state.Tables {
@@ -114,8 +114,8 @@ func (f *Feed) checkLeftovers(ctx context.Context, state State, found continuity
 		}
 		table, err := c.Leftovers(ctx, f.key(), tables)
 		if err == nil && table != "" {
-			err = f.refuse("this is a first start, but table %s of %s has rows from an earlier checkpoint, which was lost or retired. Rows that were deleted since would stay. "+
-				"Empty the destination's tables; or, to go on as they are, start once with on_gap: skip", table, c.Name)
+			err = f.refuse("this is a first start, but table %s of %s has rows from an earlier checkpoint, which was lost or retired. Rows that have since been deleted at the source would stay there. "+
+				"Empty the destination's tables; or, to continue with them as they are, start once with on_gap: skip", table, c.Name)
 		}
 		if err != nil {
 			return err
@@ -124,15 +124,15 @@ func (f *Feed) checkLeftovers(ctx context.Context, state State, found continuity
 	return nil
 }
 
-// closeGaps gives the place to go back to, if the source still has what the destinations lack.
+// rewindTarget returns the LSN to rewind to, if the source still has the changes that the destinations lack.
 func (f *Feed) closeGaps(ctx context.Context, session Session, state State, gaps []continuity.Gap) (back *LSN, err error) {
 	for _, gap := range gaps {
-		kept, ends := false, "holds nothing"
+		kept, ends := false, "has no stored position"
 		var from LSN
 		if m := gap.Holds; m != nil && m.Count > 0 {
 			last := m.Last(f.key().Source)
 			from, ends = last.Before(), "ends at "+last.String()
-			// What a snapshot has read since is not in the log.
+			// Rows that a snapshot has read since then are not in the transaction log.
 			if kept = m.Epoch == state.Epoch && !last.InSnapshot(); kept && from.Compare(state.LSN) < 0 {
 				if keeper, ok := session.(Keeper); !ok {
 					kept = false
@@ -144,7 +144,7 @@ func (f *Feed) closeGaps(ctx context.Context, session Session, state State, gaps
 			ends = "ends at LSN " + LSN{Block: m.Offset}.Text(f.key().Source.Partition)
 		}
 		if !kept {
-			if err := f.refuse("%s %s. It %s, and Foz can't read what follows from the source again. %s", gap.Output, gap.Cause, ends, remedyAfresh); err != nil {
+			if err := f.refuse("%s %s. It %s, and Foz can't read the later changes from the source again. %s", gap.Output, gap.Cause, ends, remedyAfresh); err != nil {
 				return nil, err
 			}
 			continue
@@ -160,8 +160,8 @@ func (f *Feed) closeGaps(ctx context.Context, session Session, state State, gaps
 	return back, nil
 }
 
-// goBack withdraws all that was read, and stores an earlier checkpoint for the next session.
-// The last track stays until that has looked at the destinations, and holds writes back.
+// rewindAndRecheck revokes all that was read, and stores an earlier checkpoint for the next
+// session. The last monitor keeps blocking writes until that session has checked the destinations.
 func (f *Feed) goBack(ctx context.Context, to LSN, receipts []continuity.Receipt) error {
 	state, _ := f.ledger.checkpoint()
 	state.LSN, state.Destinations, state.Run = to, receipts, ""
@@ -173,8 +173,8 @@ func (f *Feed) goBack(ctx context.Context, to LSN, receipts []continuity.Receipt
 	return errAgain
 }
 
-// checkAhead finds destinations with changes that the source has lost, together with its later checkpoints.
-// resumed is the checkpoint as it was stored.
+// checkAhead detects destinations with changes that the source has lost, along
+// with its later checkpoints. resumed is the checkpoint as it was stored.
 func (f *Feed) checkAhead(ctx context.Context, session Session, resumed State, found continuity.Found) error {
 	ender, ok := session.(Ender)
 	if !ok {
@@ -182,7 +182,7 @@ func (f *Feed) checkAhead(ctx context.Context, session Session, resumed State, f
 	}
 	end, err := ender.End(ctx)
 	if err != nil {
-		return fmt.Errorf("asking for the end of the log: %w", err)
+		return fmt.Errorf("reading the end of the transaction log: %w", err)
 	}
 	epoch, expected := f.next.Epoch, f.read.Expected
 	forked, doubt := expected != nil && f.conf.SkipGaps, ""
@@ -192,13 +192,13 @@ func (f *Feed) checkAhead(ctx context.Context, session Session, resumed State, f
 	for _, c := range found.Contents {
 		last, ok := c.Last(f.key())
 		if ok || c.IsTable() {
-			doubt = "" // this one can tell
+			doubt = "" // this destination's position settles it
 		}
 		if !ok || last.Epoch < resumed.Accepted {
 			continue
 		}
 		epoch = max(epoch, last.Epoch)
-		// A destination notes only the block, so all of that must be yet to come.
+		// A destination records only the LSN's block, so the whole block must be still unread.
 		toCome := LSN{Block: last.Offset, Slot: 1}.Compare(f.read.LSN) > 0
 		if last.Offset > end.Block || last.Epoch > resumed.Epoch {
 			expected, forked = &Expected{Block: last.Offset, Lost: true}, true
@@ -207,17 +207,17 @@ func (f *Feed) checkAhead(ctx context.Context, session Session, resumed State, f
 		}
 	}
 	if doubt != "" {
-		if err := f.refuse("%s. The output stores no positions, so Foz can't tell. %s", doubt, remedyAfresh); err != nil {
+		if err := f.refuse("%s. The output stores no positions, so Foz can't check that. %s", doubt, remedyAfresh); err != nil {
 			return err
 		}
 	}
 	accepted := resumed.Accepted
 	if forked && f.conf.SkipGaps {
 		_ = f.forked(expected) // it only logs
-		// Or new changes would pass for a replay of the lost ones.
+		// Otherwise new changes would be skipped as duplicates of the lost ones.
 		f.next.Epoch, accepted, expected = epoch, epoch+1, nil
 	}
-	// It is stored before anything is sent, which could replace the positions that tell of it.
+	// Store this before anything is sent, as new writes could replace the positions that show the divergence.
 	if err := f.amend(ctx, forked && f.conf.SkipGaps, func(s *State) { s.Expected, s.Accepted = expected, accepted }); err != nil || expected == nil || !expected.Lost {
 		return err
 	}
@@ -229,14 +229,14 @@ func (f *Feed) forked(e *Expected) error {
 		LSN{Block: e.Block}.Text(f.key().Source.Partition), remedyAfresh)
 }
 
-// meet compares the log with the transaction that a destination has last. checksum is 0 between transactions.
+// checkExpected compares the transaction log with a destination's last transaction. checksum is 0 between transactions.
 func (f *Feed) meet(lsn LSN, checksum uint32) {
 	e := f.read.Expected
 	if e == nil || f.failed != nil || lsn.Block < e.Block || lsn.Block == e.Block && checksum == 0 {
 		return
 	}
 	if lsn.Block == e.Block && checksum != e.Checksum && f.key().Source.Partition == message.SQLServerLog {
-		return // a block there has several commits
+		return // in SQL Server a block has several commits
 	}
 	if lsn.Block != e.Block || checksum != e.Checksum {
 		if f.failed = f.forked(e); f.failed != nil {
@@ -247,13 +247,13 @@ func (f *Feed) meet(lsn LSN, checksum uint32) {
 	f.ledger.edit(func(s *State) { s.Expected = nil })
 }
 
-// checksumOf tells transactions apart by their commit time. It is stored, and never 0.
-// It leaves out quarters of an hour, as SQL Server's times move with its zone's offset.
+// checksumOf tells transactions apart by their commit time. The result is stored, and is never
+// 0. It is modulo 15 minutes, as SQL Server's times shift with the offset of its time zone.
 func checksumOf(committed time.Time) uint32 {
 	return max(uint32(committed.UnixMicro()%(15*time.Minute).Microseconds()), 1)
 }
 
-// audit finds a destination that goes back while the source is idle.
+// audit detects a destination that is restored while the source is idle.
 func (in *Input) audit() {
 	for retry.Sleep(in.life, auditEvery) == nil {
 		if found := in.found.Load(); found != nil {

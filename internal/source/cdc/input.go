@@ -3,7 +3,6 @@ package cdc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,20 +26,15 @@ const (
 
 // Session is one connection to a source. After any error it is closed, and another starts.
 type Session interface {
-	// Start connects and checks the source, and calls Resume and Follow.
+	// Start connects to the source and checks it, and calls [Dispatcher.Resume] and [Dispatcher.SetTables].
 	Start(ctx context.Context, feed *Feed) error
-	// Read gives the feed rows and changes until it fails or ctx ends.
+	// Read passes rows and changes to the dispatcher until it fails or ctx ends.
 	Read(ctx context.Context) error
-	// Save stores a checkpoint, and is called each second, beside Read.
-	// Unless whole is set, at most its LSN has moved since the last call.
+	// Save stores a checkpoint. It is called every second, concurrently with Read.
+	// Unless whole is set, only the LSN can have changed since the last call.
 	Save(ctx context.Context, state State, whole bool) error
 	Close()
 }
-
-type lostError struct{ error }
-
-// Lostf is the error of changes that can't be read any more. It stops the input.
-func Lostf(format string, args ...any) error { return lostError{fmt.Errorf(format, args...)} }
 
 // Input runs one session after another, and sends what they read.
 type Input struct {
@@ -50,7 +44,7 @@ type Input struct {
 	origin     *message.Input
 
 	outputs continuity.Outputs
-	// found is what the destinations held at the last check, and alarmed is set once one has gone back.
+	// destinations is their state at the last check, and recheck is set once one has fallen behind it.
 	found   atomic.Pointer[continuity.Found]
 	alarmed atomic.Bool
 	halted  *health.Slot
@@ -58,7 +52,7 @@ type Input struct {
 	life    context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
-	// started closes once a session has started, and stopped at a loss.
+	// started is closed once a session has started, and stopped at a [continuity.StopError].
 	started, stopped chan struct{}
 	launch           sync.Once
 
@@ -79,7 +73,7 @@ func NewInput(res *service.Resources, conf Config, newSession func() Session) *I
 	return in
 }
 
-// acknowledged leaves out the last block, which may hold more than is done.
+// acknowledged leaves out the last block of the log, which may have changes that are not yet acknowledged.
 func (in *Input) acknowledged(source message.Source) (message.Position, bool) {
 	lsn, epoch, _ := in.feed.ledger.reached()
 	return message.Position{Source: source, Epoch: epoch, Offset: lsn.Block - 1}, source == *in.feed.source.Load()
@@ -87,7 +81,7 @@ func (in *Input) acknowledged(source message.Source) (message.Position, bool) {
 
 func (in *Input) progress(context.Context) map[dedup.Key]int64 {
 	select {
-	case <-in.stopped: // the outputs' positions must show the gap to the next start
+	case <-in.stopped: // the outputs must keep their positions, so that the next start finds the gap
 		return nil
 	default:
 	}
@@ -120,7 +114,7 @@ func (in *Input) Connect(ctx context.Context) error {
 func (in *Input) run() {
 	loop := retry.NewLoop(in.res)
 	defer loop.Close()
-	// A session would make a slot and hold a snapshot open while a destination is down.
+	// Wait for the destinations first: a session would create a slot, and keep a snapshot open while one is down.
 	if retry.Do(in.life, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, reader); return err }) != nil {
 		return
 	}
@@ -130,9 +124,9 @@ func (in *Input) run() {
 		switch {
 		case in.life.Err() != nil:
 			return
-		case errors.As(err, new(lostError)):
+		case errors.As(err, new(continuity.StopError)):
 			in.halted.Set("", err)
-			if in.alarmed.Load() { // the output would hold them for ever
+			if in.alarmed.Load() { // the output would retry these records forever
 				in.feed.window.Drop(func(struct{}) bool { return true })
 			}
 			close(in.stopped)
@@ -144,7 +138,7 @@ func (in *Input) run() {
 	}
 }
 
-// serve runs a session. It counts as healthy once it has lasted to a checkpoint.
+// runSession runs one session. It counts as healthy once it has stored a checkpoint.
 func (in *Input) serve(started, healthy func()) error {
 	session := in.newSession()
 	defer session.Close()
@@ -157,7 +151,7 @@ func (in *Input) serve(started, healthy func()) error {
 	}
 	started()
 
-	// The last checkpoint comes before the end of reading, which may close connections.
+	// The last checkpoint must be stored before reading ends, as that may close connections.
 	ctx, cancel := context.WithCancel(context.Background())
 	var reader sync.WaitGroup
 	defer reader.Wait()
@@ -178,7 +172,7 @@ func (in *Input) serve(started, healthy func()) error {
 		case <-in.life.Done():
 			in.feed.ledger.edit(func(s *State) { s.Stopped = true })
 			if err := in.feed.checkpoint(ctx, true); err != nil {
-				in.feed.log.Warnf("The last checkpoint was not stored, so the next start repeats some changes: %v", err)
+				in.feed.log.Warnf("The last checkpoint was not stored, so the next start will send some changes again: %v", err)
 			}
 			healthy()
 			return nil

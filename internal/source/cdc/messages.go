@@ -20,7 +20,7 @@ const (
 	opTruncate op = "t"
 )
 
-// tableChecksum is stored by table outputs.
+// tableChecksum identifies a source table. Table outputs store it.
 func tableChecksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 
 func makeBatch(records []*record, feed *message.Input, d message.Delivery) service.MessageBatch {

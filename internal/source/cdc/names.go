@@ -28,7 +28,7 @@ var nameSyntax = regexp.MustCompile(`^` + namePart + `\.` + namePart + `$`)
 func ParseName(text string) (Name, error) {
 	parts := nameSyntax.FindStringSubmatch(text)
 	if parts == nil || strings.ContainsRune(text, 0) {
-		return Name{}, fmt.Errorf("tables has %.300q, which is not schema.table", text)
+		return Name{}, fmt.Errorf("tables has %.300q, which is not of the form schema.table", text)
 	}
 	return Name{unquote(parts[1]), unquote(parts[2])}, nil
 }
@@ -57,7 +57,7 @@ func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, 
 		case len(alike) == 0:
 			missing = append(missing, want)
 		case len(alike) > 1:
-			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: spell it exactly", want, nameOf(alike[0]), nameOf(alike[1]))
+			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: write the name in its exact case", want, nameOf(alike[0]), nameOf(alike[1]))
 		case !slices.ContainsFunc(found, func(t T) bool { return nameOf(t) == nameOf(alike[0]) }):
 			found = append(found, alike[0])
 		}
@@ -65,8 +65,8 @@ func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, 
 	return found, missing, nil
 }
 
-// ParentsFirst orders tables so that each follows those that its foreign keys
-// point to, as far as cycles allow, and otherwise as they are.
+// ParentsFirst orders tables so that each follows those that its foreign
+// keys reference, as far as cycles allow. Otherwise it keeps their order.
 func ParentsFirst[T comparable](tables []T, refersTo func(child, parent T) bool) (ordered []T) {
 	seen := map[T]bool{}
 	var visit func(T)

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Problems are what a source's checks find. They are told all at once, so that one visit to the server mends them.
+// Problems collects what a source's checks find. They are reported together, so that they can all be fixed at once.
 type Problems []string
 
 // AddIf adds a problem, if it was found.

@@ -9,7 +9,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// reportEvery is how often the log tells of a snapshot's progress.
+// reportInterval is how often a snapshot's progress is logged.
 const reportEvery = 10 * time.Second
 
 // Pending reports whether any table's snapshot is yet to finish.
@@ -22,33 +22,33 @@ func (f *Feed) Pending() bool {
 	return false
 }
 
-// Snapshot has scan copy each table that is not done, as of the place that the
-// log has been read to or a later one. Parents must come before their children.
-func (f *Feed) Snapshot(ctx context.Context, tables []Name, scan func(Name) error) error {
-	if err := f.amend(ctx, true, func(*State) {}); err != nil { // an earlier one may have had this place
+// Snapshot calls scan for each table that is due a snapshot, with its index among
+// those given to SetTables. scan must read the table as of [Dispatcher.LSN] or later.
+func (f *Feed) Snapshot(ctx context.Context, scan func(i int) error) error {
+	if err := f.amend(ctx, true, func(*State) {}); err != nil { // a new epoch, as an earlier snapshot may have had this LSN
 		return err
 	}
 	f.begin(f.read.LSN, time.Now(), true)
-	for _, name := range slices.Backward(tables) {
-		if f.Table(name).Stale {
-			if err := f.add(opTruncate, &Table{Name: name}, nil); err != nil {
+	for _, t := range slices.Backward(f.tables) {
+		if f.Table(t.Name).Stale {
+			if err := f.add(opTruncate, &Table{Name: t.Name}, nil); err != nil {
 				return err
 			}
 		}
 	}
-	for _, name := range tables {
-		if f.Table(name).Phase == Streaming {
+	for i, t := range f.tables {
+		if f.Table(t.Name).Phase == Streaming {
 			continue
 		}
-		if err := scan(name); err != nil {
-			return fmt.Errorf("snapshot of %v: %w", name, err)
+		if err := scan(i); err != nil {
+			return fmt.Errorf("snapshot of %v: %w", t.Name, err)
 		}
 	}
-	f.log.Info("The snapshot is read; changes follow")
+	f.log.Info("The snapshot is read in full; now streaming changes")
 	return f.Flush(ctx)
 }
 
-// Copy is the snapshot of one table.
+// TableSnapshot is the snapshot of one table.
 type Copy struct {
 	feed     *Feed
 	table    *Table
@@ -57,8 +57,8 @@ type Copy struct {
 	reported time.Time
 }
 
-// StartCopy starts or resumes a table's snapshot, which has about estimate rows.
-// key describes the order of the rows, and is nil if a scan can't resume in it.
+// StartTable starts or resumes the snapshot of a table of about estimate rows. key
+// describes the order of the rows, and is nil if a scan can't resume in that order.
 func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate int64) (*Copy, error) {
 	name := t.String()
 	c := &Copy{feed: f, table: t, state: f.read.Tables[name], estimate: estimate, reported: time.Now()}
@@ -79,7 +79,7 @@ func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate i
 	return c, nil
 }
 
-// After is what was last given to Reached, or nil to start at the first row.
+// After returns the key that was last given to Reached, or nil to start at the first row.
 func (c *Copy) After() []string { return c.state.After }
 
 // Add adds a row.
@@ -101,13 +101,13 @@ func (c *Copy) progress() string {
 	return fmt.Sprintf("%d of about %d rows", c.state.Rows, c.estimate)
 }
 
-// Reached gives the key of the row that was added last.
+// Reached records the key of the row that was added last, from which the snapshot can resume.
 func (c *Copy) Reached(key []string) {
 	c.state.After, c.state.Stale = key, false
 	c.note()
 }
 
-// Done says that all rows are added.
+// Done records that all rows have been added.
 func (c *Copy) Done() {
 	c.feed.log.Infof("Snapshot of %v: all %d rows are read", c.table.Name, c.state.Rows)
 	c.state = TableState{ID: c.state.ID, From: c.state.From, Phase: Streaming}

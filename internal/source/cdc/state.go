@@ -11,7 +11,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// LSN is a place in the source's log.
+// LSN is a log sequence number: a position in the source's transaction log.
 type LSN = message.LSN
 
 // stateFormat is the version of what a stored State means.
@@ -20,30 +20,29 @@ const stateFormat = 2
 // State is a checkpoint.
 type State struct {
 	Format int `json:"foz_cdc"`
-	// ID tells this reading of the log from one that started afresh.
+	// ID changes when capture starts over with a new checkpoint.
 	ID string `json:"id"`
-	// Run names the process that stored it.
+	// Run identifies the process that stored it.
 	Run string `json:"run"`
-	// Epoch grows whenever a position might be used for other data than before,
-	// as a fence skips nothing of a later epoch.
+	// Epoch grows whenever a position might be reused for different data, as deduplication skips nothing from a later epoch.
 	Epoch int64 `json:"epoch"`
-	// Era is what else makes the epoch grow: the server's timeline.
+	// Timeline is the server's timeline. A new one starts a new epoch.
 	Era string `json:"era,omitempty"`
-	// LSN is the place up to which all is done.
+	// LSN is the position up to which all changes are acknowledged.
 	LSN LSN `json:"lsn"`
-	// Tables are by [Name.String].
+	// Tables is keyed by [Name.String].
 	Tables map[string]TableState `json:"tables"`
 	// Destinations is what the outputs had stored by then. It is replaced, never changed.
 	Destinations []continuity.Receipt `json:"destinations,omitempty"`
-	// Expected is set until the log has been seen to have the last transaction that a destination has.
+	// Expected is a destination's last transaction, until it has been seen in the transaction log.
 	Expected *Expected `json:"expected,omitempty"`
-	// Accepted is the first epoch after a fork that on_gap has passed. Earlier positions are of another history.
+	// Accepted is the first epoch after a divergence that on_gap skipped. Earlier positions belong to another history.
 	Accepted int64 `json:"accepted,omitempty"`
 	// Source is for the source's own use. It is replaced, never changed.
 	Source json.RawMessage `json:"source,omitempty"`
 	// Stopped is set in a process's last checkpoint.
 	Stopped bool `json:"stopped,omitempty"`
-	// Upgraded is set in a checkpoint that was read from format 1, which had none of these five.
+	// Upgraded is set in a checkpoint that was read from format 1, which had none of the five fields above.
 	Upgraded bool `json:"-"`
 }
 
@@ -51,15 +50,15 @@ type State struct {
 type Expected struct {
 	Block    int64  `json:"block"`
 	Checksum uint32 `json:"sum,omitempty"`
-	// Lost is set if the log is known not to have it.
+	// Lost is set if the transaction log is known not to have it.
 	Lost bool `json:"lost,omitempty"`
 }
 
-// Phase is how far a table has got.
+// Phase is how far the capture of a table has got.
 type Phase string
 
-// The changes of a Waiting table are passed over, as its snapshot will have them.
-// Those of a Copying one are sent, as some of its rows may have been.
+// The changes of a Waiting table are skipped, as its snapshot will include them.
+// Those of a Snapshotting table are sent, as some of its rows may already have been.
 const (
 	Waiting   Phase = "waiting"
 	Copying   Phase = "copying"
@@ -68,15 +67,15 @@ const (
 
 // TableState is a table's part of a checkpoint.
 type TableState struct {
-	// ID changes when the name comes to mean another table, or changes were missed.
-	// It is empty for a table that is no longer followed.
+	// ID changes when the name comes to mean another table, or changes
+	// were missed. It is empty for a table that is no longer captured.
 	ID    string `json:"id"`
 	Phase Phase  `json:"phase"`
-	// From is where the source's record of the table began when we first saw it.
+	// From is the first LSN that the source had captured for the table when Foz first saw it.
 	From LSN `json:"from,omitzero"`
 	// Stale is set while the destination has rows from an earlier ID.
 	Stale bool `json:"stale,omitempty"`
-	// A snapshot in the order of Key has copied Rows, up to the values in After.
+	// A snapshot in the order of Key has read Rows rows, up to the key values in After.
 	Key   []string `json:"key,omitempty"`
 	After []string `json:"after,omitempty"`
 	Rows  int64    `json:"rows,omitempty"`
@@ -85,19 +84,19 @@ type TableState struct {
 // wasSent reports whether the destination may have rows of the table.
 func (t TableState) wasSent() bool { return t.Stale || t.ID != "" && t.Phase != Waiting }
 
-// NewState is the checkpoint of an input that starts afresh at lsn.
+// NewState returns the checkpoint of a first start at lsn.
 func NewState(lsn LSN) State {
 	return State{Format: stateFormat, ID: rand.Text()[:16], LSN: lsn, Tables: map[string]TableState{}}
 }
 
-// ErrDamaged is the error of stored text that is not a checkpoint.
-var ErrDamaged = errors.New("it is not a checkpoint of Foz")
+// ErrCorrupt is the error for stored text that is not a checkpoint.
+var ErrDamaged = errors.New("it is not a valid Foz checkpoint")
 
 // ParseState reads what [State.Text] wrote.
 func ParseState(text []byte) (s State, err error) {
 	err = json.Unmarshal(text, &s)
 	if s.Format > stateFormat {
-		return s, fmt.Errorf("a later release of Foz wrote format %d there; this one reads up to %d", s.Format, stateFormat)
+		return s, fmt.Errorf("a later release of Foz wrote format %d there, and this release reads formats up to %d: upgrade Foz", s.Format, stateFormat)
 	}
 	if err != nil || s.Format < 1 || s.ID == "" || s.Tables == nil {
 		return s, ErrDamaged
@@ -106,7 +105,7 @@ func ParseState(text []byte) (s State, err error) {
 	return s, nil
 }
 
-// Text is the checkpoint as it is stored.
+// Text encodes the checkpoint for storage.
 func (s State) Text() []byte {
 	text, _ := json.Marshal(s) // it holds only strings and numbers
 	return text

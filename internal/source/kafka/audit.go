@@ -14,11 +14,11 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
-// auditWithin bounds one look at the destinations, or at the logs.
+// auditTimeout bounds one check of the destinations, or of the partitions' logs.
 const auditWithin = 30 * time.Second
 
-// audit finds what no write would: a destination that goes back while the topic is
-// idle, and a member of the group that feeds another destination.
+// audit runs in the background. It detects what no write would reveal: a destination that is restored
+// while the topic is idle, and another member of the group that writes to a different destination.
 func (in *input) audit() {
 	slot := health.NewSlot(in.res)
 	defer slot.Abandon()
@@ -28,7 +28,7 @@ func (in *input) audit() {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(in.life, auditWithin)
-		commits, err := in.commits(ctx) // first, so that the destinations have all that these tell of
+		commits, err := in.commits(ctx) // first, so that the destinations are at least as new as these commits
 		found, fresh := in.auditOutputs(ctx, false)
 		cancel()
 		if err != nil || in.skipGaps {
@@ -49,7 +49,7 @@ func (in *input) auditOutputs(ctx context.Context, last bool) (now continuity.Fo
 	return in.outputs.Audit(ctx, in.group, before, last)
 }
 
-// checkOthers judges the partitions of our topics that other members read.
+// checkOtherMembers compares the destinations with the commits of the partitions that other members read.
 func (in *input) checkOthers(commits kadm.OffsetResponses, found continuity.Found, fresh bool) error {
 	topics := map[string]string{}
 	for _, a := range in.owned.list() {
@@ -64,7 +64,7 @@ func (in *input) checkOthers(commits kadm.OffsetResponses, found continuity.Foun
 		verdict := continuity.Reconcile(checkpoint, found)
 		cause := verdict.Foreign
 		if cause == nil && fresh && len(verdict.Gaps) > 0 {
-			cause = fmt.Errorf("%s lacks records that it has committed", verdict.Gaps[0].Output)
+			cause = fmt.Errorf("%s lacks records that this member has committed", verdict.Gaps[0].Output)
 		}
 		if cause != nil {
 			return fmt.Errorf("another member of consumer group %q reads %v, and %w: if that member is another pipeline, give each its own consumer_group", in.group, checkpoint.Key.Source, cause)
@@ -73,8 +73,8 @@ func (in *input) checkOthers(commits kadm.OffsetResponses, found continuity.Foun
 	return nil
 }
 
-// checkReconnected compares logs with what was last taken from them, if a connection has been
-// made since. A cluster that was restored meanwhile answers for the same offsets, with other records.
+// checkReconnected compares each partition with the last record fetched from it, if the client has reconnected
+// since. A cluster that was restored in the meantime serves different records at the same offsets.
 func (in *input) checkReconnected(fetches kgo.Fetches) {
 	connections := in.connections.Load()
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
@@ -93,12 +93,12 @@ func (in *input) checkReconnected(fetches kgo.Fetches) {
 		ctx, cancel := context.WithTimeout(in.life, auditWithin)
 		defer cancel()
 		var same bool
-		_ = retry.Do(ctx, in.res, "", func(ctx context.Context) (err error) { // the restart finds out otherwise
+		_ = retry.Do(ctx, in.res, "", func(ctx context.Context) (err error) { // on failure, the restart does the comparison
 			same, err = in.sameLogs(ctx, topic.Topic, due)
 			return err
 		})
 		if !same {
-			in.log.Warnf("Topic %s may have lost records that were read, so it is compared with the destinations", topic.Topic)
+			in.log.Warnf("Topic %s may have lost records that were already read; comparing it with the destinations", topic.Topic)
 			in.restart(due[0], true)
 		}
 	})
@@ -116,7 +116,7 @@ func (in *input) sameLogs(ctx context.Context, topic string, due []*assignment) 
 		group.Go(func() (err error) {
 			log := logs[a.source.Partition]
 			if log == nil {
-				differences[i] = "it is gone"
+				differences[i] = "the partition no longer exists"
 			} else if err = log.Locate(ctx); err == nil {
 				differences[i], err = forked(ctx, log, a.fetched)
 			}

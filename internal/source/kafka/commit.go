@@ -18,22 +18,22 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// commitWithin bounds one commit, and leaving the group.
+// commitTimeout bounds one commit, and leaving the group.
 const commitWithin = 4 * time.Second
 
-// assignment is a partition that the group has given us.
+// assignment is a partition that the group has assigned to this consumer.
 type assignment struct {
 	source message.Source
 	meta   metadata
-	// track has the last record that is done, which the next commit follows.
+	// monitor has the last acknowledged record. The next commit is of the offset after it.
 	track *continuity.Track
-	// resumed is the offset of that record when we got the partition.
+	// resumed is the offset of that record when the partition was assigned.
 	resumed int64
 
 	// committed is guarded by the input's commitMu.
 	committed commit
 
-	// Only fetch uses these: the last record taken, and the count of connections when the log was last compared with it.
+	// Only the fetch loop uses these: the last record fetched, and the connection count when the log was last compared with it.
 	fetched     message.Position
 	connections int64
 }
@@ -61,14 +61,15 @@ func (all *assignments) list() (list []*assignment) {
 
 func (a *assignment) partition() partition { return partition{a.source.Name, a.source.Partition} }
 
-// markForCommit is called by the window, for partitions that are still ours.
+// markForCommit is called by the window when records are acknowledged. It ignores a partition that has been revoked.
 func (in *input) markForCommit(source message.Source, last *kgo.Record) {
 	if a := in.owned.of(partition{source.Name, source.Partition}); a != nil && a.source == source {
 		a.track.Acknowledge(positionOf(source, last))
 	}
 }
 
-// acknowledged leaves out where the group was, as someone may have moved it past records.
+// acknowledged returns the last record that this process saw acknowledged. The offset at
+// which it resumed doesn't count, as someone may have moved the group past unread records.
 func (in *input) acknowledged(source message.Source) (last message.Position, ok bool) {
 	if a := in.owned.of(partition{source.Name, source.Partition}); a != nil && a.source == source {
 		last, ok = a.track.Read()
@@ -77,7 +78,8 @@ func (in *input) acknowledged(source message.Source) (last message.Position, ok 
 	return last, ok
 }
 
-// commitRegularly reports commits that keep timing out, as with a coordinator that is cut off. A refusal is on the record already.
+// commitPeriodically also reports commits that keep timing out, as when the
+// coordinator is cut off. checkCommitResponse reports those that are rejected.
 func (in *input) commitRegularly() {
 	slot := health.NewSlot(in.res)
 	defer slot.Clear() // leave reports the last commit
@@ -87,12 +89,12 @@ func (in *input) commitRegularly() {
 			since = time.Now()
 			slot.Clear()
 		} else if time.Since(since) > in.commitEvery+quietFor {
-			slot.Set("", fmt.Errorf("the coordinator of consumer group %q stores no commits: is it cut off from the other brokers? (%w)", in.group, err))
+			slot.Set("", fmt.Errorf("the coordinator of consumer group %q is not accepting commits: check that it can reach the other brokers (%w)", in.group, err))
 		}
 	}
 }
 
-// commit is our own, as the client's can carry no metadata, and never goes back to an earlier leader epoch.
+// commit replaces franz-go's autocommit, which can't carry metadata and never goes back to an earlier leader epoch.
 func (in *input) commit(ctx context.Context) (err error) {
 	in.commitMu.Lock()
 	defer in.commitMu.Unlock()
@@ -110,7 +112,7 @@ func (in *input) commit(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitWithin)
 	defer cancel()
-	names := map[[16]byte]string{} // from Kafka 4.2 the answer has only ids
+	names := map[[16]byte]string{} // from Kafka 4.2 the response has only topic ids
 	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
 		for _, t := range req.Topics {
 			names[t.TopicID] = t.Topic
@@ -135,7 +137,7 @@ func (in *input) nextCommit(a *assignment) (c commit, ok bool) {
 	text, omitted := meta.text()
 	if omitted > 0 {
 		in.tooManyOutputs.Do(func() {
-			in.log.Warnf("A commit has room for the positions of %d outputs, so a restore of the other %d alone goes unnoticed", len(meta.Outputs)-omitted, omitted)
+			in.log.Warnf("A commit's metadata has room for the positions of only %d outputs, so Foz can't detect a restore of the other %d", len(meta.Outputs)-omitted, omitted)
 		})
 	}
 	return commit{kgo.EpochOffset{Epoch: int32(last.Epoch), Offset: last.Offset + 1}, text}, ok
@@ -159,7 +161,7 @@ func (in *input) committed(resp *kmsg.OffsetCommitResponse, names map[[16]byte]s
 		}
 	}
 	if refused != nil {
-		in.committing.Set("", fmt.Errorf("committing for consumer group %q: %w", in.group, refused))
+		in.committing.Set("", fmt.Errorf("committing offsets for consumer group %q: %w", in.group, refused))
 	} else {
 		in.committing.Clear()
 	}

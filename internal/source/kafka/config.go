@@ -1,4 +1,7 @@
 // Package kafka is the consumer behind the kafka_franz input.
+//
+// It commits an offset only when all earlier records of the partition are acknowledged. Each commit also records what
+// the outputs had stored, so that a restored cluster or destination is detected when the partition is next assigned.
 package kafka
 
 import (
@@ -13,7 +16,6 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/fields"
-	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
@@ -27,18 +29,17 @@ func NewInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 }
 
 type settings struct {
-	conn     kafka.Connection
-	topics   []string
-	patterns []*regexp.Regexp // in place of topics
-	group    string
-	latest   bool
-	skipGaps bool
-	drainFor time.Duration
-	// commitEvery is commit_period, and maxRecord max_record_bytes.
+	conn        kafka.Connection
+	topics      []string
+	patterns    []*regexp.Regexp // in place of topics
+	group       string
+	latest      bool
+	skipGaps    bool
+	drainFor    time.Duration
 	commitEvery time.Duration
 	maxRecord   int
 	limits      inflight.Limits
-	// sizes are for any client that fetches, and opts for the consumer alone.
+	// sizes apply to every client that fetches, and opts only to the consumer.
 	sizes, opts []kgo.Opt
 }
 
@@ -55,15 +56,7 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		drainFor:    rebalance / 2,
 		commitEvery: f.Duration("commit_period"),
 		maxRecord:   f.Size("max_record_bytes"),
-		limits: inflight.Limits{
-			BatchCount: f.Int("max_batch_count"),
-			BatchCost:  8 << 20,
-			Budget:     f.Size("max_buffered_bytes"),
-			OneAtATime: !graph.ShapeOf(conf.Resources()).InOrder,
-		},
-	}
-	if s.limits.BatchCount < 1 {
-		f.Check(errors.New("max_batch_count must be at least 1"))
+		limits:      inflight.ReadLimits(f, conf.Resources()),
 	}
 
 	if f.Bool("regexp_topics") {
@@ -79,7 +72,7 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		s.topics = f.List("topics")
 		for _, topic := range s.topics {
 			if !kafka.IsTopicName(topic) {
-				f.Check(fmt.Errorf("topics has %.260q, which is not a topic's name", topic))
+				f.Check(fmt.Errorf("topics has %.260q, which is not a valid topic name", topic))
 			}
 		}
 		s.opts = append(s.opts, kgo.ConsumeTopics(s.topics...))
@@ -98,14 +91,14 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 	s.sizes = []kgo.Opt{
 		kgo.FetchMaxBytes(int32(f.Size("fetch_max_bytes"))),
 		kgo.FetchMaxPartitionBytes(int32(f.Size("fetch_max_partition_bytes"))),
-		// An answer ends with a whole batch, which may take it past what was asked for.
+		// A fetch response ends with a whole record batch, so it may be larger than was requested.
 		kgo.BrokerMaxReadBytes(int32(min(s.maxRecord+f.Size("fetch_max_bytes")+1<<20, 1<<30))),
 	}
 	s.opts = append(s.opts,
 		kgo.ConsumeStartOffset(start),
 		kgo.ConsumeResetOffset(reset),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		// Committing past transaction markers keeps retention from making a gap of them.
+		// Committing past transaction markers keeps their removal by retention from looking like a gap.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxWait(f.Duration("fetch_max_wait")),
 		kgo.Rack(f.String("rack_id")),

@@ -17,15 +17,13 @@ import (
 )
 
 const (
-	// recordOverhead is about what Benthos and Foz add to a record in memory.
-	recordOverhead = 1 << 10
-	// maxPoll leaves the rest of a fetch with the client, which meanwhile fetches no more.
+	// maxPoll bounds one poll. The client keeps the rest of the fetch, and fetches no more until that is polled.
 	maxPoll = 10_000
-	// quietFor is how long a failed fetch must not recur to count as mended.
+	// recoveryPeriod is how long fetches must go without an error before the input counts as healthy again.
 	quietFor = 15 * time.Second
 )
 
-// fetch fills the window whenever it is hungry, until the input ends or stops.
+// fetch polls records into the window whenever that wants more, until the input closes or stops.
 func (in *input) fetch() {
 	var failedAt time.Time
 	var oversize string // the position of a batch that is too large
@@ -59,11 +57,11 @@ func (in *input) fetch() {
 				if !in.recreated(failed) && !in.misled(failed) {
 					in.stop(in.whyStopped(failed))
 				}
-			case errors.As(err, new(*kgo.ErrDataLoss)): // checkLosses has seen to it
+			case errors.As(err, new(*kgo.ErrDataLoss)): // checkTruncation has handled it
 			case errors.Is(err, kerr.InconsistentGroupProtocol):
 				failedAt = time.Now()
-				in.fetching.Set("", fmt.Errorf("consumer group %q has members that share no assignor with Foz, which has cooperative-sticky, range, roundrobin and sticky: "+
-					"give them one of these, or give Foz a consumer_group of its own (%w)", in.group, err))
+				in.fetching.Set("", fmt.Errorf("consumer group %q has members that share no partition assignor with Foz, which supports cooperative-sticky, range, roundrobin and sticky: "+
+					"configure one of these on them, or give Foz a consumer_group of its own (%w)", in.group, err))
 			case isOversize(err):
 				if time.Since(failedAt) > watchEvery || oversize == "" {
 					oversize = in.findOversize()
@@ -71,7 +69,7 @@ func (in *input) fetch() {
 				failedAt = time.Now()
 				in.fetching.Set(oversize, in.explainFetch(err))
 			case rejoins(err):
-				in.log.Warnf("The group went on without this consumer, which joins again: %v", err)
+				in.log.Warnf("The group went on without this consumer, which is rejoining it: %v", err)
 			case failed.Topic == "":
 				failedAt = time.Now()
 				in.fetching.Set("", fmt.Errorf("consumer group %q: %w", in.group, kafka.Read.OnGroup(in.group, in.client.Explain(err))))
@@ -87,7 +85,7 @@ func (in *input) fetch() {
 	}
 }
 
-// checkLosses deals with logs that a new leader has cut short. The client has gone back to where they fork.
+// checkTruncation handles logs that a new leader has truncated. The client has already reset to the offset at which they diverge.
 func (in *input) checkLosses(fetches kgo.Fetches) {
 	fetches.EachError(func(topic string, id int32, err error) {
 		var lost *kgo.ErrDataLoss
@@ -105,17 +103,17 @@ func (in *input) checkLosses(fetches kgo.Fetches) {
 		if a != nil {
 			in.drain(map[string][]int32{topic: {id}})
 			if last, _ := a.track.Read(); last.Offset < lost.ResetTo && !in.window.Sending(a.source) {
-				in.log.Warnf("In %v, %s. None of them was sent on", source, cause)
+				in.log.Warnf("In %v, %s. None of them was delivered, so the partition is read again", source, cause)
 				in.restart(a, true)
 				return
 			}
 		}
 		in.window.Drop(among(map[string][]int32{topic: {id}}))
-		in.stop(fmt.Errorf("the input has stopped at a gap in %v: %s; %s", source, cause, remedyFork))
+		in.stop(gapError(source, cause, remedyFork))
 	})
 }
 
-// recreated restarts a topic that turns out to be a new one. Before Kafka 3.1 a fetch doesn't say so.
+// restartIfRecreated restarts a topic that was deleted and created again. Before Kafka 3.1 a fetch response doesn't show that.
 func (in *input) recreated(failed kgo.FetchError) bool {
 	a := in.owned.of(partition{failed.Topic, failed.Partition})
 	if a == nil {
@@ -129,7 +127,7 @@ func (in *input) recreated(failed kgo.FetchError) bool {
 	return true
 }
 
-// misled restarts a partition whose next offset only a replaced leader lacks.
+// restartIfStaleLeader restarts a partition if its next offset was out of range only on a broker that is no longer the leader.
 func (in *input) misled(failed kgo.FetchError) bool {
 	a := in.owned.of(partition{failed.Topic, failed.Partition})
 	if a == nil {
@@ -144,7 +142,7 @@ func (in *input) misled(failed kgo.FetchError) bool {
 			return false
 		}
 	}
-	in.log.Warnf("A broker lacks offset %d of %v, and may no longer be its leader; asking again", next, a.source)
+	in.log.Warnf("A broker doesn't have offset %d of %v, and may no longer be its leader; retrying", next, a.source)
 	in.restart(a, true)
 	return true
 }
@@ -168,14 +166,14 @@ func (in *input) take(topic kgo.FetchTopic) {
 		}
 		entries := make([]inflight.Entry[*kgo.Record], len(p.Records))
 		for i, r := range p.Records {
-			entries[i] = inflight.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + recordOverhead, Record: r, ReadAt: now}
+			entries[i] = inflight.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + inflight.RecordOverhead, Record: r, ReadAt: now}
 		}
 		if source.Partition = p.Partition; in.group != "" {
 			a := in.owned.of(partition{topic.Topic, p.Partition})
 			if a == nil {
 				continue // it is being restarted
 			} else if first := p.Records[0]; first.Offset <= a.fetched.Offset && int64(first.LeaderEpoch) <= a.fetched.Epoch {
-				in.restart(a, true) // under on_gap: skip the log has started over, and would pass for a replay
+				in.restart(a, true) // under on_gap: skip the client has reset to the log's start, and these would look like duplicates
 				continue
 			}
 			source, a.fetched = a.source, positionOf(a.source, p.Records[len(p.Records)-1])
@@ -192,7 +190,7 @@ func (in *input) take(topic kgo.FetchTopic) {
 	}
 }
 
-// applyFlow keeps blocked partitions from taking the others' room.
+// applyBackpressure pauses blocked partitions, so that they don't fill the buffer that all partitions share.
 func (in *input) applyFlow() {
 	in.flowMu.Lock()
 	defer in.flowMu.Unlock()
@@ -207,14 +205,14 @@ func (in *input) applyFlow() {
 
 func (in *input) whyStopped(failed kgo.FetchError) error {
 	if errors.Is(failed.Err, kerr.FencedInstanceID) {
-		return fmt.Errorf("the input has stopped: another member of group %q has taken its instance_id", in.group)
+		return fmt.Errorf("the input has stopped: another member of group %q has taken its instance_id: give each process its own", in.group)
 	}
 	in.mu.Lock()
 	next := in.next[partition{failed.Topic, failed.Partition}]
 	in.mu.Unlock()
 
 	admin := kadm.NewClient(in.client.Client)
-	starts, _ := admin.ListStartOffsets(in.life, failed.Topic) // without them we say less
+	starts, _ := admin.ListStartOffsets(in.life, failed.Topic) // on failure the error is only less specific
 	ends, _ := admin.ListEndOffsets(in.life, failed.Topic)
 	gap := fmt.Sprintf("offset %d is not in the log", next)
 	if start, ok := starts.Lookup(failed.Topic, failed.Partition); ok && start.Offset > next {
@@ -222,5 +220,5 @@ func (in *input) whyStopped(failed kgo.FetchError) error {
 	} else if end, ok := ends.Lookup(failed.Topic, failed.Partition); ok && end.Err == nil && end.Offset < next {
 		gap = fmt.Sprintf("the next offset is %d, but the log ends at %d", next, end.Offset)
 	}
-	return fmt.Errorf("the input has stopped at a gap in %v: %s; %s", message.Source{Name: failed.Topic, Partition: failed.Partition}, gap, remedyGone)
+	return gapError(message.Source{Name: failed.Topic, Partition: failed.Partition}, gap, remedyGone)
 }

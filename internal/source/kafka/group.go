@@ -21,14 +21,14 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// lookupsAtOnce is how many partitions are compared with their logs side by side.
+// maxConcurrentLookups is how many partitions are compared with their logs at a time.
 const lookupsAtOnce = 16
 
 func (in *input) groupOpts() []kgo.Opt {
 	return []kgo.Opt{
-		// Or a poll's records could enter the window after their partition left it.
+		// Otherwise a poll's records could enter the window after their partition was revoked.
 		kgo.BlockRebalanceOnPoll(),
-		// The first that all members have is used. The others are Java's and librdkafka's defaults.
+		// The group uses the first assignor that all members support. The last three are Java's and librdkafka's defaults.
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer()),
 		kgo.AdjustFetchOffsetsFn(in.assigned),
 		kgo.OnPartitionsAssigned(in.rebalanced),
@@ -39,10 +39,10 @@ func (in *input) groupOpts() []kgo.Opt {
 	}
 }
 
-// connections counts those that were made. Behind a new one may be another log.
+// connectionCounter counts the connections made to brokers. A new connection may lead to a restored cluster.
 type connections struct{ atomic.Int64 }
 
-// OnBrokerConnect is a hook of the client.
+// OnBrokerConnect implements [kgo.HookBrokerConnect].
 func (c *connections) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
 		c.Add(1)
@@ -51,7 +51,7 @@ func (c *connections) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ n
 
 type offsets = map[string]map[int32]kgo.Offset
 
-// assigned checks that the destinations end where the new partitions resume.
+// adjustOffsets checks that the destinations end where the newly assigned partitions resume, and rewinds a partition if not.
 func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 	select {
 	case <-in.connected:
@@ -65,7 +65,7 @@ func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 	in.lost(ctx, in.client.Client, partitions) // after a restart, a poll may have left records
 
 	var decided []*resumption
-	var stop stopError
+	var stop continuity.StopError
 	connections, loop := in.connections.Load(), retry.NewLoop(in.res)
 	var err error
 	for len(given) > 0 {
@@ -82,7 +82,7 @@ func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 	} else {
 		loop.Reset()
 	}
-	if stop.error != nil {
+	if stop.Err != nil {
 		in.stop(stop)
 	} else if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -96,7 +96,7 @@ func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 			given[r.source.Name][r.source.Partition] = kgo.NewOffset().At(r.offset).WithEpoch(-1)
 		}
 	}
-	_ = in.commit(ctx) // left open, latest would move on at each restart; the next commit tries again
+	_ = in.commit(ctx) // without a commit, start_offset: latest would move at each restart; the next commit retries
 	for topic, ids := range partitions {
 		in.log.Infof("Reading topic %s, partitions %v", topic, ids)
 	}
@@ -128,11 +128,11 @@ func (in *input) decide(ctx context.Context, partitions map[string][]int32, foun
 				}
 				failed := err
 				if failed == nil && r.log == nil {
-					failed = errors.New("the cluster doesn't know it")
+					failed = errors.New("the partition does not exist on the cluster")
 				} else if failed == nil {
 					failed = r.decide(ctx, commit)
 				}
-				if failed != nil && !errors.As(failed, new(stopError)) {
+				if failed != nil && !errors.As(failed, new(continuity.StopError)) {
 					return fmt.Errorf("finding where to resume %v: %w", r.source, in.explainFetch(failed))
 				}
 				return failed
@@ -152,14 +152,14 @@ func (in *input) commits(ctx context.Context) (kadm.OffsetResponses, error) {
 	return commits, nil
 }
 
-// resume takes a partition on, as was decided.
+// resume starts to own a partition, as planned.
 func (in *input) resume(r *resumption, connections int64) {
 	for _, warning := range r.warnings {
 		in.log.Warn(warning)
 	}
 	if r.log.TopicID == (kafka.Topic{}).ID {
 		in.noTopicIDs.Do(func() {
-			in.log.Warn("The cluster has no topic ids, so deduplication rests on the group's commits: it starts afresh once they are moved or have expired")
+			in.log.Warn("The cluster has no topic ids, so deduplication relies on the group's committed offsets, and starts over if they are reset or expire")
 		})
 	}
 	a := &assignment{source: r.source, meta: r.meta, resumed: r.before.Offset, fetched: r.before, connections: connections}
@@ -171,8 +171,8 @@ func (in *input) resume(r *resumption, connections int64) {
 	in.owned.Store(a.partition(), a)
 }
 
-// restart has the partitions of a's topic checked and read again, as after a
-// rebalance, unless that has been done since. With drain, messages in flight may finish.
+// restart checks and reads the partitions of a's topic again, as after a rebalance, unless
+// that has happened since a was assigned. With drain, messages in flight may finish first.
 func (in *input) restart(a *assignment, drain bool) {
 	in.restartMu.Lock()
 	defer in.restartMu.Unlock()
@@ -194,15 +194,14 @@ func (in *input) restartTopic(topic string, drain bool) {
 	in.release(in.life, ours)
 	in.client.PurgeTopicsFromConsuming(topic)
 	in.client.AddConsumeTopics(topic)
-	in.client.ForceMetadataRefresh() // a pattern finds it only so
+	in.client.ForceMetadataRefresh() // a pattern finds the topic again only after a refresh
 }
 
 func among(partitions map[string][]int32) func(message.Source) bool {
 	return func(s message.Source) bool { return slices.Contains(partitions[s.Name], s.Partition) }
 }
 
-// revoked lets messages in flight finish and commits them, so that the next
-// owner neither repeats nor overtakes them.
+// onRevoked lets messages in flight finish and commits them, so that the partitions' next owner neither duplicates nor overtakes them.
 func (in *input) revoked(ctx context.Context, _ *kgo.Client, partitions map[string][]int32) {
 	<-in.opened
 	in.joining.Store(true)
@@ -218,7 +217,7 @@ func (in *input) drain(partitions map[string][]int32) {
 		return
 	}
 	for topic, ids := range partitions {
-		in.log.Warnf("Giving up topic %s, partitions %v, with messages in flight; their next owner reads them again", topic, ids)
+		in.log.Warnf("Giving up topic %s, partitions %v, with messages in flight; the next owner will read those again", topic, ids)
 	}
 }
 
@@ -237,19 +236,19 @@ func (in *input) drained(partitions map[string][]int32) bool {
 	}
 }
 
-// release commits partitions and lets them go.
+// release commits the partitions' offsets and gives them up.
 func (in *input) release(ctx context.Context, partitions map[string][]int32) {
 	in.window.Drop(among(partitions))
-	if in.life.Err() == nil { // leave has done it otherwise
+	if in.life.Err() == nil { // otherwise leave has committed them
 		if err := in.commit(ctx); err != nil {
-			in.log.Warnf("Some messages will be read again, as a commit failed in a rebalance: %v", err)
+			in.log.Warnf("Some messages will be read again, because a commit failed during a rebalance: %v", err)
 		}
 	}
 	in.lost(ctx, in.client.Client, partitions)
 }
 
 func (in *input) lost(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
-	in.commitMu.Lock() // a commit that is on its way must not outlive this session
+	in.commitMu.Lock() // a commit in flight must not outlive this assignment
 	for _, a := range in.owned.list() {
 		if among(partitions)(a.source) {
 			in.owned.Delete(a.partition())
@@ -278,7 +277,7 @@ func (in *input) leave() {
 		in.auditOutputs(ctx, true)
 		ctx, cancel = context.WithTimeout(context.Background(), commitWithin)
 		defer cancel()
-		_ = in.client.LeaveGroupContext(ctx) // else the group waits for session_timeout
+		_ = in.client.LeaveGroupContext(ctx) // on failure the group waits for session_timeout
 	}
 	in.client.Abort()
 }

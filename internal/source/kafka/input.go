@@ -24,10 +24,9 @@ import (
 
 type delivery = inflight.Delivery[message.Source, *kgo.Record]
 
-// input moves records from the client into a window (fetch.go), and from the
-// window into the stream. group.go follows rebalances, resume.go decides where a partition
-// resumes, and commit.go stores that. watch.go looks after the cluster, audit.go after the
-// destinations, and lag.go keeps the gauges.
+// input moves records from the client into a window (fetch.go), and from the window into the stream.
+// group.go handles rebalances, resume.go decides where a partition resumes, and commit.go commits
+// offsets. watch.go monitors the cluster, audit.go monitors the destinations, and lag.go sets the gauges.
 type input struct {
 	settings
 	res     *service.Resources
@@ -37,7 +36,7 @@ type input struct {
 	window  *inflight.Window[message.Source, *kgo.Record]
 
 	client *kafka.Client
-	// inspector looks at logs. On the client's connection, each look would wait for an idle fetch to end.
+	// inspector reads single records and offsets. On the consumer's connection, each request would wait behind a long poll.
 	inspector *kafka.Client
 	opened    chan struct{} // the client calls back before Open returns it
 	life      context.Context
@@ -45,9 +44,9 @@ type input struct {
 	workers   sync.WaitGroup
 
 	fetching, committing *health.Slot
-	// joining is set during a rebalance, which holds commits back.
+	// joining is set during a rebalance, which delays commits.
 	joining atomic.Bool
-	// stopped closes at a fault that only a person can mend, which halted names.
+	// stopped is closed at an error that needs an operator. stopCause reports that error.
 	stopped  chan struct{}
 	halted   *health.Slot
 	stopping sync.Once
@@ -60,16 +59,16 @@ type input struct {
 
 	progressMu sync.Mutex
 	left       bool                // the client is closed
-	last       map[dedup.Key]int64 // what was committed by then, if anyone may ask
+	last       map[dedup.Key]int64 // the committed offsets at that time, if an output needs them
 
-	// held are the partitions that send nothing until a rebalance ends. Only the client's callbacks use it, one at a time.
+	// draining has the partitions that send nothing until a rebalance ends. Only the client's callbacks use it, one at a time.
 	held map[string][]int32
 
 	flowMu sync.Mutex // keeps pauses and resumes in the window's order
 
 	mu     sync.Mutex
 	next   map[partition]int64 // the offset that the client fetches next
-	found  continuity.Found    // at the last assignment
+	found  continuity.Found    // as of the last assignment
 	nacked map[message.Source]*retry.Loop
 
 	// atStart has the topics as they were when connected closed.
@@ -122,7 +121,7 @@ func (in *input) partitionsOf(ctx context.Context, name string) (n int, err erro
 }
 
 func (in *input) Connect(ctx context.Context) error {
-	if err := lifecycle.AwaitStart(ctx, in.res); err != nil { // a consumer that joins early takes partitions that it can't serve
+	if err := lifecycle.AwaitStart(ctx, in.res); err != nil { // a consumer that joins early is assigned partitions that it can't serve yet
 		return err
 	}
 	if in.client == nil {
@@ -159,7 +158,7 @@ func (in *input) Connect(ctx context.Context) error {
 	return err
 }
 
-// withoutDeadLetters keeps patterns from reading the stream's dead letters back in.
+// withoutDeadLetters keeps topic patterns from matching the stream's own dead-letter topics.
 func (in *input) withoutDeadLetters() []kgo.Opt {
 	if in.patterns == nil || !failure.DefaultExpected(in.res) {
 		return nil
@@ -221,13 +220,13 @@ func (in *input) settle(d *delivery, origin *message.Origin, cause error) {
 		loop = retry.NewLoop(in.res)
 		in.nacked[source] = loop
 	} else if failed.Offset > first.Offset {
-		loop.Reset() // those before it went through
+		loop.Reset() // the records before it were written
 	}
 	loop.Stuck(failed.String(), cause)
 	time.AfterFunc(loop.Next(), func() { in.window.Wake(source) })
 }
 
-// stop ends the input, once what it has read is written.
+// stop ends the input for good. What it has already read is still written.
 func (in *input) stop(cause error) {
 	in.stopping.Do(func() {
 		in.halted.Set("", cause)
@@ -250,7 +249,7 @@ func (in *input) Close(context.Context) error {
 	in.end()
 	in.workers.Wait()
 	in.window.Drop(everySource) // nothing more will be acknowledged
-	// Before leaving, which would take a stuck partition for one that has moved away.
+	// This comes before leave, which would treat a stuck partition as one that was reassigned.
 	in.forget(everySource, (*retry.Loop).Close)
 	if in.client != nil {
 		in.leave()
@@ -262,7 +261,7 @@ func (in *input) Close(context.Context) error {
 	return nil
 }
 
-// forget ends the retry loops of the matching partitions.
+// endRetries ends the retry loops of the matching partitions.
 func (in *input) forget(match func(message.Source) bool, end func(*retry.Loop)) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -19,7 +19,7 @@ func (in *input) reportAge() {
 	}
 }
 
-// reportLag asks for the partitions' ends, as a partition that is stuck isn't fetched.
+// reportLag asks the brokers for end offsets, as a partition that is stuck isn't fetched.
 func (in *input) reportLag() {
 	gauge, reported := in.res.Metrics().NewGauge("foz_kafka_lag", "topic", "partition"), map[partition]int64{}
 	for retry.Sleep(in.life, watchEvery) == nil {
@@ -37,7 +37,7 @@ func (in *input) reportLag() {
 	}
 }
 
-// lags counts the offsets from each of our partitions' first unacknowledged record to its end.
+// lags returns the number of offsets from each assigned partition's first unacknowledged record to its end.
 func (in *input) lags() (map[partition]int64, error) {
 	done, ours := map[partition]int64{}, kadm.TopicsSet{}
 	in.mu.Lock()

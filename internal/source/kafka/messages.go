@@ -9,24 +9,25 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/foz-stream/foz/internal/client/kafka"
+	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// maxModelBytes bounds the models that a maker keeps.
+// maxTemplateBytes bounds the templates that a messageBuilder caches.
 const maxModelBytes = 4 << 20
 
-// maker turns records into messages. It is not safe for concurrent use.
+// messageBuilder turns records into messages. It is not safe for concurrent use.
 type maker struct {
 	feed *message.Input
-	// lean is set when only our components will see the messages.
+	// lazyMetadata is set when only Foz's own components will see the messages.
 	lean   bool
 	models map[string]*model
 	bytes  int
 	id     []byte
 }
 
-// model is what the records of one partition with the same headers share. Copies
-// of a message share its metadata until they change it.
+// template is what the records of one partition with the same headers
+// share. Copies of a message share its metadata until they change it.
 type model struct {
 	message *service.Message
 	headers []message.Header
@@ -85,7 +86,7 @@ func (k *maker) modelOf(r *kgo.Record) *model {
 	})
 	m.message.MetaSetMut(message.MetaTopic, r.Topic)
 	m.message.MetaSetMut(message.MetaPartition, int(r.Partition))
-	if k.bytes += recordOverhead + 2*len(id); k.models == nil || k.bytes > maxModelBytes {
+	if k.bytes += inflight.RecordOverhead + 2*len(id); k.models == nil || k.bytes > maxModelBytes {
 		k.models, k.bytes = map[string]*model{}, 0
 	}
 	k.models[string(id)] = m

@@ -9,27 +9,27 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// isOversize knows the client's error by its text, as it exports no value for it.
+// isOversize matches the text of franz-go's error, which has no exported type or value.
 func isOversize(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "BrokerMaxReadBytes")
 }
 
 func (in *input) explainFetch(err error) error {
 	if isOversize(err) {
-		return fmt.Errorf("a record batch is larger than max_record_bytes, %d bytes: raise that (%w)", in.maxRecord, err)
+		return fmt.Errorf("a record batch is larger than max_record_bytes, %d bytes: raise that setting (%w)", in.maxRecord, err)
 	}
 	return err
 }
 
-// findOversize names the position of a batch that is too large, or is "". The client
-// can't, as it never reads the answer, so each partition's next batch is fetched alone.
+// findOversize returns the position of the record batch that is too large, or "". The client can't
+// tell, as it never reads the response, so this fetches each partition's next batch separately.
 func (in *input) findOversize() string {
 	ctx, cancel := context.WithTimeout(in.life, auditWithin)
 	defer cancel()
 	in.mu.Lock()
 	next := maps.Clone(in.next)
 	in.mu.Unlock()
-	topics, _ := in.client.Topics(ctx, in.topics, false) // without them we say less
+	topics, _ := in.client.Topics(ctx, in.topics, false) // on failure the error is only less specific
 	for _, topic := range topics {
 		if !in.reads(topic.Name) {
 			continue

@@ -6,7 +6,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 )
 
-// progress gives the group's committed offsets, those of other members too, or nil.
+// progress returns the group's committed offsets, including other members', or nil.
 func (in *input) progress(ctx context.Context) map[dedup.Key]int64 {
 	in.progressMu.Lock()
 	defer in.progressMu.Unlock()
@@ -16,13 +16,13 @@ func (in *input) progress(ctx context.Context) map[dedup.Key]int64 {
 	return in.askProgress(ctx)
 }
 
-// keepProgress is for outputs, which close after the input.
+// saveProgress keeps the final offsets for the outputs, which close after the input.
 func (in *input) keepProgress(ctx context.Context) {
 	in.progressMu.Lock()
 	defer in.progressMu.Unlock()
 	in.left = true
 	select {
-	case <-in.stopped: // the outputs' positions must show the gap to the next start
+	case <-in.stopped: // the outputs must keep their positions, so that the next start finds the gap
 	default:
 		if dedup.ProgressOf(in.res).Wanted() {
 			in.last = in.askProgress(ctx)

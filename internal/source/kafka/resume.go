@@ -17,10 +17,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// stopError is a gap that only a person can mend or accept.
-type stopError struct{ error }
-
-// resumption decides where one partition of the group resumes. It changes nothing outside itself.
+// resumePlan decides where one partition of the group resumes. It has no side effects.
 type resumption struct {
 	*input
 	log    *kafka.Log
@@ -33,7 +30,7 @@ type resumption struct {
 
 	// offset is where to start.
 	offset int64
-	// moved is set unless that is the group's commit.
+	// moved is set if that differs from the group's committed offset.
 	moved bool
 	// before is the record before offset, as far as it is known.
 	before   message.Position
@@ -47,29 +44,33 @@ func (r *resumption) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-// refuse stops the input, unless on_gap says to go on.
+// stopOrSkip returns the error that stops the input at a gap, or only warns under on_gap: skip.
 func (r *resumption) refuse(cause, remedy string) error {
 	if r.skipGaps {
 		r.warnf("Skipped a gap in %v: %s", r.source, cause)
 		return nil
 	}
-	return stopError{fmt.Errorf("the input has stopped at a gap in %v: %s; %s", r.source, cause, remedy)}
+	return gapError(r.source, cause, remedy)
+}
+
+func gapError(source message.Source, cause, remedy string) error {
+	return continuity.StopAtGap(source, cause+"; "+remedy)
 }
 
 const (
-	remedyGone = "to go on without them, set on_gap: skip or move the group's offset"
-	remedyFork = "to go on although the destination has records that the topic lacks, start once with on_gap: skip"
-	// Moving the offsets clears their metadata.
-	remedyForeign = "give each pipeline its own consumer_group, or rewind this group to fill the new destination; to go on from here, start once with on_gap: skip"
+	remedyGone = "to continue without those records, set on_gap: skip or reset the group's offset"
+	remedyFork = "to continue although the destination has records that the topic lacks, start once with on_gap: skip"
+	// Resetting the offsets clears their metadata.
+	remedyForeign = "give each pipeline its own consumer_group, or rewind this group to fill the new destination; to continue from here, start once with on_gap: skip"
 )
 
-// decide takes the group's commit, whose offset is negative if there is none.
+// plan takes the group's committed offset, which is negative if there is none.
 func (r *resumption) decide(ctx context.Context, commit kadm.Offset) (err error) {
 	if err := r.log.Locate(ctx); err != nil {
 		return err
 	}
 	if r.meta, err = parseMetadata(commit.Metadata); err != nil {
-		return fmt.Errorf("the offset of group %q: %w", r.group, err)
+		return fmt.Errorf("reading the committed offset of group %q: %w", r.group, err)
 	}
 	r.offset = max(commit.At, -1)
 	r.before = message.Position{Epoch: int64(commit.LeaderEpoch), Offset: r.offset - 1, Checksum: r.meta.Checksum}
@@ -98,7 +99,7 @@ func (r *resumption) decide(ctx context.Context, commit kadm.Offset) (err error)
 	return nil
 }
 
-// identify forgets a commit that was made for an earlier topic of this name, as brokers before Kafka 4.2 keep it.
+// checkTopicID discards a commit that was made for an earlier topic of the same name. Brokers before Kafka 4.2 keep such commits.
 func (r *resumption) identify() {
 	id := sourceOf(r.source.Name, r.log.TopicID).ID
 	if r.meta.Topic != "" && id != "" && r.meta.Topic != id {
@@ -114,7 +115,7 @@ func (r *resumption) identify() {
 	}
 }
 
-// lastLog finds, where no commit tells of it, the last fork of this partition that was accepted.
+// lastGeneration finds the partition's latest generation in the destinations, for when no commit records it.
 func (r *resumption) lastLog(topicID string) (last string) {
 	for _, c := range r.found.Contents {
 		for _, key := range c.Keys() {
@@ -127,8 +128,8 @@ func (r *resumption) lastLog(topicID string) (last string) {
 	return last
 }
 
-// beganAtEnd gives how many of the topic's partitions start_offset: latest applies to.
-// It is for a group's first start only: what came after that is all new.
+// partitionsStartedAtEnd returns how many of the topic's partitions start_offset: latest applies to. That
+// setting is only for a group's first start: partitions and topics created later are read from their beginning.
 func (r *resumption) beganAtEnd(topicID string) int {
 	for _, commit := range r.siblings {
 		if meta, _ := parseMetadata(commit.Metadata); meta.Format > 0 { // its own partition reports an error
@@ -147,7 +148,7 @@ func (r *resumption) beganAtEnd(topicID string) int {
 	return 0
 }
 
-// renew makes the partition a source of which nothing is stored. Its name sorts after the earlier ones.
+// newGeneration gives the partition a new source id, for which no output has a stored offset. The id sorts after the earlier ones.
 func (r *resumption) renew() {
 	r.meta.Log = "~" + strconv.FormatInt(time.Now().UnixMilli(), 36) + strings.ToLower(rand.Text()[:6])
 	r.source.ID = r.meta.sourceID()
@@ -159,7 +160,7 @@ func (r *resumption) renew() {
 
 func (r *resumption) moveTo(offset int64) { r.offset, r.moved = offset, true }
 
-// checkHistory finds a log that no longer has what was read from it.
+// checkDivergence detects a log that no longer has the records that were read from it.
 func (r *resumption) checkHistory(ctx context.Context) error {
 	type witness struct {
 		who string
@@ -195,16 +196,16 @@ func (r *resumption) checkHistory(ctx context.Context) error {
 		if err := r.refuse(cause, remedyFork); err != nil {
 			return err
 		}
-		if r.renew(); w.Offset < r.offset { // where they part is not known
+		if r.renew(); w.Offset < r.offset { // the offset at which they diverge is not known
 			r.moveTo(r.log.Start)
 		}
-		r.warnf("All of %v from offset %d is read as new, so an output that only adds gets again what it had of that", r.source, max(r.offset, r.log.Start))
+		r.warnf("All of %v from offset %d is read as new, so an append-only output may get duplicates", r.source, max(r.offset, r.log.Start))
 		break
 	}
 	return nil
 }
 
-// forked says how a located log differs from one that had this record, or is "".
+// divergence describes how a log differs from one that had this record, or returns "". The log's offsets must be loaded.
 func forked(ctx context.Context, log *kafka.Log, had message.Position) (string, error) {
 	if short, err := log.EndsBefore(ctx, had.Offset+1); err != nil {
 		return "", err
@@ -222,8 +223,8 @@ func forked(ctx context.Context, log *kafka.Log, had message.Position) (string, 
 	return "", nil
 }
 
-// startWithoutCommit serves a new group, and one whose offsets have expired. Even the start
-// of an empty partition is committed, so that records which come and go during an outage are missed.
+// startWithoutCommit handles a new group, and one whose offsets have expired. Even the start of an empty
+// partition is committed, so that Foz notices records that are produced and removed during an outage.
 func (r *resumption) startWithoutCommit(ctx context.Context) error {
 	known := false
 	for _, c := range r.found.Contents {
@@ -232,7 +233,7 @@ func (r *resumption) startWithoutCommit(ctx context.Context) error {
 			continue
 		}
 		if end.Next() < r.log.Start {
-			cause := fmt.Sprintf("the group has no offset, as when it has expired, and offsets %d to %d were removed before %s got them", end.Next(), r.log.Start-1, c.Name)
+			cause := fmt.Sprintf("the group has no offset, as when it has expired, and offsets %d to %d were removed before %s received them", end.Next(), r.log.Start-1, c.Name)
 			if err := r.refuse(cause, remedyGone); err != nil {
 				return err
 			}
@@ -251,7 +252,7 @@ func (r *resumption) startWithoutCommit(ctx context.Context) error {
 	return nil
 }
 
-// checkDestinations goes back for a destination that lacks what was acknowledged.
+// checkDestinations rewinds for a destination that lacks records that were acknowledged.
 func (r *resumption) checkDestinations() error {
 	start := r.offset
 	verdict := continuity.Reconcile(continuity.Checkpoint{Key: r.key(), Offset: start, Receipts: r.meta.Outputs}, r.found)
@@ -261,11 +262,11 @@ func (r *resumption) checkDestinations() error {
 		}
 	}
 	for _, name := range verdict.Added {
-		r.warnf("In %v, %s is new, and gets nothing from before offset %d", r.source, name, start)
+		r.warnf("In %v, %s is new, and gets no records from before offset %d", r.source, name, start)
 	}
 	for _, gap := range verdict.Gaps {
 		if gap.From.Offset >= start {
-			continue // it comes again anyway
+			continue // those records will be read anyway
 		}
 		if gone := min(r.log.Start, start); gap.From.Next() < gone {
 			cause := fmt.Sprintf("%s %s, and offsets %d to %d, which it needs, have been removed", gap.Output, gap.Cause, gap.From.Next(), gone-1)
@@ -274,7 +275,7 @@ func (r *resumption) checkDestinations() error {
 			}
 		}
 		if back := max(gap.From.Offset, r.log.Start); back < r.offset {
-			r.warnf("Going back in %v from offset %d to %d: %s %s. Any output but a table gets these records again", r.source, start, back, gap.Output, gap.Cause)
+			r.warnf("Going back in %v from offset %d to %d: %s %s. Outputs other than tables will get duplicates of these records", r.source, start, back, gap.Output, gap.Cause)
 			r.moveTo(back)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 const watchEvery = 3 * time.Second
 
-// watch reports what the client would wait out in silence: a cluster out of
-// reach, a partition with no leader, and a topic that is missing or was re-created.
+// watch reports what franz-go would retry silently: an unreachable cluster,
+// a partition with no leader, and a topic that is missing or was re-created.
 func (in *input) watch() {
 	loop := retry.NewLoop(in.res)
 	defer loop.Close()
@@ -61,13 +61,13 @@ func (in *input) checkTopics(known map[string]kafka.Topic) error {
 		case seen && before.ID != topic.ID:
 			ofTopic := func(s message.Source) bool { return s.Name == topic.Name }
 			if in.window.Holds(ofTopic) {
-				continue // what was read of the old one goes first
+				continue // deliver the old topic's records first
 			}
 			in.log.Warnf("Topic %s was re-created; reading the new one", topic.Name)
 			in.restartMu.Lock()
 			in.restartTopic(topic.Name, false)
 			in.restartMu.Unlock()
-		case before.Partitions != topic.Partitions, before.Elections != topic.Elections: // a replaced leader may not know, and just look idle
+		case before.Partitions != topic.Partitions, before.Elections != topic.Elections: // a replaced leader may not know it, and would only look idle
 			in.client.ForceMetadataRefresh()
 		}
 		known[topic.Name] = topic
@@ -82,7 +82,7 @@ func (in *input) checkTopics(known map[string]kafka.Topic) error {
 func (in *input) checkLeaders(topic kafka.Topic) error {
 	for _, id := range slices.Sorted(slices.Values(topic.Offline)) {
 		if in.group == "" || in.owned.of(partition{topic.Name, id}) != nil {
-			return fmt.Errorf("%v has no leader: are the brokers with its in-sync replicas down?", message.Source{Name: topic.Name, Partition: id})
+			return fmt.Errorf("%v has no leader: check whether the brokers with its in-sync replicas are down", message.Source{Name: topic.Name, Partition: id})
 		}
 	}
 	return nil

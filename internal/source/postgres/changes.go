@@ -12,10 +12,10 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// These replica identities log a row's old primary key, and its old values whole.
+// Under these replica identities the WAL has a row's old primary key, or all of its old values.
 const defaultIdentity, fullIdentity = 'd', 'f'
 
-// layoutOf describes a table as it was when the changes that follow were made.
+// layoutOf describes a table as it was when the changes after this Relation message were made.
 func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*layout, error) {
 	i := slices.IndexFunc(s.tables, func(t *table) bool { return t.oid == m.RelationID })
 	if i < 0 {
@@ -28,7 +28,7 @@ func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*l
 		return nil, err
 	}
 	var key, logged []string
-	if len(relations) > 0 { // else it has been dropped since
+	if len(relations) > 0 { // otherwise it has been dropped since
 		key = relations[0].key()
 	}
 	columns := make([]column, len(m.Columns))
@@ -37,7 +37,7 @@ func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*l
 			logged = append(logged, c.Name)
 		}
 	}
-	// Today's key is best, as it has the columns' order. But it may have changed since.
+	// Prefer the catalog's current key, which has the columns' order. But it may have changed since this change was made.
 	switch missing := slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(logged, name) }); {
 	case m.ReplicaIdentity == fullIdentity && missing:
 		if key, err = s.keyBeforeRenames(ctx, m.RelationID, key, columns); err != nil {
@@ -50,13 +50,13 @@ func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*l
 	l, err := s.newLayout(ctx, s.admin, s.tables[i], columns, key)
 	if before := s.layouts[m.RelationID]; err == nil && before != nil {
 		if gone := slices.IndexFunc(before.Columns, func(c change.SourceColumn) bool { return !slices.Contains(l.Columns, c) }); gone >= 0 {
-			s.log.Warnf("Column %q of %v has been dropped, renamed or given another type. The log has no events for that: alter the destination alike", before.Columns[gone].Name, l.Name)
+			s.log.Warnf("Column %q of %v has been dropped, renamed or given another type. Logical replication sends no DDL: make the same change in the destination", before.Columns[gone].Name, l.Name)
 		}
 	}
 	return l, err
 }
 
-// keyBeforeRenames finds the key's columns by their places. It gives nil if the table had no such columns then.
+// keyBeforeRenames finds the key's earlier column names by position. It returns nil if the table had no such columns then.
 func (s *stream) keyBeforeRenames(ctx context.Context, oid uint32, key []string, then []column) (names []string, err error) {
 	rows, _ := s.admin.Query(ctx, columnsSQL, oid)
 	now, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
@@ -77,11 +77,8 @@ func (s *stream) apply(ctx context.Context, c *rowChange) error {
 	} else if l == nil {
 		return nil
 	}
-	phase := cdc.Streaming
-	if s.snapshot != nil {
-		if phase = s.feed.Table(l.Name).Phase; phase == cdc.Waiting {
-			return nil
-		}
+	if s.snapshot != nil && s.feed.Table(l.Name).Phase == cdc.Waiting {
+		return nil
 	}
 	old, now, err := l.spellChange(c)
 	if err != nil {
@@ -95,20 +92,19 @@ func (s *stream) apply(ctx context.Context, c *rowChange) error {
 		return s.feed.Delete(ctx, l.Table, old)
 	}
 	for i := range old {
-		if now[i].Kind == change.Absent && old[i].Kind != change.Null { // a null there may only mean "not logged"
+		if now[i].Kind == change.Absent && old[i].Kind != change.Null { // a null in the old tuple may only mean "not in the WAL"
 			now[i] = old[i]
 		}
 	}
-	// An absent value is the one that the destination has. It has none for a new key, or a row not yet copied.
-	if now.HasAbsent() && (phase == cdc.Copying || old != nil && !l.SameKey(old, now)) {
+	if s.feed.NeedsLookup(l.Table, old, now) {
 		if err := s.lookUp(ctx, l, c, now); err != nil {
-			return fmt.Errorf("reading the large values of a row of %v: %w", l.Name, err)
+			return fmt.Errorf("reading the TOAST values of a row of %v: %w", l.Name, err)
 		}
 	}
 	return s.feed.Update(ctx, l.Table, old, now)
 }
 
-// truncate takes children first, so that a replica's foreign keys hold after each.
+// truncate sends child tables first, so that a replica's foreign keys hold after each event.
 func (s *stream) truncate(ctx context.Context, oids []uint32) error {
 	for _, t := range slices.Backward(s.tables) {
 		if slices.Contains(oids, t.oid) && s.feed.Table(t.name).Phase != cdc.Waiting {

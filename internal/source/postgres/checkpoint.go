@@ -12,17 +12,17 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// source is our part of a checkpoint.
+// sourceState is the PostgreSQL-specific part of a checkpoint.
 type source struct {
 	// System is the server's system identifier.
 	System string `json:"system"`
-	// Publication is the version under which the tables have been read.
+	// Publication is the version of the publication under which the tables have been read.
 	Publication version `json:"publication"`
-	// Fork is where an earlier timeline ended, for as long as nothing is sent from the present one.
+	// Fork is where an earlier timeline ended. It is cleared before anything is sent from the current one.
 	Fork pglogrepl.LSN `json:"fork,omitempty"`
-	// Covered is set if a standby with this checkpoint has all that was sent. It is of the earlier timeline while Fork is set.
+	// Covered is set if any standby with this checkpoint has all that was sent. While Fork is set, it refers to the earlier timeline.
 	Covered bool `json:"covered,omitempty"`
-	// Lost is why the input has stopped for good.
+	// Lost says why the input has stopped permanently.
 	Lost string `json:"lost,omitempty"`
 }
 
@@ -31,21 +31,21 @@ func (s source) text() json.RawMessage {
 	return text
 }
 
-// watchEvery is how often we look at the publication, and at what else the server does.
+// watchInterval is how often the publication and the server's write activity are checked.
 const watchEvery = 3 * time.Second
 
-// Save confirms to the slot only what it has stored, so a slot that is further on was moved by someone else.
+// Save confirms an LSN to the slot only after storing it, so a slot that is ahead of the checkpoint was moved by someone else.
 func (s *session) Save(ctx context.Context, state cdc.State, whole bool) error {
 	return s.guard(ctx, func(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		lsn, stored := lsnOf(state.LSN), pglogrepl.LSN(s.past.stored.Load())
-		// A checkpoint at the very end of a change gets one more, as the slot is then a byte short of it.
+		// A checkpoint exactly at the end of a change is followed by one more, as the slot is then a byte short of it: see tagged.
 		if whole || lsn > stored && s.past.changed.Load() >= uint64(stored) || s.others.due(stored, lsn) {
 			if err := s.storeState(ctx, state); err != nil {
 				return err
 			}
-			s.others.xid++ // that one was ours
+			s.others.xid++ // the checkpoint's own transaction
 			s.past.stored.Store(uint64(lsn))
 			if err := s.confirm(ctx); err != nil {
 				return err
@@ -71,7 +71,7 @@ func (s *session) storeState(ctx context.Context, state cdc.State) error {
 	return nil
 }
 
-// confirm also tells the server that we are alive, and asks the same of it while we wait for changes.
+// confirm sends a standby status update. It is also a heartbeat, and asks for a reply while the stream is idle.
 func (s *session) confirm(ctx context.Context) error {
 	if !s.links.walsender.streaming.Load() {
 		return nil
@@ -82,13 +82,13 @@ func (s *session) confirm(ctx context.Context) error {
 		WALWritePosition: signed(pglogrepl.LSN(s.past.stored.Load())), ReplyRequested: s.links.walsender.waiting.Load() != 0,
 	})
 	if err != nil {
-		return fmt.Errorf("confirming to slot %s: %w", s.slot, err)
+		return fmt.Errorf("sending a status update for slot %s: %w", s.slot, err)
 	}
 	return nil
 }
 
-// signed is the LSN to confirm for a checkpoint. The log's records start at even LSNs, so the
-// odd one before means the same to the server, and shows that it was Foz that moved the slot.
+// tagged returns the LSN to confirm for a checkpoint. WAL records start at even LSNs, so the odd
+// LSN before one means the same to the server, and shows that it was Foz that advanced the slot.
 func signed(lsn pglogrepl.LSN) pglogrepl.LSN {
 	if lsn == 0 || isSigned(lsn) {
 		return lsn
@@ -98,14 +98,14 @@ func signed(lsn pglogrepl.LSN) pglogrepl.LSN {
 
 func isSigned(confirmed pglogrepl.LSN) bool { return confirmed%2 == 1 }
 
-// activity decides when the slot moves on while none of our tables changes. That takes a checkpoint, which
-// is itself written to the log, so "whenever the log has grown" would keep an idle server writing for ever.
+// activity decides when to advance the slot while none of the captured tables changes. That takes a checkpoint,
+// which itself writes WAL, so advancing whenever the WAL has grown would keep an idle server writing forever.
 type activity struct {
-	// xid is the server's next transaction id when others were last found busy, plus our own since.
+	// xid is the server's next transaction id when other sessions were last seen writing, plus Foz's own transactions since.
 	xid int64
-	// end is where the log ended then.
+	// end is where the WAL ended then.
 	end pglogrepl.LSN
-	// slack is more than the log grows by when archive_timeout closes a segment.
+	// slack is more than the WAL grows by when archive_timeout closes a segment.
 	slack pglogrepl.LSN
 }
 
@@ -113,9 +113,9 @@ func (a activity) due(stored, reached pglogrepl.LSN) bool {
 	return stored < a.end && a.end <= reached || a.slack > 0 && reached > stored+a.slack
 }
 
-// logSQL counts the slots in use because other pipelines' checkpoints are transactions too. Each waits
-// for more of them than one round of all the others makes, so they can't keep each other going.
-// A server that takes us for a synchronous standby finishes no transaction until we confirm it.
+// walSQL counts the active slots because other pipelines' checkpoints are transactions too. Each pipeline
+// waits for more transactions than one round of all the others makes, so they can't keep each other
+// writing. A server that treats Foz as a synchronous standby finishes no transaction until Foz confirms it.
 const logSQL = `
 select txid_snapshot_xmax(txid_current_snapshot()), pg_current_wal_lsn()::text, 2 * pg_size_bytes(current_setting('wal_segment_size')),
   greatest(count(*) filter (where active and slot_type = 'logical'), 1),

@@ -17,7 +17,7 @@ type column struct {
 	Typmod int32
 }
 
-// layout turns a table's values into rows, which last until its next use.
+// layout is a table's columns and key. It decodes tuples into rows, which are valid until its next use.
 type layout struct {
 	*cdc.Table
 	table    *table
@@ -40,7 +40,7 @@ func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, colum
 	for _, name := range key {
 		i := slices.IndexFunc(columns, func(c column) bool { return c.Name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("key column %q of %v is not in the log", name, t.name)
+			return nil, fmt.Errorf("key column %q of %v is not in the WAL", name, t.name)
 		}
 		indexes = append(indexes, i)
 	}

@@ -12,16 +12,16 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
-// One process at a time reads a slot: the one whose admin connection holds an advisory lock. It stores
-// checkpoints on that connection, so it can store none once it has lost the lock.
+// One process at a time reads a slot: the one whose admin connection holds an advisory lock.
+// It stores checkpoints on that connection, so it can store none once it has lost the lock.
 const (
-	// leaseFor is how long a process goes on sending with no sign that it still has the lock.
+	// leaseDuration is how long a process keeps sending with no sign that it still has the lock.
 	leaseFor = 10 * time.Second
-	// evictAfter is how long a holder may be silent before another process ends its session.
+	// evictAfter is how long the lock's holder may be silent before another process terminates its backend.
 	evictAfter = 15 * time.Second
 )
 
-var errStandby = errors.New("this one waits to take over. If it is another pipeline, give each its own slot_name")
+var errStandby = errors.New("this process is waiting to take over. If it is another pipeline, give each its own slot_name")
 
 func lockKey(name string) int64 {
 	id := fnv.New64a()
@@ -29,12 +29,12 @@ func lockKey(name string) int64 {
 	return int64(id.Sum64() >> 1)
 }
 
-// Shared locks mark sessions, so that they can be found: a process's admin connections, and a slot's others.
+// Shared locks tag sessions, so that they can be found later: a process's admin connections, and a slot's other connections.
 func (s *session) slotKey() int64    { return lockKey("foz slot " + s.slot) }
 func (s *session) processKey() int64 { return lockKey("foz process " + s.process) }
 func (s *session) readersKey() int64 { return lockKey("foz readers " + s.slot) }
 
-// lock makes the slot ours, and ends the sessions that earlier holders have left on the server.
+// lock takes the slot's advisory lock, and terminates the backends that earlier holders left on the server.
 func (s *session) lock(ctx context.Context) error {
 	if err := s.endHolders(ctx, s.processKey(), 0); err != nil {
 		return err
@@ -44,7 +44,7 @@ func (s *session) lock(ctx context.Context) error {
 	}
 	err := s.takeLock(ctx, evictAfter)
 	if errors.Is(err, errStandby) && s.past.id != "" {
-		// Only we may know that a failover has lost what we sent, and it takes the lock to record that.
+		// This process may be the only one that knows that a failover lost changes that it sent. Recording that needs the lock.
 		if err := s.connectWalsender(ctx); err != nil {
 			return err
 		}
@@ -62,12 +62,12 @@ func (s *session) lock(ctx context.Context) error {
 	return s.endHolders(ctx, s.readersKey(), 0)
 }
 
-// takeLock evicts a holder that has been silent for that long.
+// takeLock first evicts a holder that has been silent for that long.
 func (s *session) takeLock(ctx context.Context, silent time.Duration) error {
 	if err := s.endHolders(ctx, s.slotKey(), silent); err != nil {
 		return err
 	}
-	// The wait is for the server to see that a process which was killed has gone.
+	// The wait gives the server time to notice that a killed process has gone.
 	_, err := s.admin.Exec(ctx, fmt.Sprintf("set local lock_timeout = '2s'; select pg_advisory_lock(%d)", s.slotKey()))
 	if hasCode(err, lockNotAvailable) {
 		return fmt.Errorf("another Foz process is reading slot %s: %w", s.slot, errStandby)
@@ -75,7 +75,7 @@ func (s *session) takeLock(ctx context.Context, silent time.Duration) error {
 	return err
 }
 
-// holdersSQL takes a session for silent only while the server waits for its client.
+// holdersSQL counts a session as silent only while the server is waiting for its client.
 const holdersSQL = `
 select pid from pg_locks l join pg_stat_activity a using (pid)
 where locktype = 'advisory' and granted and l.database = a.datid and a.datname = current_database() and pid <> pg_backend_pid()
@@ -93,7 +93,7 @@ func (s *session) endHolders(ctx context.Context, key int64, silent time.Duratio
 			return fmt.Errorf("an earlier session of Foz still holds slot %s (%w): have a superuser run `select pg_terminate_backend(%d);`", s.slot, err, pid)
 		}
 		if silent > 0 {
-			s.log.Warnf("Taking over slot %s from a Foz process that has been silent for over %v (server process %d)", s.slot, silent, pid)
+			s.log.Warnf("Taking over slot %s from a Foz process that has been silent for over %v (backend pid %d)", s.slot, silent, pid)
 		}
 		if err := s.awaitGone(ctx, pid); err != nil {
 			return err
@@ -112,12 +112,12 @@ func (s *session) awaitGone(ctx context.Context, pid int64) error {
 			return err
 		}
 	}
-	return fmt.Errorf("server process %d, an earlier session of Foz on slot %s, has yet to end", pid, s.slot)
+	return fmt.Errorf("backend pid %d, an earlier session of Foz on slot %s, has not exited yet", pid, s.slot)
 }
 
-// renew shows other processes that this one is alive, whatever its outputs do.
+// renewLease shows other processes that this one is alive, even while its outputs are blocked.
 func (s *session) renew(ctx context.Context) error {
-	if !s.mu.TryLock() { // a query shows that too
+	if !s.mu.TryLock() { // a running query shows that too
 		return nil
 	}
 	defer s.mu.Unlock()
@@ -127,9 +127,9 @@ func (s *session) renew(ctx context.Context) error {
 	return nil
 }
 
-var errLapsed = fmt.Errorf("the server has not answered for %v, or this process was frozen, so another may have taken over", leaseFor)
+var errLapsed = fmt.Errorf("the server has not answered for %v, or this process was frozen, so another process may have taken over the slot", leaseFor)
 
-// checkLease comes before anything is sent. It goes by the wall clock, which also runs while a machine is suspended.
+// checkLease must be called before anything is sent. It uses the wall clock, which also runs while a machine is suspended.
 func (s *session) checkLease(context.Context) error {
 	if time.Now().UnixNano()-s.links.admin.answered.Load() > int64(leaseFor) {
 		return errLapsed

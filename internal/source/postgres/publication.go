@@ -14,8 +14,8 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// publication has the slot's name, and the checkpoint as its comment. That needs
-// no table and no more rights, and outlives a slot that a failover has lost.
+// publication has the same name as the slot, and its comment holds the checkpoint. That
+// needs no table and no further privileges, and survives a failover that loses the slot.
 type publication struct {
 	exists bool
 	// members has each table's entry, by the table's oid.
@@ -24,15 +24,16 @@ type publication struct {
 	source  source
 }
 
-// version tells that a publication has been altered, even if it was then put back. The log would not:
-// it only lacks the changes. A row filter or a column list makes a new [member] instead.
+// publicationVersion shows that a publication has been altered, even if that was later undone. The WAL stream
+// doesn't show it: it only lacks the changes. A row filter or a column list makes a new [member] instead.
 type version struct {
 	// Xmin is the transaction that last wrote its row in the catalog.
 	Xmin  string `json:"xmin"`
 	Owner string `json:"owner"`
 }
 
-// narrowedSince takes a new owner for the reason that the row was written. It knows nothing of a checkpoint of format 1.
+// narrowedSince assumes that a change of owner explains a rewritten
+// row. It is false for a checkpoint of format 1, which has no version.
 func (v version) narrowedSince(old version) bool { return v.Xmin != old.Xmin && v.Owner == old.Owner }
 
 type member struct {
@@ -43,7 +44,7 @@ type member struct {
 const (
 	publicationOptions = "(publish = 'insert, update, delete, truncate', publish_via_partition_root = true)"
 
-	// to_jsonb reads columns that an older server lacks.
+	// to_jsonb reads columns that an older server may lack.
 	publicationSQL = `
 select obj_description(oid, 'pg_publication'), pg_has_role(pubowner, 'usage'),
   pubinsert and pubupdate and pubdelete and pubtruncate and pubviaroot,
@@ -62,7 +63,7 @@ where p.pubname = $1`
 func (s *session) publicationName() string { return pgx.Identifier{s.slot}.Sanitize() }
 
 func (s *session) readPublication(ctx context.Context) (pub publication, err error) {
-	// First, so that what is altered from now on is noticed.
+	// Read the version first, so that any later change is noticed.
 	if s.version, err = s.readVersion(ctx); err != nil {
 		return pub, err
 	}
@@ -75,11 +76,11 @@ func (s *session) readPublication(ctx context.Context) (pub publication, err err
 		return pub, fmt.Errorf("reading publication %s: %w", s.slot, err)
 	}
 	var problems cdc.Problems
-	problems.AddIf(!owned, "publication %s must belong to Foz, which keeps its checkpoint there: run `alter publication %s owner to %s;`", s.slot, s.publicationName(), s.server.user)
+	problems.AddIf(!owned, "publication %s must be owned by Foz's user, as Foz keeps its checkpoint there: run `alter publication %s owner to %s;`", s.slot, s.publicationName(), s.server.user)
 	problems.AddIf(!complete, "publication %s would leave out changes: run `alter publication %s set %s;`", s.slot, s.publicationName(), publicationOptions)
 	problems.AddIf(all, "publication %s is for all tables: Foz needs one of its own, so set another slot_name", s.slot)
 	if filtered != nil {
-		problems.AddIf(true, "publication %s has a row filter or a column list, which would leave out changes: run `alter publication %s drop table %s;`, and Foz publishes all of them again",
+		problems.AddIf(true, "publication %s has a row filter or a column list, which would leave out changes: run `alter publication %s drop table %s;`, and Foz will add those tables back unfiltered",
 			s.slot, s.publicationName(), *filtered)
 	}
 	if comment != nil {
@@ -98,7 +99,7 @@ func (s *session) readPublication(ctx context.Context) (pub publication, err err
 	return pub, err
 }
 
-// readVersion gives none if there is no publication.
+// readVersion returns the zero version if there is no publication.
 func (s *session) readVersion(ctx context.Context) (v version, err error) {
 	if err := s.admin.QueryRow(ctx, versionSQL, s.slot).Scan(&v.Xmin, &v.Owner); err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return v, fmt.Errorf("reading publication %s: %w", s.slot, err)
@@ -106,14 +107,15 @@ func (s *session) readVersion(ctx context.Context) (v version, err error) {
 	return v, nil
 }
 
-// unloggedSQL finds members with an unlogged partition. The server refuses that only for a member itself.
+// unloggedSQL finds members with an unlogged partition. The server forbids that only for the member itself.
 const unloggedSQL = `
 with recursive tree (root, oid) as (
   select prrelid, prrelid from pg_publication_rel r join pg_publication p on p.oid = r.prpubid where pubname = $1
   union select root, inhrelid from pg_inherits join tree on inhparent = tree.oid join pg_class p on p.oid = inhrelid and relispartition)
 select coalesce(string_agg(distinct 'only ' || root::regclass::text, ', '), '') from tree join pg_class c using (oid) where c.relkind = 'r' and c.relpersistence <> 'p'`
 
-// dropUnlogged takes out the tables whose changes are being missed. They come back as new members, and so are read afresh.
+// dropUnlogged removes from the publication the tables whose changes are being
+// missed. They are added back as new members, and so get a new snapshot.
 func (s *session) dropUnlogged(ctx context.Context) error {
 	var tables string
 	if err := s.admin.QueryRow(ctx, unloggedSQL, s.slot).Scan(&tables); err != nil || tables == "" {
@@ -142,7 +144,7 @@ func (s *session) members(ctx context.Context) (map[uint32]member, error) {
 	return members, err
 }
 
-// publish makes the publication's tables ours.
+// publish creates or alters the publication, so that it has exactly the configured tables.
 func (s *session) publish(ctx context.Context, pub publication) (found []cdc.Found, err error) {
 	var added, script []string
 	unwanted := maps.Clone(pub.members)
@@ -163,7 +165,7 @@ func (s *session) publish(ctx context.Context, pub publication) (found []cdc.Fou
 	if len(script) > 0 {
 		text := strings.Join(script, " ")
 		if _, err := s.admin.Exec(ctx, text); hasCode(err, noPrivilege) {
-			return nil, fmt.Errorf("user %s may not publish the tables (%w): have a superuser run `%s alter publication %s owner to %[1]s;`", s.server.user, err, text, name)
+			return nil, fmt.Errorf("user %s lacks the privilege to publish the tables (%w): have a superuser run `%s alter publication %s owner to %[1]s;`", s.server.user, err, text, name)
 		} else if err != nil {
 			return nil, fmt.Errorf("publishing the tables: %w", err)
 		}
@@ -193,14 +195,14 @@ func replaced(t *table) error {
 	return fmt.Errorf("table %v has been dropped, renamed or taken out of the publication", t.name)
 }
 
-// brokenSQL finds tables and partitions that have come to lack an identity. pg_partition_tree would lock them.
+// noIdentitySQL finds tables and partitions that have lost their replica identity. pg_partition_tree would lock them.
 const brokenSQL = `
 with recursive tree (oid) as (select unnest($1::oid[]) union select inhrelid from pg_inherits join tree on inhparent = tree.oid join pg_class p on p.oid = inhrelid and relispartition)
 select coalesce(string_agg(c.oid::regclass::text, ', ' order by c.oid), '') from tree join pg_class c using (oid)
 where c.relkind = 'r' and (` + unpublishableSQL + ` or c.relreplident <> 'f' and not exists (
   select from pg_index where indrelid = c.oid and case c.relreplident when 'd' then indisprimary when 'i' then indisreplident end))`
 
-// watch finds what the log would pass over in silence: a table that is no longer ours, or other options.
+// watchPublication detects what the WAL stream doesn't report: a table that has left the publication, or changed options.
 func (s *session) watch(ctx context.Context) error {
 	if now, err := s.readVersion(ctx); err != nil {
 		return err
@@ -220,7 +222,7 @@ func (s *session) watch(ctx context.Context) error {
 	if err := s.admin.QueryRow(ctx, brokenSQL, slices.Collect(maps.Keys(members))).Scan(&broken); err != nil {
 		return fmt.Errorf("reading the tables' replica identities: %w", err)
 	}
-	if broken != "" && broken != s.broken { // holding the input would not mend the source
+	if broken != "" && broken != s.broken { // blocking the input would not fix the source
 		s.log.Errorf("Updates and deletes of %.300s fail in the source, as it is published and has no usable replica identity: "+
 			"give it a primary key and replica identity default, or else replica identity full and no generated column", broken)
 	}

@@ -10,44 +10,45 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// serverLog tells which log a server has.
+// walIdentity identifies a server's WAL.
 type serverLog struct {
 	system  string
 	history history
 	end     pglogrepl.LSN
 }
 
-// past is what a process knows of the log that its sessions have read. The checkpoint
-// can't tell all that: it lives in the source, so a failover or a restore takes it back too.
+// processState is what this process remembers, across sessions, of the WAL that it has read. The checkpoint
+// can't serve for that: it is stored in the source, so a failover or a restore rolls it back too.
 type past struct {
 	// id is that of the checkpoint, or "" before the first session.
 	id      string
 	log     serverLog
-	started time.Time // when the server did
-	// reading is set once it may have sent something, and so can judge a fork.
+	started time.Time // when the server started
+	// reading is set once this process may have sent something, and so can tell whether a fork lost it.
 	reading bool
-	// held is when the lock was last known to be ours.
+	// held is when this process last knew that it held the lock.
 	held time.Time
 	// stored is the LSN of the last checkpoint, beyond which nothing is confirmed to the slot.
 	stored atomic.Uint64
-	// last is the last transaction that had a change for us, and changed is where that ends.
+	// last is the last transaction that changed a captured table, and changed is where it ends.
 	last    pglogrepl.BeginMessage
 	changed atomic.Uint64
-	// copied is the place of the last snapshot, and epoch the one that was stored before its rows were sent.
+	// snapshot is the LSN of the last snapshot, and epoch is the epoch that was stored before its rows were sent.
 	copied pglogrepl.LSN
 	epoch  int64
-	// lookedUp is the end of the log when a large value was last read from its table.
+	// toastRead is the end of the WAL when a TOAST value was last read from its table.
 	lookedUp pglogrepl.LSN
 }
 
-// sent is the place before which all changes and rows that were sent lie.
+// sent returns the LSN before which all changes and rows that were sent lie.
 func (p *past) sent() pglogrepl.LSN { return max(pglogrepl.LSN(p.changed.Load()), p.copied) }
 
-// lostInFork says what was sent that the log doesn't have because it forked, or is "".
+// lostInFork describes what was sent but is no longer in the WAL because the timeline forked, or returns "".
 func (p *past) lostInFork(now serverLog) string {
 	if p.id == "" || p.log.system != now.system {
 		return ""
@@ -66,14 +67,14 @@ func (s *session) identify(ctx context.Context) error {
 		return fmt.Errorf("identifying the server: %w", err)
 	}
 	var file pglogrepl.TimelineHistoryResult
-	if system.Timeline != 1 { // which has none
+	if system.Timeline != 1 { // timeline 1 has no history file
 		file, err = pglogrepl.TimelineHistory(ctx, s.walsender, system.Timeline)
 	}
 	s.wal = serverLog{system: system.SystemID, end: system.XLogPos}
 	if err == nil {
 		s.wal.history, err = parseHistory(string(file.Content), uint32(system.Timeline))
 	}
-	if hasCode(err, noSuchFile) { // as after pg_resetwal, or where the provider keeps the log elsewhere
+	if hasCode(err, noSuchFile) { // as after pg_resetwal, or where the provider keeps the WAL elsewhere
 		s.wal.history, err = history{{uint32(system.Timeline), never}}, nil
 	}
 	if err != nil {
@@ -82,14 +83,14 @@ func (s *session) identify(ctx context.Context) error {
 	return nil
 }
 
-// checkLog stops the input unless the server's log has all that was sent. It gives the
-// place up to which that log is known to be the one that this process has read.
+// checkWAL stops the input unless the server's WAL has all that was sent. It returns
+// the LSN up to which that WAL is known to be the one that this process has read.
 func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglogrepl.LSN) (common pglogrepl.LSN, err error) {
 	stored := pub.state
 	if stored == nil {
 		return never, nil
 	}
-	const another = "the server is another one than before (its system identifier is %s, and was %s), so its log says nothing of what the destination has"
+	const another = "this is a different server than before (its system identifier is %s, and was %s), so its WAL does not continue from the checkpoint"
 	switch source := pub.source; {
 	case source.Lost != "":
 		return 0, s.gap(source.Lost)
@@ -98,7 +99,7 @@ func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglog
 	case s.past.id != "" && s.past.log.system != s.wal.system:
 		return 0, s.gap(fmt.Sprintf(another, s.wal.system, s.past.log.system))
 	case lsnOf(stored.LSN) > s.wal.end:
-		return 0, s.gap(fmt.Sprintf("the server's log ends at LSN %v, before the checkpoint at %v, so it is not the log that was read", s.wal.end, lsnOf(stored.LSN)))
+		return 0, s.gap(fmt.Sprintf("the server's WAL ends at LSN %v, before the checkpoint at %v, so it is not the WAL that was read", s.wal.end, lsnOf(stored.LSN)))
 	case s.past.id == "":
 		return never, nil
 	}
@@ -114,7 +115,7 @@ func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglog
 		return never, nil
 	}
 
-	// A server that was started from an earlier copy of its files stays on its timeline, so only what is found there counts.
+	// A server that is restored from a file-level backup stays on its timeline, so look for the last change that was sent.
 	kept := stored.Epoch >= s.past.epoch
 	if last := s.past.last.FinalLSN; kept && last >= lsnOf(stored.LSN) {
 		if kept = confirmed <= last && last < s.wal.end; kept {
@@ -124,13 +125,13 @@ func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglog
 		}
 	}
 	if !kept {
-		return 0, s.recordLoss(ctx, pub, fmt.Sprintf("the server has gone back to an earlier state, as when a copy of its data folder is put back, "+
+		return 0, s.recordLoss(ctx, pub, fmt.Sprintf("the server has gone back to an earlier state, as when its data directory is restored from a backup, "+
 			"and changes up to LSN %v were already sent, so the destination has changes that the source has lost", s.past.sent()))
 	}
 	return max(lsnOf(stored.LSN), s.past.sent()), nil
 }
 
-// findLastSent reports whether the log still has the last transaction that was sent, at its place.
+// findLastSent reports whether the WAL still has the last transaction that was sent, at the same LSN.
 func (s *session) findLastSent(ctx context.Context) (found bool, err error) {
 	s.unlocked(func() { found, err = s.comesFirst(ctx, s.past.last) })
 	if err != nil {
@@ -173,7 +174,7 @@ func (s *session) comesFirst(ctx context.Context, want pglogrepl.BeginMessage) (
 	}
 }
 
-// recordLoss puts in the checkpoint what only this process knows, or a restart would go on as if all were well.
+// recordLoss stores in the checkpoint what only this process knows. Otherwise a restart would continue as if nothing were lost.
 func (s *session) recordLoss(ctx context.Context, pub publication, cause string) error {
 	if state := *pub.state; state.ID == s.past.id {
 		pub.source.Lost = cause
@@ -185,9 +186,9 @@ func (s *session) recordLoss(ctx context.Context, pub publication, cause string)
 	return s.gap(cause)
 }
 
-// gap is the error of a slot that can still be read, though the destination no longer matches it.
+// gap returns the error for a slot that can still be read, but that the destination no longer matches.
 func (s *session) gap(cause string) error {
-	return cdc.Lostf("%s. %s. To go on with the destination as it is, rows that the source lacks included, run `comment on publication %s is null;` instead",
+	return continuity.Stopf("%s. %s. To continue with the destination as it is, including any rows that the source lacks, run `comment on publication %s is null;` instead",
 		cause, s.startAfresh(true), s.publicationName())
 }
 
@@ -196,15 +197,15 @@ func (s *session) startAfresh(hasSlot bool) string {
 	if hasSlot {
 		script += " select pg_drop_replication_slot('" + s.slot + "');"
 	}
-	return "To start afresh, empty the destination, run `" + script + "` and start Foz again"
+	return "To start over, empty the destination, run `" + script + "` and start Foz again"
 }
 
-// resume tells the feed where to go on. The log is the one that this process has read up to common.
+// resume tells the dispatcher where to continue. Up to common, the WAL is the one that this process has read.
 func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error {
 	state := cdc.NewState(before(confirmed))
 	s.source = source{System: s.wal.system, Publication: s.version, Covered: s.server.awaitsStandby}
 	if pub.state != nil {
-		if state = *pub.state; state.Upgraded { // format 1 was not stored as the slot moved on
+		if state = *pub.state; state.Upgraded { // format 1 was not stored each time the slot advanced
 			state.LSN.Block = max(state.LSN.Block, int64(confirmed))
 		}
 		if s.source.Fork = pub.source.Fork; !s.feed.Stored(state) && s.source.Fork == 0 && state.Era != s.wal.history.era() {
@@ -213,7 +214,7 @@ func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error
 		if s.source.Fork != 0 {
 			s.source.Covered = pub.source.Covered || state.Stopped || state.Upgraded
 		}
-		// A checkpoint lies later in the log than its LSN, so a standby may have had only the slot's word of it.
+		// A checkpoint is written later in the WAL than its own LSN, so a standby may have the slot's position but not the checkpoint.
 		if isSigned(confirmed) && confirmed < s.source.Fork && confirmed > lsnOf(state.LSN) {
 			state.LSN = before(confirmed + 1)
 		}
@@ -232,14 +233,14 @@ func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error
 // checkConfirmed relies on Foz confirming no LSN before it has stored it.
 func (s *session) checkConfirmed(confirmed pglogrepl.LSN) error {
 	if from := lsnOf(s.feed.LSN()); confirmed > from {
-		return s.gap(fmt.Sprintf("slot %s is at LSN %v, past the checkpoint at %v: it was made again, advanced or read by another program, "+
+		return s.gap(fmt.Sprintf("slot %s is at LSN %v, past the checkpoint at %v: it was re-created, advanced or read by another program, "+
 			"so changes may have been missed", s.slot, confirmed, from))
 	}
 	return nil
 }
 
-// End is the end of the log that the checkpoint was reading: a destination that is past it has changes that the source
-// has lost. After a failover that this process did not check by itself, that is the fork, until Read is called.
+// End returns the end of the WAL that the checkpoint was reading. A destination that is past it has changes that
+// the source has lost. After a failover that this process did not witness, that is the fork, until Read is called.
 func (s *session) End(context.Context) (cdc.LSN, error) {
 	if s.source.Fork != 0 {
 		return before(s.source.Fork), nil
@@ -247,7 +248,7 @@ func (s *session) End(context.Context) (cdc.LSN, error) {
 	return before(max(s.wal.end, lsnOf(s.feed.LSN()))), nil
 }
 
-// Doubt implements [cdc.Doubter]. The process that sent the last changes is gone, and its last checkpoints may be too.
+// PossibleLoss implements [cdc.LossReporter]. The process that sent the last changes is gone, and its last checkpoints may be too.
 func (s *session) Doubt() string {
 	if s.source.Fork == 0 || s.source.Covered || s.past.reading {
 		return ""

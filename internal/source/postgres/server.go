@@ -13,12 +13,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// settingsSQL pins how values are spelled, and takes off limits that a long read
-// would break. The keepalives free the slot soon after our host has died.
-// The join passes over settings that an older server lacks.
+// settingsSQL fixes the text format of values, and removes timeouts that a long read would hit. The
+// keepalives free the slot soon after Foz's host dies. The join skips settings that an older server lacks.
 const settingsSQL = `select set_config(name, value, false) from (values
   ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'), ('bytea_output', 'hex'),
   ('statement_timeout', '%s'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
@@ -41,9 +41,9 @@ func (s *session) connect(ctx context.Context, l *link, statementTimeout string)
 }
 
 func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, l *link, statementTimeout string) error {
-	ctx, cancel := context.WithTimeout(ctx, s.conf.Dial.ConnectTimeout) // the link is not yet watched
+	ctx, cancel := context.WithTimeout(ctx, s.conf.Dial.ConnectTimeout) // the connection is not monitored yet
 	defer cancel()
-	sql := fmt.Sprintf(settingsSQL, statementTimeout) + "; select pg_backend_pid()" // a proxy may have told us another
+	sql := fmt.Sprintf(settingsSQL, statementTimeout) + "; select pg_backend_pid()" // a proxy may report another pid at connect
 	if s.locked {
 		sql += fmt.Sprintf(", pg_advisory_lock_shared(%d)", s.readersKey())
 	}
@@ -56,16 +56,16 @@ func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, l *link, state
 	return err
 }
 
-// server is what we need to know of it.
+// server is what Foz needs to know about the server.
 type server struct {
-	// user is quoted, for advice.
+	// user is quoted, for the SQL that errors suggest.
 	user string
-	// cents is how many digits of a money value are its fraction.
+	// moneyScale is the number of fractional digits in a money value.
 	cents int
-	// version is the major one.
+	// version is the major version.
 	version int
 	started time.Time
-	// awaitsStandby is set if it sends us no change before a standby has it.
+	// awaitsStandby is set if the server sends no change before a standby has it (synchronized_standby_slots).
 	awaitsStandby bool
 }
 
@@ -73,7 +73,6 @@ const (
 	oldestVersion = 13
 	// failoverVersion is the first that syncs slots to its standbys.
 	failoverVersion = 17
-	maxName         = 63
 )
 
 // SlotName matches the names that a slot may have.
@@ -99,20 +98,20 @@ func (s *session) checkServer(ctx context.Context) error {
 	problems.AddIf(s.server.version < oldestVersion, "the server is PostgreSQL %d, and %d or later is needed", s.server.version, oldestVersion)
 	problems.AddIf(standby, "the server is a standby: point dsn at the primary")
 	problems.AddIf(walLevel != "logical", "wal_level is %s: run `alter system set wal_level = logical;` and restart the server", walLevel)
-	problems.AddIf(!replicates, "user %s may not replicate: run `alter role %[1]s replication;`, or on Amazon RDS `grant rds_replication to %[1]s;`", s.server.user)
+	problems.AddIf(!replicates, "user %s lacks the REPLICATION privilege: run `alter role %[1]s replication;`, or on Amazon RDS `grant rds_replication to %[1]s;`", s.server.user)
 	if err := problems.Err(); err != nil {
 		return err
 	}
 
 	if encoding == "SQL_ASCII" {
-		s.warnings = append(s.warnings, "The database's encoding is SQL_ASCII, which takes any bytes. Text that is not UTF-8 holds the input until it is started afresh")
+		s.warnings = append(s.warnings, "The database's encoding is SQL_ASCII, which accepts any bytes. Text that is not valid UTF-8 will block the input until capture is started over")
 	}
 	name := "foz_" + notInSlotName.ReplaceAllString(strings.ToLower(database), "_")
-	s.slot = cmp.Or(s.conf.Slot, name[:min(len(name), maxName)])
+	s.slot = cmp.Or(s.conf.Slot, name[:min(len(name), pgdsn.MaxNameBytes)])
 	return nil
 }
 
-// The server's error codes that we have advice for.
+// These are the SQLSTATEs that get special handling.
 const (
 	noPrivilege        = "42501"
 	noSuchColumn       = "42703"

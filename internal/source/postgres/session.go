@@ -1,11 +1,9 @@
 // Package postgres reads changes from PostgreSQL by logical replication.
 //
-// A session checks the server (server.go), takes a lock (lock.go), and checks
-// that the log goes on from what was sent (resume.go) and that the tables can be
-// followed (tables.go). It keeps a publication (publication.go) that also holds
-// the checkpoint (checkpoint.go), and a slot (slot.go), and reads the log
-// (stream.go) and snapshots (snapshot.go). Both get values as the server's text,
-// which values.go turns into JSON.
+// A session checks the server (server.go), takes a lock (lock.go), and checks that the WAL continues from what was
+// sent (resume.go) and that the tables can be captured (tables.go). It manages a publication (publication.go), which
+// also holds the checkpoint (checkpoint.go), and a replication slot (slot.go). It then reads the WAL (stream.go) and
+// snapshots (snapshot.go). Both deliver values in the server's text format, which values.go turns into JSON.
 package postgres
 
 import (
@@ -37,11 +35,11 @@ type session struct {
 	log      *service.Logger
 	retained *service.MetricGauge
 	feed     *cdc.Feed
-	// process and past are shared by an input's sessions.
+	// These are shared by all of an input's sessions.
 	process string
 	past    *past
 
-	// life ends when one of the workers fails, with that as its cause.
+	// ctx ends when one of the workers fails, with that error as its cause.
 	life    context.Context
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
@@ -49,13 +47,13 @@ type session struct {
 	// locked is set once this session has the lock, and replaced if another process does.
 	locked, replaced bool
 
-	// mu guards admin, which holds the lock that makes the slot ours.
+	// mu guards admin, the connection that holds the slot's advisory lock.
 	mu      sync.Mutex
 	admin   *pgx.Conn
 	watched time.Time
 	others  activity
 	broken  string // the tables last found to have no replica identity
-	// warnings wait until the checks pass, or each try would repeat them.
+	// warnings are logged only once the checks pass, or each retry would repeat them.
 	warnings []string
 
 	server     server
@@ -81,7 +79,7 @@ func NewInput(res *service.Resources, conf Config) *cdc.Input {
 	})
 }
 
-// repeat does work in the background until it fails, which ends the session.
+// runPeriodically calls work in the background every second. An error ends the session.
 func (s *session) repeat(work func(context.Context) error) {
 	s.workers.Go(func() {
 		for retry.Sleep(s.life, beatEvery) == nil {
@@ -92,7 +90,7 @@ func (s *session) repeat(work func(context.Context) error) {
 	})
 }
 
-// guard cuts work short when a worker fails, and then gives that one's error.
+// guard cancels work when a background worker fails, and then returns that worker's error.
 func (s *session) guard(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -141,7 +139,7 @@ func (s *session) start(ctx context.Context) (err error) {
 	return s.startStreaming(ctx)
 }
 
-// prepare makes the publication and the slot, or checks them, and resumes the feed.
+// prepare creates or checks the publication and the slot, and resumes the dispatcher.
 func (s *session) prepare(ctx context.Context) ([]cdc.Found, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,13 +187,13 @@ func (s *session) unlocked(wait func()) {
 	wait()
 }
 
-// before is the place just before the record at lsn, and at is that record's.
+// before returns the position just before the WAL record at lsn, and at returns that record's own.
 func before(lsn pglogrepl.LSN) cdc.LSN { return cdc.LSN{Block: int64(lsn)} }
 func at(lsn pglogrepl.LSN) cdc.LSN     { return cdc.LSN{Block: int64(lsn), Slot: 1} }
 func lsnOf(lsn cdc.LSN) pglogrepl.LSN  { return pglogrepl.LSN(lsn.Block) }
 
 func (s *session) Close() {
-	// What the next holder sends must not be overtaken by what we still have.
+	// Records still buffered here must not overwrite what the lock's next holder sends.
 	if s.locked {
 		s.past.held = time.Unix(0, s.links.admin.answered.Load())
 	}
@@ -211,7 +209,7 @@ func (s *session) Close() {
 	defer cancel()
 	s.endSnapshot(ctx)
 	if s.walsender != nil {
-		_ = s.walsender.Close(ctx) // the slot has all that it needs
+		_ = s.walsender.Close(ctx) // the slot's position is already confirmed
 	}
 	if s.admin != nil {
 		_ = s.admin.Close(ctx) // last, as it holds the lock

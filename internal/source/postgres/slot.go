@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/foz-stream/foz/internal/source/cdc"
+	"github.com/foz-stream/foz/internal/delivery/continuity"
 )
 
 const slotSQL = `
@@ -21,7 +21,7 @@ select coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(database = current_d
 from pg_replication_slots s where slot_name = $1`
 
 type slot struct {
-	// confirmed is 0 if we may create the slot.
+	// confirmed is 0 if the slot doesn't exist and may be created.
 	confirmed     pglogrepl.LSN
 	lacksFailover bool
 }
@@ -31,7 +31,7 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 	err = s.admin.QueryRow(ctx, slotSQL, s.slot).Scan(&slot.confirmed, &ours, &invalid, &slot.lacksFailover)
 	missing := errors.Is(err, pgx.ErrNoRows)
 	lost := func(what string) error {
-		return cdc.Lostf("slot %s %s, so changes have been missed. %s", s.slot, what, s.startAfresh(!missing))
+		return continuity.Stopf("slot %s %s, so changes have been missed. %s", s.slot, what, s.startAfresh(!missing))
 	}
 	switch {
 	case missing && (pub.state != nil || s.feed.HasStored()):
@@ -45,7 +45,7 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 	case invalid:
 		return slot, lost("has been invalidated, as when it falls behind by more than max_slot_wal_keep_size")
 	case !pub.exists:
-		return slot, lost("has no publication of its name")
+		return slot, lost("has no publication of the same name")
 	case pub.state == nil && s.feed.HasStored():
 		return slot, lost("has lost its checkpoint, which was the comment on its publication")
 	case slot.confirmed == 0:
@@ -54,7 +54,7 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 	return slot, nil
 }
 
-// connectWalsender also finds out which log the server has.
+// connectWalsender opens the replication connection, and identifies the server's WAL.
 func (s *session) connectWalsender(ctx context.Context) (err error) {
 	dial := s.conf.Dial.Config.Copy()
 	dial.RuntimeParams["replication"] = "database"
@@ -63,7 +63,7 @@ func (s *session) connectWalsender(ctx context.Context) (err error) {
 		return pgproto3.NewFrontend(s.pace, w)
 	}
 	if s.walsender, err = pgconn.ConnectConfig(ctx, dial); hasCode(err, tooManyConnections) {
-		return fmt.Errorf("%w: raise it, as with `alter system set max_wal_senders = 20;`, and restart the server", err)
+		return fmt.Errorf("%w: raise the limit, for example with `alter system set max_wal_senders = 20;`, and restart the server", err)
 	} else if err != nil {
 		return fmt.Errorf("connecting for replication: %w", err)
 	}
@@ -73,7 +73,7 @@ func (s *session) connectWalsender(ctx context.Context) (err error) {
 	return s.identify(ctx)
 }
 
-// closeWalsender returns once another can have the slot.
+// closeWalsender returns once the slot is free for another connection.
 func (s *session) closeWalsender(ctx context.Context) error {
 	_ = s.walsender.Close(ctx) // it has nothing to lose
 	return s.awaitGone(ctx, s.links.walsender.pid.Swap(0))
@@ -87,10 +87,10 @@ func (s *session) enableFailover(ctx context.Context) error {
 	return nil
 }
 
-// createSlot makes a slot, and if a snapshot may be due, opens one at the slot's first place.
+// createSlot creates a slot and, if a snapshot may be due, opens one at the slot's consistent point.
 func (s *session) createSlot(ctx context.Context, name string, temporary bool) (pglogrepl.LSN, error) {
 	slow := time.AfterFunc(5*time.Second, func() {
-		s.log.Warnf("Creating slot %s waits for the server's open transactions to end: see pg_stat_activity", name)
+		s.log.Warnf("Creating slot %s is waiting for the server's open transactions to end: see pg_stat_activity", name)
 	})
 	defer slow.Stop()
 	options := "EXPORT_SNAPSHOT"
@@ -100,12 +100,12 @@ func (s *session) createSlot(ctx context.Context, name string, temporary bool) (
 	made, err := pglogrepl.CreateReplicationSlot(ctx, s.walsender, pgx.Identifier{name}.Sanitize(), "pgoutput",
 		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: options, Mode: pglogrepl.LogicalReplication})
 	if hasCode(err, limitExceeded) {
-		return 0, fmt.Errorf("creating slot %s: %w: drop one, or run `alter system set max_replication_slots = 20;` and restart the server", name, err)
+		return 0, fmt.Errorf("creating slot %s: %w: drop an unused slot, or run `alter system set max_replication_slots = 20;` and restart the server", name, err)
 	} else if err != nil {
 		return 0, fmt.Errorf("creating slot %s: %w", name, err)
 	}
 	if !temporary {
-		s.log.Infof("Created slot %s. The server keeps its log for it until it is dropped", name)
+		s.log.Infof("Created slot %s. The server retains WAL for it until the slot is dropped", name)
 	}
 	lsn, err := pglogrepl.ParseLSN(made.ConsistentPoint)
 	if err == nil && (temporary || s.conf.Snapshot) {
@@ -114,7 +114,7 @@ func (s *session) createSlot(ctx context.Context, name string, temporary bool) (
 	return lsn, err
 }
 
-// takeSnapshot borrows a slot, as nothing else tells a snapshot's exact place in the log.
+// takeSnapshot uses a temporary slot, as nothing else gives a snapshot's exact LSN.
 func (s *session) takeSnapshot(ctx context.Context) error {
 	name := fmt.Sprintf("foz_snapshot_%d", s.walsender.PID())
 	if _, err := s.createSlot(ctx, name, true); err != nil {
@@ -134,7 +134,7 @@ func (s *session) startStreaming(ctx context.Context) error {
 	if err := s.startReplication(ctx, from); err != nil {
 		return fmt.Errorf("reading slot %s: %w", s.slot, err)
 	}
-	// Only now can nobody else move the slot, and the server would start further on without a word.
+	// Check again now that nobody else can move the slot: the server would silently start from a later LSN.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var confirmed pglogrepl.LSN

@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
-
-	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// keyEvery is how many rows a resumed snapshot may repeat, beside those in flight.
+// resumeKeyInterval is how many rows a resumed snapshot may repeat, besides those in flight.
 const keyEvery = 1000
 
 // snapshot is a transaction that sees all that was committed before lsn, and nothing else.
@@ -30,7 +27,7 @@ func (s *session) openSnapshot(ctx context.Context, name string, lsn pglogrepl.L
 		return err
 	}
 	s.snapshot = &snapshot{conn: conn, lsn: lsn, taken: time.Now()}
-	// A sort would fill the server's disk before it gave a row.
+	// A sort could fill the server's disk before it returned a row.
 	_, err = conn.Exec(ctx, "begin isolation level repeatable read, read only; set transaction snapshot '"+strings.ReplaceAll(name, "'", "''")+"'; set local enable_sort = off; set local jit = off")
 	return err
 }
@@ -42,14 +39,6 @@ func (s *session) endSnapshot(ctx context.Context) {
 	}
 }
 
-func (s *session) copyTables(ctx context.Context) error {
-	var names []cdc.Name
-	for _, t := range s.tables {
-		names = append(names, t.name)
-	}
-	return s.feed.Snapshot(ctx, names, func(name cdc.Name) error { return s.copyTable(ctx, s.tables[slices.Index(names, name)]) })
-}
-
 const (
 	// A table that was rewritten after the snapshot was taken looks empty to it.
 	// pg_class is read as of the snapshot, and the functions as of now.
@@ -58,11 +47,11 @@ select coalesce(bool_and(relkind = 'p' or relfilenode = pg_relation_filenode(oid
   coalesce(sum(greatest(reltuples, 0)) filter (where relkind = 'r'), 0)::bigint
 from pg_class where oid = $1 or oid in (select relid from pg_partition_tree($1::oid))`
 
-	// The log has no generated columns.
+	// Logical replication sends no generated columns.
 	columnsSQL = `select attname::text, atttypid, atttypmod from pg_attribute where attrelid = $1 and attnum > 0 and not attisdropped and attgenerated = '' order by attnum`
 )
 
-// describe locks a table against DDL, and gives its layout and about how many rows it has.
+// describe locks a table against DDL, and returns its layout and its estimated row count.
 func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate int64, err error) {
 	conn := s.snapshot.conn
 	if _, err := conn.Exec(ctx, "lock table "+t.only()+" in access share mode"); err != nil {
@@ -72,7 +61,7 @@ func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate i
 	if err := conn.QueryRow(ctx, intactSQL, t.oid, t.sql).Scan(&intact, &estimate); err != nil {
 		return nil, 0, err
 	} else if !intact {
-		return nil, 0, errors.New("it was rewritten or replaced just now, so another snapshot is taken")
+		return nil, 0, errors.New("the table was rewritten or replaced after the snapshot began, so a new snapshot will be taken")
 	}
 	relations, err := relationsOf(ctx, conn, t)
 	if err != nil {
@@ -86,7 +75,7 @@ func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate i
 	return l, estimate, err
 }
 
-// order describes the key for [cdc.Feed.StartCopy].
+// order describes the key for [cdc.Dispatcher.StartTable].
 func (l *layout) order() (key []string) {
 	for _, i := range l.Key {
 		if !l.types[i].ordered {

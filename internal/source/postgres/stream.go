@@ -11,14 +11,14 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// stream is the reading of the log. Under protocol 1 the server spills a large
-// transaction to its own disk, and sends it whole once it is committed.
+// stream decodes the WAL stream. Under pgoutput's protocol 1 the server spills
+// a large transaction to its own disk, and sends it whole once it is committed.
 type stream struct {
 	*session
-	layouts map[uint32]*layout // nil for a table that is not ours
-	// begun is the transaction being sent. Its Xid is 0 between two.
+	layouts map[uint32]*layout // nil for a table that is not captured
+	// begun is the transaction being received. Its Xid is 0 between transactions.
 	begun pglogrepl.BeginMessage
-	// visible is the last xid that queries were seen to see.
+	// visible is the last xid that is known to be visible to queries.
 	visible uint32
 	change  rowChange
 }
@@ -46,7 +46,7 @@ func (s *session) read(ctx context.Context) error {
 	err := st.copyIfDue(ctx, lsnOf(s.feed.LSN()))
 	for err == nil {
 		var received pgproto3.BackendMessage
-		// Not ReceiveMessage, which would keep Save from sending meanwhile.
+		// ReceiveMessage would keep Save from sending status updates in the meantime.
 		received, err = s.walsender.Frontend().Receive()
 		switch m := received.(type) {
 		case *pgproto3.CopyData:
@@ -60,7 +60,7 @@ func (s *session) read(ctx context.Context) error {
 	return fmt.Errorf("reading slot %s: %w", s.slot, err)
 }
 
-// unwrap gives either a keepalive or a message of pgoutput's.
+// parseCopyData returns either a keepalive or a pgoutput message.
 func unwrap(copied []byte) (alive pglogrepl.PrimaryKeepaliveMessage, data []byte, err error) {
 	if len(copied) == 0 {
 		return alive, nil, errMalformed
@@ -85,7 +85,7 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 		return err
 	}
 	if data == nil {
-		// This moves the slot on while only other tables change.
+		// This advances the slot while only other tables change.
 		if err = s.copyIfDue(ctx, alive.ServerWALEnd); err == nil {
 			s.feed.Reach(before(alive.ServerWALEnd), alive.ServerTime)
 		}
@@ -118,7 +118,7 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 	return err
 }
 
-// sending notes that the transaction has a change for us.
+// sending records that the current transaction changes a captured table.
 func (s *stream) sending() {
 	if s.begun.FinalLSN > s.past.last.FinalLSN {
 		s.past.last = s.begun
@@ -126,12 +126,12 @@ func (s *stream) sending() {
 	}
 }
 
-// copyIfDue takes the snapshot's turn, once all that was committed before it has been read.
+// snapshotIfDue reads the snapshot, once all that was committed before it has been streamed.
 func (s *stream) copyIfDue(ctx context.Context, reached pglogrepl.LSN) error {
 	if s.snapshot == nil || reached < s.snapshot.lsn {
 		return nil
 	}
 	s.feed.Reach(before(s.snapshot.lsn), s.snapshot.taken)
 	defer s.endSnapshot(ctx)
-	return s.copyTables(ctx)
+	return s.feed.Snapshot(ctx, func(i int) error { return s.copyTable(ctx, s.tables[i]) })
 }

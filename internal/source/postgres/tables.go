@@ -10,7 +10,7 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// table is one that we follow. It is known by its oid, as the log has the names of the time.
+// table is a captured table. It is identified by its oid, as the WAL has the name that it had at the time.
 type table struct {
 	oid         uint32
 	name        cdc.Name
@@ -18,11 +18,11 @@ type table struct {
 	partitioned bool
 	// member is its entry in the publication.
 	member string
-	// parents are those of ours that its foreign keys point to.
+	// parents are the captured tables that its foreign keys reference.
 	parents []cdc.Name
 }
 
-// only is the table for a FROM, less the tables that inherit from it.
+// only names the table for a FROM clause, without the tables that inherit from it.
 func (t *table) only() string {
 	if t.partitioned {
 		return t.sql
@@ -41,11 +41,11 @@ type relation struct {
 	// Unpublishable is set if its identity has columns that the server won't publish.
 	Unpublishable    bool
 	Readable, Hidden bool
-	// Parents are the tables that its foreign keys point to, and Followed those whose key changes they follow.
+	// Parents are the tables that its foreign keys reference, and Cascading those with an ON UPDATE action.
 	Parents, Followed []uint32
 }
 
-// key is the primary key, or else what identifies a row to replication.
+// key returns the primary key, or else the replica identity.
 func (r relation) key() []string {
 	if len(r.Primary) > 0 {
 		return r.Primary
@@ -57,7 +57,7 @@ func (r relation) key() []string {
 const unpublishableSQL = `(current_setting('server_version_num')::int >= 180000 and c.relreplident = 'f'
   and exists (select from pg_attribute where attrelid = c.oid and attgenerated <> '' and not attisdropped))`
 
-// relationsSQL gives a table, and then the partitions that hold its rows.
+// relationsSQL returns a table, followed by its leaf partitions.
 const relationsSQL = `
 with indexed as not materialized (
   select i.*, a.attname::text, a.attgenerated, k.n
@@ -84,7 +84,7 @@ const candidatesSQL = `
 select c.oid, n.nspname, c.relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'p', 'v', 'm', 'f') and (c.relname = any($1::text[]) or lower(c.relname::text collate "default") in (select lower(unnest($1::text[]))))`
 
-// findTables finds the tables of the settings, and refuses any that can't be followed safely.
+// findTables finds the configured tables, and rejects any that can't be captured safely.
 func (s *session) findTables(ctx context.Context, pub publication) error {
 	var wanted []string
 	for _, name := range s.conf.Tables {
@@ -125,7 +125,7 @@ func (s *session) findTables(ctx context.Context, pub publication) error {
 			}
 			if slices.Contains(root.Followed, other.oid) {
 				s.warnings = append(s.warnings, fmt.Sprintf("A foreign key of %v follows key changes of %v, which are sent as a delete and an insert. "+
-					"A replica with that foreign key would lose rows or refuse them, unless its output has session_replication_role: replica", t.name, other.name))
+					"A replica with that foreign key would lose rows or reject them, unless its output has session_replication_role: replica", t.name, other.name))
 			}
 		}
 		for _, leaf := range relations[1:] {
@@ -141,7 +141,7 @@ func (s *session) findTables(ctx context.Context, pub publication) error {
 }
 
 func (s *session) judge(problems *cdc.Problems, root relation, partitions []relation) {
-	problems.AddIf(!root.Readable, "user %s may not read %s: run `grant usage on schema %s to %[1]s; grant select on %[2]s to %[1]s;`", s.server.user, root.SQL, root.Schema)
+	problems.AddIf(!root.Readable, "user %s lacks the privilege to read %s: run `grant usage on schema %s to %[1]s; grant select on %[2]s to %[1]s;`", s.server.user, root.SQL, root.Schema)
 	problems.AddIf(root.Hidden, "row-level security hides rows of %s from a snapshot: run `alter role %s bypassrls;`", root.SQL, s.server.user)
 	if root.Kind == "p" && len(root.Primary) == 0 {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s has no primary key, so each new partition needs a replica identity of its own, or its updates and deletes fail", root.SQL))
@@ -152,18 +152,18 @@ func (s *session) judge(problems *cdc.Problems, root relation, partitions []rela
 	}
 }
 
-// problem says why the changes of a relation can't be had with this key, or is "".
+// problem says why a relation's changes can't be captured with this key, or returns "".
 func (r relation) problem(key []string) string {
 	logged := len(key) > 0 && !slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(r.Identifying, name) })
 	switch {
 	case r.Kind != "r" && r.Kind != "p":
 		return fmt.Sprintf("%s is a view or a foreign table, which has no changes of its own", r.SQL)
 	case r.Persistence != "p":
-		return fmt.Sprintf("%s is not in the log: run `alter table %[1]s set logged;`", r.SQL)
+		return fmt.Sprintf("%s is unlogged, so its changes are not in the WAL: run `alter table %[1]s set logged;`", r.SQL)
 	case r.Deferrable:
 		return fmt.Sprintf("the primary key of %s is deferrable, so two rows can have one key for a while, and a replica would lose one: make it not deferrable", r.SQL)
 	case r.Generated:
-		return fmt.Sprintf("the key of %s has a generated column, which is not in the log: give the table another primary key", r.SQL)
+		return fmt.Sprintf("the key of %s has a generated column, which is not in the WAL: give the table another primary key", r.SQL)
 	case r.Unpublishable:
 		return fmt.Sprintf("%s has replica identity full and a generated column, so publishing it would make its own updates and deletes fail: "+
 			"give it a primary key, and run `alter table %[1]s replica identity default;`", r.SQL)

@@ -13,12 +13,12 @@ const moneyOID = 790
 // pgType is a column's type, with domains resolved.
 type pgType struct {
 	oid uint32
-	// name is for header types.
+	// name is how the types header names it.
 	name string
 	// element is set for an array.
 	element   *pgType
 	delimiter byte
-	// ordered is set if the > that a query finds is the one that its index sorts by.
+	// ordered is set if a query's > operator agrees with the order of an index on the type.
 	ordered bool
 }
 
@@ -32,8 +32,8 @@ select typbasetype, typtypmod, case when typinput = 'array_in'::regproc then typ
   typnamespace = 'pg_catalog'::regnamespace and typtype <> 'c', typtype = 'e', format_type(oid, $2)
 from pg_type where oid = $1`
 
-// typeOf calls the user's and extensions' types text, which they come as: their
-// own names would mean nothing elsewhere, or the wrong thing.
+// typeOf reports user-defined and extension types as text, which is how they arrive.
+// Their own names would mean nothing in another database, or the wrong thing.
 func (s *session) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod int32) (*pgType, error) {
 	if t, ok := s.types[typeKey{oid, typmod}]; ok {
 		return t, nil
@@ -59,7 +59,7 @@ func (s *session) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod
 		} else {
 			t.element = nil
 		}
-	case oid == pgtype.IntervalOID: // its fields only limit what it takes
+	case oid == pgtype.IntervalOID: // its modifiers only restrict what it accepts
 		t.name, t.ordered = "interval", true
 	case oid == pgtype.BitOID && typmod < 0: // a bare bit is SQL Server's boolean
 		t.name = "bit varying"

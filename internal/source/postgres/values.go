@@ -12,11 +12,11 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-var errSpelling = errors.New("the server spelled a value in a way that Foz doesn't know")
+var errSpelling = errors.New("the server sent a value in a text format that Foz doesn't recognize")
 
 var jsonTrue, jsonFalse = []byte("true"), []byte("false")
 
-// speller turns the server's text, under settingsSQL, into cells. They last until reset.
+// decoder converts values from the server's text format, as settingsSQL fixes it. The results are valid until reset.
 type speller struct {
 	cents   int
 	scratch []byte
@@ -40,7 +40,7 @@ func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
 		}
 		return change.Value{Kind: change.Bool, Text: jsonFalse}, nil
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID:
-		if n := len(text); n > 0 && text[n-1] <= '9' { // else NaN or Infinity
+		if n := len(text); n > 0 && text[n-1] <= '9' { // otherwise NaN or Infinity
 			return change.Value{Kind: change.Number, Text: text}, nil
 		}
 		return change.Value{Kind: change.String, Text: text}, nil
@@ -60,13 +60,13 @@ func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
 		}
 	case moneyOID:
 		s.scratch = appendMoney(s.scratch, text, s.cents)
-	default: // numeric too, as a reader would make a float of a JSON number
+	default: // including numeric, as a consumer would parse a JSON number as a float
 		return change.Value{Kind: change.String, Text: text}, nil
 	}
 	return change.Value{Kind: change.String, Text: s.scratch[start:]}, nil
 }
 
-// appendTimestamp makes ISO 8601 of "2031-01-02 03:04:05+00". An era, or infinity, stays.
+// appendTimestamp converts "2031-01-02 03:04:05+00" to ISO 8601. A BC suffix, or infinity, is kept.
 func appendTimestamp(dst, text []byte) []byte {
 	date, clock, ok := bytes.Cut(text, []byte(" "))
 	if dst = append(dst, date...); !ok {
@@ -79,8 +79,8 @@ func appendTimestamp(dst, text []byte) []byte {
 	return dst
 }
 
-// appendMoney takes the digits out of any locale's spelling. Setting lc_monetary
-// instead would change the amount where a currency has no cents.
+// appendMoney extracts the amount from any locale's format. Setting
+// lc_monetary instead would change the amount where a currency has no cents.
 func appendMoney(dst, text []byte, cents int) []byte {
 	digits := bytes.Repeat([]byte{'0'}, cents+1)
 	for _, c := range text {
@@ -102,10 +102,10 @@ func appendMoney(dst, text []byte, cents int) []byte {
 
 var asLiteral = strings.NewReplacer("[", "{", "]", "}", "null", "NULL")
 
-// array makes a JSON array of the server's literal. What that can't express stays
-// a literal: bounds other than from 1, and documents, which may be arrays or null.
+// array converts an array literal to a JSON array. What JSON can't express stays a literal: lower
+// bounds other than 1, and arrays of JSON documents, which may themselves be arrays or null.
 func (s *speller) array(t *pgType, text []byte) (change.Value, error) {
-	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // its amounts must lose their locale
+	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // the amounts still need converting
 		cell, err := s.array(t, append([]byte{'{'}, list...))
 		return change.Value{Kind: change.String, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
 	}
@@ -138,7 +138,7 @@ func (s *speller) array(t *pgType, text []byte) (change.Value, error) {
 	return change.Value{Kind: change.Array, Text: out}, nil
 }
 
-// cutItem takes an element off the front of an array's literal. NULL gives nil.
+// cutItem takes the first element off an array literal. It returns nil for NULL.
 func cutItem(text []byte, delimiter byte) (item, rest []byte, err error) {
 	if text[0] != '"' {
 		end := bytes.IndexFunc(text, func(c rune) bool { return c == '}' || c == rune(delimiter) })

@@ -15,15 +15,15 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// copySuffix names a second copy, which is written first: a kill can leave an item of the file cache cut short.
+// backupSuffix names a second copy of the checkpoint, which is written first: a kill can leave an item of the file cache truncated.
 const copySuffix = ".copy"
 
-// keyFor escapes the database's name, as the file cache takes a key for a path.
+// keyFor escapes the database's name, as the file cache uses a key as a path.
 func keyFor(setting, database string) string {
 	return cmp.Or(setting, "sqlserver_cdc_"+url.QueryEscape(database))
 }
 
-// checkpoint is the feed's state, and ours.
+// checkpoint is the dispatcher's state, with the SQL Server-specific part decoded.
 type checkpoint struct {
 	cdc.State
 	history history
@@ -41,7 +41,7 @@ func (c checkpoint) text() []byte {
 	return c.Text()
 }
 
-// checkpoints outlives the sessions. The feed saves beside the one that reads.
+// checkpointStore keeps the checkpoint in a cache, and outlives the sessions. Saves are concurrent with reads.
 type checkpoints struct {
 	res        *service.Resources
 	cache, key string
@@ -60,7 +60,8 @@ func (c *checkpoints) use(ctx context.Context, do func(service.Cache) error) (er
 	return nil
 }
 
-// load fails with [service.ErrKeyNotFound] if there is none. ours says that this process stored it, and so may know more.
+// load fails with [service.ErrKeyNotFound] if there is no checkpoint.
+// ours is set if this process stored it, and so may have newer state.
 func (c *checkpoints) load(ctx context.Context) (found checkpoint, ours bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,14 +92,14 @@ func (c *checkpoints) current() checkpoint {
 	return c.last
 }
 
-// adopt sets the history that the next save stores.
+// setHistory sets the history that the next save stores.
 func (c *checkpoints) adopt(h history) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last.history = h
 }
 
-// amend stores a history at once.
+// saveHistory stores a history at once.
 func (c *checkpoints) amend(ctx context.Context, h history) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

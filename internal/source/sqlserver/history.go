@@ -7,8 +7,8 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// commit is a row of cdc.lsn_time_mapping. A log that has forked uses LSNs again,
-// but never at the same time, so a database that has the commit has all before it.
+// commit is a row of cdc.lsn_time_mapping. After a restore LSNs are reused, but never
+// with the same time, so a database that has this commit has all the earlier ones too.
 type commit struct {
 	LSN cdc.LSN `json:"lsn"`
 	// Clock is the server's local time as if it were UTC, as its offset changes.
@@ -24,22 +24,22 @@ func (c commit) is(other commit) bool { return c.LSN == other.LSN && c.Clock.Equ
 
 func (c commit) String() string { return "LSN " + text(c.LSN) + " of " + c.Clock.Format(time.DateTime) }
 
-// history is this source's own part of a checkpoint. It tells whether a database has all that was sent.
+// history is the SQL Server-specific part of a checkpoint. It shows whether a database has all that was sent.
 type history struct {
-	// Commits are some of those that were read, oldest first. Nothing after the first
-	// was sent, so reading can go on from any that the database has. The last is at or past the checkpoint.
+	// Commits are a sample of those that were read, oldest first. Nothing after the first was sent, so
+	// reading can continue from any of them that the database has. The last is at or past the checkpoint.
 	Commits []commit `json:"commits"`
-	// Ahead is set while rows that were read from the tables may hold commits that are not yet captured.
+	// Ahead is set while rows that were read from the tables may reflect commits that are not yet captured.
 	Ahead bool `json:"ahead,omitempty"`
-	// Fork is the database's recovery fork, if the server shows it.
+	// Fork is the database's recovery fork GUID, if the server shows it.
 	Fork string `json:"fork,omitempty"`
 }
 
 func (h history) sent() commit { return h.Commits[0] }
 func (h history) last() commit { return h.Commits[len(h.Commits)-1] }
 
-// withRead adds a commit that is about to be read. Clean-up may remove the one that was
-// sent, so others are kept too: one an hour, and ever fewer as they age.
+// withRead adds a commit that is about to be read. The cleanup job may remove the
+// one that was sent, so others are kept too: one an hour, and fewer as they age.
 func (h history) withRead(c commit) history {
 	if c.LSN.Compare(h.last().LSN) <= 0 {
 		return h
@@ -54,7 +54,7 @@ func (h history) withRead(c commit) history {
 	return h
 }
 
-// withSent notes a commit whose changes are about to be sent.
+// withSent records a commit whose changes are about to be sent.
 func (h history) withSent(c commit) history {
 	if c.LSN.Compare(h.sent().LSN) > 0 {
 		later := slices.DeleteFunc(slices.Clone(h.Commits), func(old commit) bool { return old.LSN.Compare(c.LSN) <= 0 })

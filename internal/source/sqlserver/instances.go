@@ -8,7 +8,7 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// refresh reads each table's capture instances again.
+// refreshInstances reads each table's capture instances again.
 func (s *session) refresh(ctx context.Context) error {
 	all, err := s.server.Instances(ctx)
 	if err != nil {
@@ -25,12 +25,12 @@ func (s *session) refresh(ctx context.Context) error {
 }
 
 func (s *session) unstarted(instance Instance) error {
-	return fmt.Errorf("capture instance %s has no first LSN: either the capture job has yet to see it, or it has a gating role, "+
+	return fmt.Errorf("capture instance %s has no start LSN: either the capture job has not seen it yet, or it has a gating role, "+
 		"which `exec sys.sp_cdc_help_change_data_capture;` names: then run `alter role ROLE add member %s;`", instance.Name, Quote(s.db.User))
 }
 
-// choose gives the newest instance that has all of a table's changes after lsn.
-// It lowers to, so that the reading ends where a newer one begins.
+// chooseInstance returns the newest capture instance that has all of a table's changes
+// after lsn. It lowers to, so that the poll ends where a newer instance begins.
 func (s *session) choose(t *table, lsn cdc.LSN, to *cdc.LSN) (Instance, error) {
 	if len(t.instances) == 0 {
 		return Instance{}, fmt.Errorf("table %v has been dropped, or has lost its capture instance", t.Name)
@@ -48,17 +48,18 @@ func (s *session) choose(t *table, lsn cdc.LSN, to *cdc.LSN) (Instance, error) {
 	return Instance{}, s.gap(t, t.instances[0], lsn)
 }
 
-// covers allows for a table whose record began after lsn, but before we first saw it.
+// covers reports whether an instance has all changes after lsn. It may begin later, if it had begun when Foz first saw the table.
 func (s *session) covers(t *table, instance Instance, lsn cdc.LSN) bool {
 	return previous(instance.Min).Compare(lsn) <= 0 || instance.Min.Compare(s.feed.Table(t.Name).From) <= 0
 }
 
 func (s *session) gap(t *table, instance Instance, lsn cdc.LSN) error {
-	return s.lost("changes of %v have been missed: they are read up to LSN %s, but capture instance %s begins at %s. The clean-up job has removed them, or the instance was made anew",
+	return s.lost("changes of %v have been missed: they were read up to LSN %s, but capture instance %s begins at %s. The CDC cleanup job has removed them, or the instance was re-created",
 		t.Name, text(lsn), instance.Name, text(instance.Min))
 }
 
-// intact follows a read of changes after lsn, and a refresh. Clean-up removes rows with no error, but first raises Min.
+// checkRetained is called after reading changes and refreshing the
+// instances. The cleanup job removes rows silently, but raises Min first.
 func (s *session) intact(t *table, lsn cdc.LSN) error {
 	i := slices.IndexFunc(t.instances, func(instance Instance) bool { return instance.ID == t.reading.instance.ID })
 	if i < 0 || t.instances[i].Min == (cdc.LSN{}) || !s.covers(t, t.instances[i], lsn) {

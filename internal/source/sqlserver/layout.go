@@ -10,19 +10,19 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// layout is what a capture instance has of a table.
+// layout is the columns and key that a capture instance has for a table.
 type layout struct {
 	*cdc.Table
 	instance Instance
-	// columns are those of the events.
+	// columns are those that appear in events.
 	columns []Column
-	// source and captured are all those of the table and of the change table.
+	// source and captured are all the columns of the table and of its change table.
 	source, captured []Column
 	commands         bool
 	uncaptured       []string
 	// recoded are the indexes of the columns that are [Column.Recoded] in the table.
 	recoded []int
-	// flaw says why it can't be read.
+	// problem says why the table can't be captured, or is nil.
 	flaw error
 }
 
@@ -35,7 +35,7 @@ func (s *session) layoutOf(ctx context.Context, t *table, instance Instance) (l 
 		return nil, err
 	}
 	for _, c := range l.captured {
-		// A computed column is always NULL there.
+		// A computed column is always NULL in a change table.
 		if original, _ := find(l.source, c.Name); c.Ordinal > 0 && !original.Computed {
 			l.columns = append(l.columns, c)
 		}
@@ -50,7 +50,7 @@ func (s *session) layoutOf(ctx context.Context, t *table, instance Instance) (l 
 	return l, nil
 }
 
-// forRows is the layout of the table itself: it may have lost columns, or have other types.
+// forRows returns the layout of the table itself, which may have lost columns or changed their types.
 func (l *layout) forRows() *layout {
 	rows := *l
 	rows.columns = nil
@@ -80,7 +80,7 @@ func (l *layout) describe(name cdc.Name) {
 	var named []change.SourceColumn
 	for _, c := range l.columns {
 		if named = append(named, change.SourceColumn{Name: c.Name, Type: c.header()}); c.Type == "sql_variant" {
-			l.flaw = fmt.Errorf("column %q of %v is a sql_variant, whose values come without their types: leave it out of @captured_column_list", c.Name, name)
+			l.flaw = fmt.Errorf("column %q of %v is a sql_variant, whose values arrive without their types: leave it out of @captured_column_list", c.Name, name)
 		}
 	}
 	key := keyOf(l.source)
@@ -102,7 +102,7 @@ func (l *layout) describe(name cdc.Name) {
 		}
 		if l.recoded = append(l.recoded, i); len(indexes) == 0 || slices.Contains(indexes, i) {
 			l.flaw = fmt.Errorf("column %q of %v has another code page than its database, so its change table can lose characters, "+
-				"and there is no key without it to read them by: make it nvarchar, or give it the database's collation", c.Name, name)
+				"and the table has no key without that column by which to look them up: make it nvarchar, or give it the database's collation", c.Name, name)
 		}
 	}
 	l.Table = &cdc.Table{Name: name, RowEncoder: change.NewRowEncoder(named, indexes)}
@@ -115,11 +115,11 @@ func (l *layout) key() (key []Column) {
 	return key
 }
 
-// unaltered follows a read from a table, as a value's meaning depends on its column's type.
+// checkUnaltered is called after reading from a table, as a value's meaning depends on its column's type.
 func (s *session) unaltered(ctx context.Context, l *layout, objectID int64, was []Column) error {
 	now, err := s.server.Columns(ctx, objectID)
 	if err == nil && !slices.Equal(now, was) {
-		return fmt.Errorf("table %v has been altered, so it is described again", l.Name)
+		return fmt.Errorf("table %v has been altered, so Foz will read its definition again", l.Name)
 	}
 	return err
 }
@@ -135,7 +135,7 @@ func (l *layout) spell(values []any) (change.Row, error) {
 	return r, nil
 }
 
-// spellChange leaves out a large value that the change table doesn't have.
+// decodeChange marks as absent a large (LOB) value that the change table doesn't have.
 func (l *layout) spellChange(c *Change) (change.Row, error) {
 	r, err := l.spell(c.Values)
 	for i := 0; i < len(r) && c.Op != OpInsert; i++ {

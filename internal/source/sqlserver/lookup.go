@@ -9,9 +9,8 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// lookUp reads what a change table lacks from the table as it is now: text that was recoded,
-// and if large is set the absent values. If the row has changed or gone since, the change
-// table has that too, so the destination ends up right.
+// fillFromTable reads what a change table lacks from the table as it is now: text that was recoded and, if large is set, unchanged
+// LOB values. If the row has since been changed or deleted, the change table has that too, so the destination ends up right.
 func (s *session) lookUp(ctx context.Context, t *table, r change.Row, large bool) error {
 	l := t.reading
 	if len(l.Key) == 0 || len(l.recoded) == 0 && !large {
@@ -35,14 +34,14 @@ func (s *session) lookUp(ctx context.Context, t *table, r change.Row, large bool
 	if err != nil {
 		return fmt.Errorf("reading a changed row from %v: %w", l.Name, err)
 	} else if len(found) == 0 {
-		return s.unfiltered(ctx, t) // or it may be hidden, and not gone
+		return s.unfiltered(ctx, t) // the row may be hidden rather than deleted
 	}
 	for n, i := range wanted {
 		now, err := q.Columns[n].cell(found[0][n])
 		if err != nil {
 			return fmt.Errorf("column %q of %v: %w", q.Columns[n].Name, l.Name, err)
 		}
-		// ASCII is the same in every code page, and the change has the value of its own time.
+		// ASCII is the same in every code page, so prefer the change's own value, which is from the right time.
 		if r[i].Kind == change.Absent || slices.ContainsFunc(now.Text, func(b byte) bool { return b >= utf8.RuneSelf }) {
 			r[i] = now
 		}

@@ -1,15 +1,14 @@
 package sqlserver
 
 const (
-	// pageBudget is the bytes of rows that are held between the server and the feed, in all.
+	// pageBudget bounds the bytes of all rows that are read from the server and not yet dispatched.
 	pageBudget = 32 << 20
-	// PageRows is the usual [Config.PageRows].
+	// PageRows is the default [Config.PageRows].
 	PageRows = 5000
 )
 
-// page sizes one query after another. No query stays open while the pipeline is
-// slow: on the server it would hold locks, or a replica's redo. A page ends with
-// the row that passes its share of the budget.
+// page sizes successive queries. No query stays open under backpressure, as it would hold locks on the
+// server, or block a replica's redo. A page ends with the row that exceeds its share of the budget.
 type page struct {
 	budget, most, limit int
 	rows, bytes         int
@@ -19,9 +18,9 @@ func (s *session) newPage(shares int) page {
 	return page{budget: pageBudget / max(shares, 4), most: s.conf.PageRows, limit: s.conf.PageRows}
 }
 
-// start gives the next query's limit.
+// start returns the next query's row limit.
 func (p *page) start() int {
-	if p.bytes >= p.budget { // the server need not send what we would cut off
+	if p.bytes >= p.budget { // don't ask for rows that would be discarded
 		p.limit = p.rows
 	} else if p.bytes < p.budget/2 {
 		p.limit = min(2*p.limit, p.most)
@@ -36,5 +35,5 @@ func (p *page) take(values []any) bool {
 	return p.bytes < p.budget
 }
 
-// last reports whether the query gave all that there is.
+// last reports whether the query returned all remaining rows.
 func (p *page) last() bool { return p.rows < p.limit && p.bytes < p.budget }

@@ -10,19 +10,19 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// cursor reads one table's changes in a range of the log.
+// cursor reads one table's changes in a range of LSNs.
 type cursor struct {
 	*table
 	query   ChangeQuery
 	page    page
 	changes []Change
-	// before is the first half of an update.
+	// before is an update's before image, until its after image is read.
 	before change.Row
 }
 
-// poll reads on, up to latest or to where a table changes its capture instance.
+// poll reads changes up to latest, or up to where a table switches to another capture instance.
 func (s *session) poll(ctx context.Context, latest cdc.LSN) error {
-	// Only now: an instance that began before latest must be known.
+	// Refresh after latest was read, so that every instance that began before it is known.
 	if err := s.refresh(ctx); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (s *session) turnTo(ctx context.Context, t *table, instance Instance) error
 	return l.flaw
 }
 
-// fetch reads each cursor's next page, and then makes sure that it is whole.
+// fetch reads each cursor's next page, and then checks that no changes were removed from it.
 func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
 	if err := s.feed.Flush(ctx); err != nil {
 		return err
@@ -112,7 +112,7 @@ func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
 	return s.willSend(ctx, last)
 }
 
-// merge gives the feed all changes in the order in which they were made, and says when the last was committed.
+// merge dispatches the changes of all tables in the order in which they were made, and returns the last commit's time.
 func (s *session) merge(ctx context.Context, cursors []*cursor) (committed time.Time, err error) {
 	var open cdc.LSN
 	for {
@@ -156,11 +156,9 @@ func (s *session) apply(ctx context.Context, c *cursor, change *Change) error {
 		return nil
 	case OpAfter:
 	default:
-		return fmt.Errorf("capture instance %s has operation %d at LSN %s, which Foz doesn't know", l.instance.Name, change.Op, text(change.LSN))
+		return fmt.Errorf("capture instance %s has operation %d at LSN %s, which Foz doesn't recognize", l.instance.Name, change.Op, text(change.LSN))
 	}
-	// An absent value is the one that the destination has. It has none for a new key, or a row not yet copied.
-	large := r.HasAbsent() && (old != nil && !l.SameKey(old, r) || s.feed.Table(l.Name).Phase == cdc.Copying)
-	if err := s.lookUp(ctx, c.table, r, large); err != nil {
+	if err := s.lookUp(ctx, c.table, r, s.feed.NeedsLookup(l.Table, old, r)); err != nil {
 		return err
 	}
 	return s.feed.Update(ctx, l.Table, old, r)

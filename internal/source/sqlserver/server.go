@@ -9,42 +9,42 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// Server is one connection, which keeps no transaction open between calls. Package tsql has the real one.
+// Server is one connection to SQL Server, which keeps no transaction open between calls. Package tsql implements it.
 //
-// Values have the types that go-mssqldb gives. A key is given as int64, float64, bool, []byte or string.
+// Values have the types that go-mssqldb returns. A key is passed as int64, float64, bool, []byte or string.
 type Server interface {
 	Database(ctx context.Context) (Database, error)
 	// Lock reports whether it got the lock, which lasts as long as the connection.
 	Lock(ctx context.Context, name string) (bool, error)
-	// Tables lists all that the user can see.
+	// Tables lists all the tables that the user can see.
 	Tables(ctx context.Context) ([]Table, error)
 	// Columns are those of a table or a change table, in order.
 	Columns(ctx context.Context, objectID int64) ([]Column, error)
 	// Latest is the last commit that the capture job has recorded, or zero.
 	Latest(ctx context.Context) (cdc.LSN, time.Time, error)
 	// CommitFrom is the first recorded commit at or after lsn, or zero.
-	// Its time, like all of the server's, shows the server's clock and has today's offset.
+	// Its time, like all that Server returns, is on the server's clock with the current UTC offset.
 	CommitFrom(ctx context.Context, lsn cdc.LSN) (cdc.LSN, time.Time, error)
 	Now(ctx context.Context) (time.Time, error)
 	// Masked names the columns of a table or a change table that are masked for the user.
 	Masked(ctx context.Context, objectID int64) ([]string, error)
-	// Policies names those that filter a table's rows, if the user can see them.
+	// Policies names the security policies that filter a table's rows, if the user can see them.
 	Policies(ctx context.Context, objectID int64) ([]string, error)
-	// Count gives the rows that the user can see, and those that the catalog says there are.
+	// Count returns how many rows the user can see, and how many the catalog says there are.
 	Count(ctx context.Context, t Table) (visible, stored int64, err error)
 	// Instances lists the capture instances, oldest first.
 	Instances(ctx context.Context) ([]Instance, error)
-	// Changes gives rows of a change table in the order of their places, until each returns false.
+	// Changes passes rows of a change table to each, in the order of their positions, until it returns false.
 	Changes(ctx context.Context, q ChangeQuery, each func(Change) bool) error
-	// Rows gives rows of a table in the order of the key, until each returns false.
+	// Rows passes rows of a table to each, in key order, until it returns false.
 	Rows(ctx context.Context, q RowQuery, each func([]any) bool) error
 	Close()
 }
 
-// Database is what must be so before anything else is asked.
+// Database is the settings and permissions that are checked first.
 type Database struct {
 	Name, User string
-	// Enabled says that CDC is, and Readable that the user may select in schema cdc.
+	// Enabled says that CDC is enabled, and Readable that the user may select from schema cdc.
 	Enabled, Readable bool
 	// SeesPolicies says that no security policy is hidden from the user.
 	SeesPolicies bool
@@ -54,14 +54,14 @@ type Database struct {
 	MaxText int64
 }
 
-// Table is a table of the user's.
+// Table is a user table.
 type Table struct {
 	ID       int64
 	Name     cdc.Name
 	Readable bool
 	// Rows is an estimate.
 	Rows int64
-	// Parents are the tables that its foreign keys point to.
+	// Parents are the tables that its foreign keys reference.
 	Parents []int64
 }
 
@@ -74,19 +74,20 @@ type Column struct {
 	Length, Precision, Scale int
 	Collation                string
 	Computed                 bool
-	// Recoded marks text in a code page that is not the database's. The capture job passes it through that one.
+	// Recoded marks text whose code page is not the database's. The capture
+	// job converts it through the database's, which can lose characters.
 	Recoded bool
-	// Ordinal is its bit in a change table's update mask, and KeyOrdinal its place
+	// Ordinal is its bit in a change table's update mask, and KeyOrdinal its position
 	// in a table's primary key or an instance's index. Both count from 1; 0 is none.
 	Ordinal, KeyOrdinal int
 }
 
 // Instance is a capture instance.
 type Instance struct {
-	// ID is its change table's, and Source that of the table that it records.
+	// ID is the object id of its change table, and Source that of the table that it captures.
 	ID, Source int64
 	Name       string
-	// Min is where its record begins. It is zero until the capture job has seen it, or without a right.
+	// Min is its start LSN. It is zero until the capture job has seen the instance, or if the user lacks the gating role.
 	Min cdc.LSN
 }
 
@@ -98,7 +99,7 @@ const (
 	OpAfter
 )
 
-// Place is where a row of a change table stands among all.
+// ChangePosition orders the rows of all change tables.
 type Place struct {
 	LSN cdc.LSN
 	// Command is NoCommand where the server recorded none.
@@ -123,14 +124,14 @@ type Change struct {
 	Values    []any
 }
 
-// ChangeQuery asks for up to Limit changes committed after From, up to and with To.
+// ChangeQuery asks for up to Limit changes committed after From, up to and including To.
 type ChangeQuery struct {
 	Instance string
 	Columns  []Column
 	// Commands says that the change table has __$command_id.
 	Commands bool
 	From, To cdc.LSN
-	// After, if set, is the place of the last row of an earlier answer.
+	// After, if set, is the position of the last row of the previous page.
 	After *Place
 	Limit int
 }
@@ -153,7 +154,7 @@ func ParseLSN(b []byte) cdc.LSN {
 	return cdc.LSN{Block: int64(binary.BigEndian.Uint64(b)), Slot: binary.BigEndian.Uint16(b[8:])}
 }
 
-// LSNBytes is the server's form.
+// LSNBytes encodes an LSN as the server's ten bytes.
 func LSNBytes(lsn cdc.LSN) []byte {
 	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint64(nil, uint64(lsn.Block)), lsn.Slot)
 }

@@ -1,11 +1,9 @@
 // Package sqlserver reads changes from SQL Server's change tables.
 //
-// A session checks the database and its tables (tables.go, screens.go), keeps its
-// checkpoint in a cache (checkpoint.go), and makes sure that the database still has
-// all that was sent (continuity.go, history.go). It polls the capture instances
-// (instances.go), merges their rows in commit order (poll.go), reads what those lack
-// (lookup.go) and copies tables (snapshot.go). values.go turns the driver's values into
-// JSON. All SQL is behind [Server].
+// A session checks the database and its tables (tables.go, visibility.go), keeps its checkpoint in a cache (checkpoint.go),
+// and checks that the database still has all that was sent (resume.go, history.go). It polls the capture instances
+// (instances.go), merges their rows in commit order (poll.go), reads from the tables what those rows lack (lookup.go) and
+// takes snapshots (snapshot.go). values.go turns the driver's values into JSON. All SQL is behind [Server].
 package sqlserver
 
 import (
@@ -16,6 +14,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/source/cdc"
@@ -33,7 +32,7 @@ type Config struct {
 }
 
 const (
-	// silentFor is far over the five minutes in which a running capture job records something, even if idle.
+	// stalledAfter is well over the five minutes within which a running capture job records something, even when idle.
 	silentFor = 15 * time.Minute
 	// stoppedAfter allows for a commit's time being an hour off when the clocks change.
 	stoppedAfter = silentFor + time.Hour
@@ -51,9 +50,9 @@ type session struct {
 	// stalled is set while the capture job seems to have stopped.
 	stalled bool
 	silence *retry.Loop
-	// textLimit is set if the server would refuse the application's large values.
+	// textLimit is set if CDC would make the server reject the application's large values.
 	textLimit error
-	// tablesRead is a time of the server's after the last read from a table, or zero.
+	// tablesRead is a time on the server's clock after the last read from a table, or zero.
 	tablesRead time.Time
 }
 
@@ -85,7 +84,7 @@ func (s *session) Start(ctx context.Context, feed *cdc.Feed) (err error) {
 	if ours, err := s.server.Lock(ctx, "foz "+s.store.key); err != nil {
 		return fmt.Errorf("taking the lock of checkpoint %s: %w", s.store.key, err)
 	} else if !ours {
-		return fmt.Errorf("another Foz process is reading with checkpoint %s: this one waits to take over. If it is another pipeline, give each its own checkpoint_key. "+
+		return fmt.Errorf("another Foz process is reading with checkpoint %s: this process is waiting to take over. If it is another pipeline, give each its own checkpoint_key. "+
 			"If it is frozen or gone, KILL its session: select request_session_id, resource_description from sys.dm_tran_locks where resource_type = 'APPLICATION'", s.store.key)
 	}
 
@@ -104,7 +103,7 @@ func (s *session) Start(ctx context.Context, feed *cdc.Feed) (err error) {
 
 func text(lsn cdc.LSN) string { return lsn.Text(message.SQLServerLog) }
 
-// latest gives the last commit that is captured, and watches for a capture job that has stopped.
+// latest returns the last captured commit, and reports a capture job that has stopped.
 func (s *session) latest(ctx context.Context) (cdc.LSN, time.Time, error) {
 	const remedy = "start SQL Server Agent, and run `exec sys.sp_cdc_start_job;`"
 	lsn, at, err := s.server.Latest(ctx)
@@ -115,10 +114,10 @@ func (s *session) latest(ctx context.Context) (cdc.LSN, time.Time, error) {
 	}
 	was, age, when := s.stalled, time.Since(at), at.UTC().Format(time.RFC3339)
 	if s.stalled = age > silentFor; s.stalled && !was {
-		s.log.Warnf("The last commit that the capture job has recorded is of %s. If the job has stopped, %s", when, remedy)
+		s.log.Warnf("The last commit that the capture job has recorded is from %s. If the job has stopped, %s", when, remedy)
 	}
 	if age > stoppedAfter {
-		s.silence.Stuck("", fmt.Errorf("the capture job has recorded no commit since %s, so changes don't arrive: %s. If it is running, see sys.dm_cdc_errors", when, remedy))
+		s.silence.Stuck("", fmt.Errorf("the capture job has recorded no commit since %s, so no changes are arriving: %s. If it is running, see sys.dm_cdc_errors", when, remedy))
 	} else {
 		s.silence.Reset()
 	}
@@ -164,7 +163,7 @@ func (s *session) readUpTo(ctx context.Context, latest commit) error {
 	return nil
 }
 
-// rest waits for the next poll.
+// awaitNextPoll flushes what was read, and sleeps for the poll interval.
 func (s *session) rest(ctx context.Context, committed time.Time) error {
 	if err := s.catchUp(ctx, committed); err != nil {
 		return err
@@ -176,7 +175,7 @@ func (s *session) rest(ctx context.Context, committed time.Time) error {
 }
 
 func (s *session) lost(format string, args ...any) error {
-	return cdc.Lostf("%s. To start afresh, empty the destination and set another checkpoint_key than %s", fmt.Sprintf(format, args...), s.store.key)
+	return continuity.Stopf("%s. To start over, empty the destination and set another checkpoint_key than %s", fmt.Sprintf(format, args...), s.store.key)
 }
 
 func (s *session) Save(ctx context.Context, state cdc.State, _ bool) error {
@@ -184,7 +183,7 @@ func (s *session) Save(ctx context.Context, state cdc.State, _ bool) error {
 }
 
 func (s *session) Close() {
-	s.silence.Reset() // no message is left unwritten
+	s.silence.Reset() // closing now leaves no message unwritten
 	s.silence.Close()
 	if s.server != nil {
 		s.server.Close()

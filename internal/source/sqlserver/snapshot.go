@@ -3,20 +3,18 @@ package sqlserver
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// copyTables reads rows as they are when it gets to them, which is after the place
-// that the log has been read to. The changes from there on bring each to its last state.
+// snapshotTables reads rows as they are when it gets to them, which is later than the last
+// commit that was read. The changes from that commit on bring each row to its final state.
 func (s *session) copyTables(ctx context.Context, place commit) error {
 	if err := s.willSend(ctx, place); err != nil {
 		return err
 	}
-	names := s.names()
-	return s.feed.Snapshot(ctx, names, func(name cdc.Name) error { return s.copyTable(ctx, s.tables[slices.Index(names, name)]) })
+	return s.feed.Snapshot(ctx, func(i int) error { return s.copyTable(ctx, s.tables[i]) })
 }
 
 func (s *session) copyTable(ctx context.Context, t *table) error {
@@ -68,7 +66,7 @@ func (s *session) copyTable(ctx context.Context, t *table) error {
 	}
 }
 
-// readRows reads from a table itself, until more returns false.
+// readRows reads from the table itself, rather than its change table, until more returns false.
 func (s *session) readRows(ctx context.Context, t *table, q RowQuery, more func([]any) bool) (rows [][]any, err error) {
 	if err := s.willReadTables(ctx); err != nil {
 		return nil, err
@@ -110,7 +108,7 @@ func (l *layout) rowQuery(key []string, limit int) (RowQuery, error) {
 	for i, text := range key[:min(len(key), len(q.Key))] {
 		value, err := q.Key[i].parameter(text)
 		if err != nil {
-			return q, fmt.Errorf("the checkpoint has no %s for key column %q", q.Key[i].SQL(), q.Key[i].Name)
+			return q, fmt.Errorf("the checkpoint has no valid %s for key column %q", q.Key[i].SQL(), q.Key[i].Name)
 		}
 		q.Values = append(q.Values, value)
 	}

@@ -10,19 +10,19 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// table is one that we follow.
+// table is a captured table.
 type table struct {
 	Table
 	// instances are its capture instances, oldest first, as last seen.
 	instances []Instance
-	// reading is the layout of the one that is being read.
+	// reading is the layout of the instance that is being read.
 	reading *layout
-	// counted is set once the user has been seen to get every row under these policies.
+	// counted is set once a count has shown that the user sees every row under these policies.
 	counted  bool
 	policies []string
 }
 
-// Quote spells a name of one or more parts for T-SQL.
+// Quote quotes a name of one or more parts for T-SQL.
 func Quote(parts ...string) string {
 	quoted := make([]string, len(parts))
 	for i, part := range parts {
@@ -33,28 +33,21 @@ func Quote(parts ...string) string {
 
 func literal(text string) string { return "N'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-func (s *session) names() (names []cdc.Name) {
-	for _, t := range s.tables {
-		names = append(names, t.Name)
-	}
-	return names
-}
-
 func (s *session) checkDatabase(ctx context.Context) (err error) {
 	switch s.db, err = s.server.Database(ctx); {
 	case err != nil:
 		return fmt.Errorf("reading the database's settings: %w", err)
 	case s.db.Name == "master":
-		return fmt.Errorf("dsn leads to database %s, which can't have CDC: add database=NAME to it", s.db.Name)
+		return fmt.Errorf("dsn points to database %s, which can't have CDC: add database=NAME to it", s.db.Name)
 	case !s.db.Enabled:
-		return fmt.Errorf("database %s has no CDC: have a sysadmin run `use %s; exec sys.sp_cdc_enable_db;`", s.db.Name, Quote(s.db.Name))
+		return fmt.Errorf("database %s does not have CDC enabled: have a sysadmin run `use %s; exec sys.sp_cdc_enable_db;`", s.db.Name, Quote(s.db.Name))
 	case !s.db.Readable:
-		return fmt.Errorf("user %s may not read the change tables: run `grant select on schema::cdc to %s;`", s.db.User, Quote(s.db.User))
+		return fmt.Errorf("user %s lacks permission to read the change tables: run `grant select on schema::cdc to %s;`", s.db.User, Quote(s.db.User))
 	}
 	return nil
 }
 
-// findTables finds the tables of the settings, and refuses any that can't be followed safely.
+// findTables finds the configured tables, and rejects any that can't be captured safely.
 func (s *session) findTables(ctx context.Context) (found []cdc.Found, err error) {
 	all, err := s.server.Tables(ctx)
 	if err != nil {
@@ -103,11 +96,11 @@ func enable(name cdc.Name, more string) string {
 }
 
 func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) error {
-	problems.AddIf(!t.Readable, "user %s may not read %v: run `%s`", s.db.User, t.Name, s.grant(t.Name))
+	problems.AddIf(!t.Readable, "user %s lacks permission to read %v: run `%s`", s.db.User, t.Name, s.grant(t.Name))
 	problems.AddIf(len(t.instances) == 0, "table %v has no capture instance: run `%s`", t.Name, enable(t.Name, ""))
 	if len(t.instances) == 0 {
 		columns, err := s.server.Columns(ctx, t.ID)
-		s.checkTextLimit(t, columns) // before that advice is taken
+		s.checkTextLimit(t, columns) // warn before anyone enables CDC on it
 		return err
 	}
 	for i, instance := range t.instances {
@@ -117,7 +110,7 @@ func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) e
 		}
 		problems.AddIf(t.Readable && instance.Min == cdc.LSN{}, "%v", s.unstarted(instance))
 		if i < len(t.instances)-1 {
-			continue // the newest is the one to mend
+			continue // only the newest instance needs fixing
 		}
 		problems.AddIf(l.flaw != nil, "%v", l.flaw)
 		masked := s.unmasked(ctx, t.Name, t.ID, l.columns)
@@ -126,20 +119,20 @@ func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) e
 		problems.AddIf(len(l.Key) == 0 && s.conf.Snapshot,
 			"table %v has no key, so its snapshot can't be matched with its changes: add a primary key, give a unique index as @index_name to sys.sp_cdc_enable_table, or set snapshot: false", t.Name)
 		if len(l.uncaptured) > 0 {
-			s.log.Warnf("Capture instance %s leaves out these columns of %v: %s. To have them, run `%s`", instance.Name, t.Name,
+			s.log.Warnf("Capture instance %s leaves out these columns of %v: %s. To capture them, run `%s`", instance.Name, t.Name,
 				strings.Join(l.uncaptured, ", "), enable(t.Name, ", @capture_instance = "+literal(instance.Name+"_2")))
 		}
 		for _, i := range l.recoded {
 			s.log.Warnf("Column %q of %v has another code page than its database, so each changed row is read from the table too, which is slow: make it nvarchar", l.columns[i].Name, t.Name)
 		}
 		if !l.commands {
-			s.log.Warnf("Capture instance %s has no __$command_id, so an update of many rows' keys can come out of order: update SQL Server", instance.Name)
+			s.log.Warnf("Capture instance %s has no __$command_id, so an update of many rows' keys can arrive out of order: update SQL Server", instance.Name)
 		}
 	}
 	return nil
 }
 
-// defaultMaxText is the server's own max text repl size. Any other is someone's choice.
+// defaultMaxText is the default of max text repl size. Any other value was set deliberately.
 const defaultMaxText = 65536
 
 func (s *session) checkTextLimit(t *table, captured []Column) {

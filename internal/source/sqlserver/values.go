@@ -9,7 +9,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// SQL spells the column's type for T-SQL.
+// SQL formats the column's type for T-SQL.
 func (c Column) SQL() string {
 	switch c.Type {
 	case "decimal", "numeric":
@@ -29,7 +29,7 @@ func (c Column) SQL() string {
 	return c.Type
 }
 
-// header is the type for header types.
+// headerType is how the types header names the column's type.
 func (c Column) header() string {
 	if c.Type == "hierarchyid" || c.Type == "geometry" || c.Type == "geography" || c.Type == CLRType {
 		return "varbinary(max)"
@@ -55,7 +55,7 @@ var timeLayouts = map[string]string{
 	"datetime": "2006-01-02T" + clock, "smalldatetime": "2006-01-02T" + clock, "datetime2": "2006-01-02T" + clock,
 }
 
-// cell spells a value of the driver, which has its guid conversion off.
+// decode converts a value from the driver, whose GUID conversion must be off.
 func (c Column) cell(value any) (change.Value, error) {
 	number := func(text []byte) (change.Value, error) { return change.Value{Kind: change.Number, Text: text}, nil }
 	text := func(text []byte) (change.Value, error) { return change.Value{Kind: change.String, Text: text}, nil }
@@ -86,14 +86,14 @@ func (c Column) cell(value any) (change.Value, error) {
 			return text(v)
 		case c.Type != "uniqueidentifier":
 			return text(base64.StdEncoding.AppendEncode(nil, v))
-		case len(v) == 16: // its first three groups come backwards
+		case len(v) == 16: // its first three groups are little-endian
 			return text(fmt.Appendf(nil, "%x-%x-%x-%x-%x", []byte{v[3], v[2], v[1], v[0]}, []byte{v[5], v[4]}, []byte{v[7], v[6]}, v[8:10], v[10:]))
 		}
 	}
-	return change.Value{}, fmt.Errorf("the driver gave a %T for a %s", value, c.SQL())
+	return change.Value{}, fmt.Errorf("the driver returned a Go %T for a column of type %s", value, c.SQL())
 }
 
-// parameter turns a cell's text back into what the server can compare with the column.
+// parameter turns a decoded value's text back into a parameter that the server can compare with the column.
 func (c Column) parameter(text string) (any, error) {
 	switch c.Type {
 	case "bit":
@@ -110,7 +110,7 @@ func (c Column) parameter(text string) (any, error) {
 	return text, nil
 }
 
-// weight is about how much memory values take.
+// sizeOf estimates how much memory values take.
 func weight(values []any) int {
 	n := 64 + 48*len(values)
 	for _, value := range values {

@@ -14,7 +14,7 @@ select name, user_name(), is_cdc_enabled, coalesce(has_perms_by_name('cdc.change
   coalesce(has_perms_by_name(quotename(db_name()), 'DATABASE', 'VIEW DEFINITION'), 0)
 from sys.databases where name = db_name()`
 
-// Hosted servers may lack these two views, or keep them from the user.
+// A managed service may lack these two views, or hide them from the user.
 // Editions 5 and 12, Azure SQL Database and Fabric, don't let the option be set.
 const (
 	forkSQL    = `select coalesce(cast(recovery_fork_guid as varchar(36)), '') from sys.database_recovery_status where database_id = db_id()`
@@ -82,7 +82,7 @@ func (s *server) Columns(ctx context.Context, objectID int64) (columns []sqlserv
 	return columns, err
 }
 
-// committedSQL gives the server's local time today's offset, so it is an hour off across a change of the clocks.
+// committedSQL applies the current UTC offset to the server's local time, so it is an hour off across a daylight saving change.
 const committedSQL = "todatetimeoffset(m.tran_end_time, datepart(tzoffset, sysdatetimeoffset()))"
 
 // latestSQL is sys.fn_cdc_get_max_lsn, with the time.

@@ -18,23 +18,23 @@ import (
 	"github.com/foz-stream/foz/internal/source/sqlserver"
 )
 
-// answerWithin ends a wait for a lock or for a dead server, so that it is reported.
+// queryTimeout ends a wait for a lock or for a dead server, so that it gets reported.
 const answerWithin = 5 * time.Minute
 
-// ParseDSN reads a dsn setting, and adds our defaults.
+// ParseDSN parses a dsn setting, and adds Foz's defaults.
 func ParseDSN(dsn string) (msdsn.Config, error) {
 	dsn = strings.TrimSpace(dsn)
 	config, err := msdsn.Parse(dsn)
 	if _, said := config.Parameters[msdsn.Encrypt]; err == nil && !said { // the driver would trust any certificate
 		config, err = msdsn.Parse(encrypted(dsn))
 	}
-	if _, named := config.Parameters[msdsn.Server]; err != nil || !named { // its text can hold the password
+	if _, named := config.Parameters[msdsn.Server]; err != nil || !named { // the driver's error can contain the password
 		return config, errors.New("dsn is not a sqlserver:// URL or a list such as server=HOST;user id=NAME, or has a value or a certificate file that can't be read")
 	}
 	if _, said := config.Parameters[msdsn.AppName]; !said {
 		config.AppName = "foz"
 	}
-	// Values are spelled for these, whatever the dsn says.
+	// Decoding values relies on these, whatever the dsn says.
 	config.Encoding.GuidConversion, config.Encoding.Timezone = false, time.UTC
 	_, err = connector(config)
 	return config, err
@@ -61,12 +61,12 @@ func Dialer(config msdsn.Config) func(context.Context) (sqlserver.Server, error)
 	}
 }
 
-// explain goes by the text, as the driver doesn't wrap a handshake's error.
+// explain matches the error's text, as the driver doesn't wrap TLS handshake errors.
 func explain(err error) error {
 	switch {
 	case err == nil:
 	case strings.Contains(err.Error(), "x509: negative serial number"):
-		return fmt.Errorf("%w: run with GODEBUG=x509negativeserial=1, or give the server another certificate than the one it made", err)
+		return fmt.Errorf("%w: run with GODEBUG=x509negativeserial=1, or give the server a certificate other than its self-signed one", err)
 	case strings.Contains(err.Error(), "failed to verify certificate"):
 		return fmt.Errorf("%w: in dsn, set certificate to the file of the server's CA, or TrustServerCertificate=true to accept any server", err)
 	}
@@ -75,7 +75,7 @@ func explain(err error) error {
 
 type server struct {
 	db *sql.DB
-	// conn is never replaced in silence, as the lock would be lost.
+	// conn is never reconnected silently, as the lock would be lost.
 	conn *sql.Conn
 }
 
@@ -100,7 +100,7 @@ func (s *server) Lock(ctx context.Context, name string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
 	var status mssql.ReturnStatus
-	// The wait is for the server to see that our own last connection has gone.
+	// The wait gives the server time to notice that this process's previous connection has gone.
 	_, err := s.conn.ExecContext(ctx, "sp_getapplock", &status,
 		sql.Named("Resource", name), sql.Named("LockMode", "Exclusive"), sql.Named("LockOwner", "Session"), sql.Named("LockTimeout", 3000))
 	return status >= 0, err
@@ -108,10 +108,10 @@ func (s *server) Lock(ctx context.Context, name string) (bool, error) {
 
 const noSuchObject = 208
 
-// notShown are the server's errors for a view that it lacks, or keeps from the user.
+// viewUnavailable has the server's error numbers for a view that it lacks, or hides from the user.
 var notShown = []int32{noSuchObject, 229, 262, 297, 300, 916}
 
-// unless drops the server's errors of these numbers.
+// ignoring returns nil for a server error with one of these numbers.
 func unless(err error, numbers ...int32) error {
 	if refusal, ok := errors.AsType[mssql.Error](err); ok && slices.Contains(numbers, refusal.Number) {
 		return nil
@@ -119,7 +119,7 @@ func unless(err error, numbers ...int32) error {
 	return err
 }
 
-// row leaves fields as they are if the answer is empty.
+// row scans one row. It leaves fields unchanged if there is none.
 func (s *server) row(ctx context.Context, statement string, args []any, fields ...any) error {
 	return s.query(ctx, statement, args, fields, func() bool { return true })
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/microsoft/go-mssqldb/msdsn"
 )
 
-// fedAuth chooses a way to sign in with Microsoft Entra ID. The plain connector ignores it.
+// fedAuth chooses a Microsoft Entra ID authentication method. The plain connector ignores it.
 const fedAuth = "fedauth"
 
 func connector(config msdsn.Config) (*mssql.Connector, error) {
@@ -19,9 +19,9 @@ func connector(config msdsn.Config) (*mssql.Connector, error) {
 	if way == "" || way == "sqlpassword" {
 		return mssql.NewConnectorConfig(config), nil
 	} else if strings.Contains(way, "interactive") || strings.Contains(way, "device") {
-		return nil, errors.New("fedauth in dsn would ask a person to sign in at each connection: use a service principal or a managed identity")
+		return nil, errors.New("fedauth in dsn needs interactive authentication at each connection: use a service principal or a managed identity")
 	}
-	// This one takes only text, in the one form that can spell any value.
+	// This connector takes only a string. The ODBC form is the one that can quote any value.
 	parameters := maps.Clone(config.Parameters)
 	parameters[msdsn.AppName], parameters[msdsn.GuidConversion], parameters[msdsn.Timezone] = config.AppName, "false", "UTC"
 	var dsn strings.Builder
@@ -29,7 +29,7 @@ func connector(config msdsn.Config) (*mssql.Connector, error) {
 		fmt.Fprintf(&dsn, "%s={%s};", name, strings.ReplaceAll(value, "}", "}}"))
 	}
 	c, err := azuread.NewConnector("odbc:" + dsn.String())
-	if err != nil { // its text can hold what a mistyped dsn has after fedauth
+	if err != nil { // the driver's error can contain whatever a mistyped dsn has after fedauth
 		return nil, errors.New("fedauth in dsn is unknown, or lacks a parameter: it can be ActiveDirectoryDefault, ActiveDirectoryManagedIdentity, " +
 			"ActiveDirectoryWorkloadIdentity, or ActiveDirectoryServicePrincipal with user id CLIENT@TENANT and a password")
 	}

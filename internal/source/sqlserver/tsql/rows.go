@@ -71,8 +71,8 @@ func (q scan) statement(prefix []bound) (text string, args parameters) {
 	return text, args
 }
 
-// scan makes up for (columns) > (values), which T-SQL lacks, with one seek for each column.
-// Given them joined by OR, the server may read from the index's start for every page.
+// scan emulates (columns) > (values), which T-SQL lacks, with one seek for each column. If the
+// terms were joined by OR, the server might read from the start of the index for every page.
 func (s *server) scan(ctx context.Context, q scan, fields []any, each func() bool) error {
 	for n, more := len(q.start), true; ; n-- {
 		statement, args := q.statement(q.start[:n])
@@ -86,7 +86,7 @@ func (s *server) scan(ctx context.Context, q scan, fields []any, each func() boo
 	}
 }
 
-// selected gives the columns' names, and where to scan their values to.
+// selected returns the columns' quoted names, and where to scan their values to.
 func selected(prefix string, columns []sqlserver.Column) (names []string, values, fields []any) {
 	values = make([]any, len(columns))
 	for i, c := range columns {

@@ -6,27 +6,27 @@ import (
 	"math"
 )
 
-// In place of a partition, these make a [Source] a database's log.
+// In place of a partition number, these make a [Source] a database's transaction log.
 const (
 	PostgresLog  int32 = -1
 	SQLServerLog int32 = -2
 )
 
-// IsLog reports whether the source is a database's log.
+// IsLog reports whether the source is a database's transaction log.
 func (s Source) IsLog() bool { return s.Partition < 0 }
 
-// LSN is a place in a database's log. SQL Server's has ten bytes, of which Slot is the last two.
+// LSN is a log sequence number. PostgreSQL's is all in Block. SQL Server's has ten bytes, of which Slot is the last two.
 type LSN struct {
 	Block int64  `json:"block"`
 	Slot  uint16 `json:"slot"`
 }
 
-// Compare orders two places in one log.
+// Compare orders two LSNs of one log.
 func (a LSN) Compare(b LSN) int {
 	return cmp.Or(cmp.Compare(a.Block, b.Block), cmp.Compare(a.Slot, b.Slot))
 }
 
-// Text spells the place as that kind of log does.
+// Text formats the LSN as that kind of database does.
 func (a LSN) Text(log int32) string {
 	if log == PostgresLog {
 		return fmt.Sprintf("%X/%X", a.Block>>32, uint32(a.Block))
@@ -34,8 +34,8 @@ func (a LSN) Text(log int32) string {
 	return fmt.Sprintf("%08X:%08X:%04X", a.Block>>32, uint32(a.Block), a.Slot)
 }
 
-// In a log, a position's Offset is its LSN's Block. Its Row has the Slot, then
-// a bit for the rows of a snapshot taken there, then a count. Fences store these.
+// In a transaction log, a position's Offset is its LSN's Block. Its Row has the Slot, then a bit
+// for the rows of a snapshot taken there, then a count. Outputs store these for deduplication.
 const (
 	snapshotBit = 1 << 40
 	slotShift   = 41
@@ -49,10 +49,10 @@ func (a LSN) FirstRow(snapshot bool) int64 {
 	return int64(a.Slot) << slotShift
 }
 
-// InSnapshot reports whether a position in a log is that of a snapshot's row.
+// InSnapshot reports whether a position in a transaction log is that of a snapshot's row.
 func (p Position) InSnapshot() bool { return p.Row&snapshotBit != 0 }
 
-// Before is the last place in a log that comes before the position's transaction.
+// Before returns the last LSN before the position's transaction.
 func (p Position) Before() LSN {
 	if slot := uint16(p.Row >> slotShift); slot > 0 {
 		return LSN{p.Offset, slot - 1}

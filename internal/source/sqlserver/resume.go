@@ -14,8 +14,8 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// resume goes on from the checkpoint, once the database has shown that it is the one that was read.
-// A restore or a failover ends every connection, so no session outlasts one.
+// resume continues from the checkpoint, after checking that the database still has what was
+// read. A restore or a failover ends every connection, so checking once per session is enough.
 func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) error {
 	stored, ours, err := s.store.load(ctx)
 	switch {
@@ -26,10 +26,10 @@ func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) 
 	case !errors.Is(err, service.ErrKeyNotFound):
 		return err
 	case s.feed.HasStored():
-		s.log.Warnf("Cache %s has lost checkpoint %s, which is stored again. Use a cache that keeps what it is given", s.conf.Cache, s.store.key)
+		s.log.Warnf("Cache %s has lost checkpoint %s, so Foz is storing it again. Use a durable cache", s.conf.Cache, s.store.key)
 		stored, ours = s.store.current(), true
 	case s.textLimit != nil:
-		return s.textLimit // while someone is setting it up; later it would stop a copy that is right
+		return s.textLimit // only at the first start; later it would stop a replica that is correct
 	default:
 		s.log.Infof("Cache %s has no checkpoint %s, so this is a first start", s.conf.Cache, s.store.key)
 		stored.State = cdc.NewState(latest.LSN)
@@ -55,12 +55,12 @@ func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) 
 
 func (s *session) reaches(latest commit, read cdc.LSN) error {
 	if latest.LSN.Compare(read) < 0 {
-		return s.lost("the database's log ends at LSN %s, before the checkpoint at %s: it has been restored, or is another database", text(latest.LSN), text(read))
+		return s.lost("the database's transaction log ends at LSN %s, before the checkpoint at %s: it has been restored, or is another database", text(latest.LSN), text(read))
 	}
 	return nil
 }
 
-// rejoin takes a checkpoint back to the last of its commits that the database has.
+// rewindToShared rewinds a checkpoint to the last of its commits that the database still has.
 func (s *session) rejoin(ctx context.Context, c checkpoint, read cdc.LSN) (checkpoint, error) {
 	h := c.history
 	shared, err := s.sharedCommits(ctx, h)
@@ -71,7 +71,7 @@ func (s *session) rejoin(ctx context.Context, c checkpoint, read cdc.LSN) (check
 	if !recovered && len(shared) == len(h.Commits) {
 		return c, nil
 	} else if h.Ahead {
-		return c, s.lost("database %s has been restored, or has failed over with loss, since rows were read from its tables. "+
+		return c, s.lost("database %s has been restored, or has failed over with data loss, since rows were read from its tables. "+
 			"The capture job had not caught up with those rows, so the destination may have changes that the database has lost", s.db.Name)
 	}
 	c.history.Commits = shared
@@ -82,12 +82,12 @@ func (s *session) rejoin(ctx context.Context, c checkpoint, read cdc.LSN) (check
 	if at.LSN.Compare(c.LSN) < 0 {
 		c.LSN = at.LSN
 	}
-	// An output may have stored an LSN that is now used again. With no run, the feed forgets what it has read.
+	// An output may have stored an LSN that is now being reused. Clearing Run makes the dispatcher discard what it has read.
 	c.Epoch, c.Run = c.Epoch+1, ""
 	return c, nil
 }
 
-// sharedCommits gives those of h up to the last that the database has.
+// sharedCommits returns the commits of h up to the last one that the database has.
 func (s *session) sharedCommits(ctx context.Context, h history) ([]commit, error) {
 	for i, c := range slices.Backward(h.Commits) {
 		if found, err := s.commitFrom(ctx, c.LSN); err != nil || found.is(c) {
@@ -99,14 +99,14 @@ func (s *session) sharedCommits(ctx context.Context, h history) ([]commit, error
 		return nil, err
 	} else if first.LSN.Compare(h.last().LSN) <= 0 {
 		return nil, s.lost("changes were sent up to %v, but database %s doesn't have that commit: it has been restored to an earlier point, "+
-			"has failed over with loss, or is another database. If dsn leads to the wrong one, or to a replica that lags, fix that", h.sent(), s.db.Name)
+			"has failed over with data loss, or is another database. If dsn points to the wrong database, or to a replica that lags, fix that", h.sent(), s.db.Name)
 	}
 	var names []string
-	for _, name := range s.names() {
-		names = append(names, name.String())
+	for _, t := range s.tables {
+		names = append(names, t.Name.String())
 	}
-	return nil, s.lost("changes of %.300s have been missed: they are read up to %v, but the database's record begins at %v. "+
-		"The clean-up job has removed them, CDC was disabled and enabled again, or it is another database", strings.Join(names, ", "), h.last(), first)
+	return nil, s.lost("changes of %.300s have been missed: they were read up to %v, but the database's captured changes begin at %v. "+
+		"The CDC cleanup job has removed them, CDC was disabled and enabled again, or it is another database", strings.Join(names, ", "), h.last(), first)
 }
 
 func (s *session) commitFrom(ctx context.Context, lsn cdc.LSN) (commit, error) {
@@ -117,7 +117,7 @@ func (s *session) commitFrom(ctx context.Context, lsn cdc.LSN) (commit, error) {
 	return commitAt(lsn, at), nil
 }
 
-// willSend must come before a commit's changes are given to the feed, or a crash would hide that they were sent.
+// willSend must be called before a commit's changes are dispatched, or a crash would hide that they were sent.
 func (s *session) willSend(ctx context.Context, c commit) error {
 	if h := s.store.current().history; c.LSN.Compare(h.sent().LSN) > 0 {
 		return s.store.amend(ctx, h.withSent(c))
@@ -125,7 +125,7 @@ func (s *session) willSend(ctx context.Context, c commit) error {
 	return nil
 }
 
-// willReadTables must come before rows are read from a table, which is ahead of its change table.
+// willReadTables must be called before rows are read from a table, which is ahead of its change table.
 func (s *session) willReadTables(ctx context.Context) error {
 	s.tablesRead = time.Time{}
 	h := s.store.current().history
@@ -136,8 +136,8 @@ func (s *session) willReadTables(ctx context.Context) error {
 	return s.store.amend(ctx, h)
 }
 
-// catchUp is told when the last commit that was read ended. Once that is after
-// rows were read from the tables, all that those held has also come as changes.
+// catchUp takes the time of the last commit that was read. Once that is later than
+// the last read from a table, everything in those rows has also arrived as changes.
 func (s *session) catchUp(ctx context.Context, committed time.Time) (err error) {
 	switch h := s.store.current().history; {
 	case !h.Ahead:
@@ -152,7 +152,7 @@ func (s *session) catchUp(ctx context.Context, committed time.Time) (err error) 
 	return nil
 }
 
-// Keeps implements [cdc.Keeper]. If clean-up comes after it has answered, the next poll stops the input.
+// Retains implements [cdc.Retainer]. If the cleanup job runs after it has answered, the next poll stops the input.
 func (s *session) Keeps(ctx context.Context, lsn cdc.LSN) (bool, error) {
 	if err := s.refresh(ctx); err != nil {
 		return false, err
@@ -166,7 +166,7 @@ func (s *session) Keeps(ctx context.Context, lsn cdc.LSN) (bool, error) {
 	return true, nil
 }
 
-// End implements [cdc.Ender], for when the cache has been restored along with the database.
+// End implements [cdc.EndReporter], for when the cache has been restored along with the database.
 func (s *session) End(ctx context.Context) (cdc.LSN, error) {
 	lsn, _, err := s.latest(ctx)
 	return lsn, err

@@ -1,12 +1,10 @@
-// Package cdc is what the inputs of database changes share.
+// Package cdc is what the change data capture (CDC) inputs share.
 //
-// A source's [Session] tells a [Feed] of the changes in its log, in commit order,
-// and of the rows of its snapshots. The feed makes change events of them, and
-// keeps the checkpoint that their acknowledgements have earned.
+// A database's [Session] passes the changes in its transaction log, in commit order, and the rows of its snapshots to
+// a [Dispatcher]. The dispatcher turns them into change events, and advances the checkpoint as those are acknowledged.
 //
-// A snapshot has a place in the log. A session first reads the log up to there,
-// then copies the tables that are not done, and then reads on. That serves a
-// first start, a snapshot that was cut short and a table added later alike.
+// A snapshot has an LSN. A session first streams changes up to that LSN, then snapshots the tables that need it,
+// and then streams on. The same steps serve a first start, an interrupted snapshot and a table that is added later.
 package cdc
 
 import (
@@ -25,13 +23,13 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Table is a table as one of its changes, or a snapshot, has it.
+// Table is a table's name and columns, as of one change or snapshot.
 type Table struct {
 	Name
 	*change.RowEncoder
 }
 
-// Feed takes a session's changes. Only one goroutine may call its exported methods.
+// Dispatcher turns a session's changes into records for the input to send. Only one goroutine may call its exported methods.
 type Feed struct {
 	conf   Config
 	log    *service.Logger
@@ -39,20 +37,21 @@ type Feed struct {
 	ledger ledger
 	run    string
 	source atomic.Pointer[message.Source]
+	tables []Found // as last given to SetTables
 
-	// saving keeps an earlier checkpoint from being stored over a later one.
+	// saving keeps an earlier checkpoint from overwriting a later one.
 	saving     sync.Mutex
 	session    Session
 	savedEdits int
 	saved      atomic.Int64 // the block of the last LSN stored
 
-	// read is the checkpoint that all that was read will earn.
+	// read is what the checkpoint will be once all that was read is acknowledged.
 	read   State
 	serial int64
-	// next is the place of the next record, and sent that of the last change.
+	// next is the position of the next record, and sent that of the last change.
 	next, sent message.Position
 	group      *group
-	// failed is set once the log has turned out to lack what a destination has.
+	// failed is set once the transaction log turns out to lack changes that a destination has.
 	failed error
 
 	// These wait for Flush.
@@ -64,7 +63,7 @@ type Feed struct {
 	bytes   []byte
 }
 
-// group is what the records of one transaction, or of a snapshot, share.
+// transaction is what the records of one transaction, or of one snapshot, share.
 type group struct {
 	lsn  string
 	time time.Time
@@ -81,11 +80,7 @@ type record struct {
 	position   message.Position
 }
 
-const (
-	// recordOverhead is about what a message takes beside its bytes.
-	recordOverhead = 1024
-	slabSize       = 64 << 10
-)
+const slabSize = 64 << 10
 
 func newFeed(conf Config, log *service.Logger) *Feed {
 	f := &Feed{conf: conf, log: log, run: rand.Text()[:8]}
@@ -94,7 +89,7 @@ func newFeed(conf Config, log *service.Logger) *Feed {
 	return f
 }
 
-// LSN is the place up to which the log has been read.
+// LSN returns how far the transaction log has been read.
 func (f *Feed) LSN() LSN { return f.read.LSN }
 
 // Begin starts the transaction that was committed at lsn.
@@ -109,7 +104,7 @@ func (f *Feed) begin(lsn LSN, at time.Time, snapshot bool) {
 	f.group = &group{lsn: lsn.Text(f.next.Source.Partition), time: at}
 }
 
-// Reach says that every transaction up to lsn has been given whole. The log got there at that time, if it is not zero.
+// Advance records that every transaction up to lsn has been passed in full. at is the server's time at that LSN, or zero.
 func (f *Feed) Reach(lsn LSN, at time.Time) {
 	if f.meet(lsn, 0); f.failed == nil && lsn.Compare(f.read.LSN) >= 0 {
 		f.read.LSN = lsn
@@ -122,7 +117,7 @@ func (f *Feed) Insert(ctx context.Context, t *Table, r change.Row) error {
 	return f.change(ctx, opInsert, t, r)
 }
 
-// Delete adds the removal of a row. With no key, the event has the row as its value.
+// Delete adds a deleted row. If the table has no key, the event has the row as its value.
 func (f *Feed) Delete(ctx context.Context, t *Table, old change.Row) error {
 	return f.change(ctx, opDelete, t, old)
 }
@@ -138,13 +133,19 @@ func (f *Feed) Update(ctx context.Context, t *Table, old, r change.Row) error {
 	return f.Insert(ctx, t, r)
 }
 
-// Truncate adds the removal of all rows.
+// NeedsLookup reports whether an update's unchanged large (TOAST or LOB) values must be read from the table. They can usually be
+// left out, but the destination doesn't have them under a new key, or for a row that the snapshot has not reached.
+func (f *Feed) NeedsLookup(t *Table, old, r change.Row) bool {
+	return r.HasAbsent() && (old != nil && !t.SameKey(old, r) || f.Table(t.Name).Phase == Copying)
+}
+
+// Truncate adds a truncate of the table.
 func (f *Feed) Truncate(ctx context.Context, name Name) error {
 	return f.change(ctx, opTruncate, &Table{Name: name}, nil)
 }
 
 func (f *Feed) change(ctx context.Context, op op, t *Table, r change.Row) error {
-	// A transaction that a fault cut short comes again from its start.
+	// After an error, an interrupted transaction is read again from its start. Skip what was already sent.
 	if at, last := f.next, f.sent; at.Epoch == last.Epoch && cmp.Or(cmp.Compare(at.Offset, last.Offset), cmp.Compare(at.Row, last.Row)) <= 0 {
 		f.next.Row++
 		return nil
@@ -162,7 +163,7 @@ func (f *Feed) add(op op, t *Table, r change.Row) error {
 		return f.failed
 	}
 	rec := record{op: op, table: t, group: f.group, position: f.next, serial: f.serial + 1}
-	f.next.Row++ // also for what is left out, so that the settings don't move positions
+	f.next.Row++ // also for events that are left out, so that positions don't depend on the settings
 	if op == opDelete && f.conf.IgnoreDeletes || op == opTruncate && f.conf.SkipTruncates {
 		return nil
 	}
@@ -175,7 +176,7 @@ func (f *Feed) add(op op, t *Table, r change.Row) error {
 		f.records = make([]record, 0, 128)
 	}
 	f.records = append(f.records, rec)
-	cost := recordOverhead + len(rec.key) + len(rec.value)
+	cost := inflight.RecordOverhead + len(rec.key) + len(rec.value)
 	f.serial, f.cost = rec.serial, f.cost+cost
 	f.entries = append(f.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &f.records[len(f.records)-1]})
 	return nil
@@ -193,14 +194,15 @@ func (f *Feed) encode(rec *record, r change.Row) error {
 	if err != nil {
 		return err
 	}
-	// What an insert or a row not yet copied lacks could not be read, as a later change has removed the row.
+	// If an insert, or an update during the snapshot, lacks values, they
+	// aren't "unchanged": a later change removed the row before the lookup.
 	if rec.op == opUpdate && r.HasAbsent() && f.Table(rec.table.Name).Phase != Copying {
 		rec.unchanged = rec.table.Unchanged(r)
 	}
 	if rec.key, f.bytes = text[:keyEnd], text[len(text):]; len(text) > keyEnd {
 		rec.value = text[keyEnd:len(text):len(text)]
 	}
-	if cap(text) > slabSize { // or later records would keep a large one alive
+	if cap(text) > slabSize { // otherwise later records would keep a large one in memory
 		f.bytes = nil
 	}
 	return nil
@@ -213,7 +215,7 @@ func (f *Feed) flushIfFull(ctx context.Context) error {
 	return f.Flush(ctx)
 }
 
-// Flush lets what was added go, once there is room. Call it before waiting for the source.
+// Flush hands the added records to the input, and blocks under backpressure. Call it before waiting for the source.
 func (f *Feed) Flush(ctx context.Context) error {
 	for len(f.entries) > 0 {
 		changed := f.window.Changed()

@@ -7,16 +7,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Rights are Kafka's ACL operations, as they stand in an error. A broker never says which is missing.
+// Permissions names the ACL operations that an action needs, for an error. A broker never says which one is missing.
 type Rights string
 
 // What each use of a topic needs. Reading or writing implies Describe.
 const (
-	Read            Rights = "the right Read"
-	Write           Rights = "the right Write"
-	create          Rights = "the right Create"
-	describeConfigs Rights = "the right DescribeConfigs"
-	cacheRights     Rights = "the rights Read, Write and DescribeConfigs"
+	Read            Rights = "the Read permission"
+	Write           Rights = "the Write permission"
+	create          Rights = "the Create permission"
+	describeConfigs Rights = "the DescribeConfigs permission"
+	cacheRights     Rights = "the Read, Write and DescribeConfigs permissions"
 )
 
 type deniedError struct {
@@ -31,7 +31,7 @@ func (e deniedError) Error() string {
 
 func (e deniedError) Unwrap() error { return e.err }
 
-// OnTopic names the rights in an error that says only that a topic was denied. It leaves any other as it is.
+// OnTopic adds the permissions to an error that says only that a topic was denied. It returns any other error unchanged.
 func (r Rights) OnTopic(name string, err error) error {
 	return r.explain(kerr.TopicAuthorizationFailed, "topic", name, err)
 }
@@ -48,7 +48,8 @@ func (r Rights) explain(denial error, kind, name string, err error) error {
 	return deniedError{r, kind, name, err}
 }
 
-// explainWrite knows that a user who may write to no topic at all is refused a producer id, in the cluster's name.
+// explainWrite also covers a user who may write to no topic at all: that
+// user is denied a producer id, with a cluster authorization error.
 func explainWrite(topic string, err error) error {
 	return Write.explain(kerr.ClusterAuthorizationFailed, "topic", topic, Write.OnTopic(topic, err))
 }

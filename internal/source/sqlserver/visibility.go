@@ -11,21 +11,21 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// unmasked refuses columns of a table or change table that the server would mask, with no error, for our user.
+// checkMasks fails if dynamic data masking would silently mask any of these columns for Foz's user.
 func (s *session) unmasked(ctx context.Context, name cdc.Name, objectID int64, columns []Column) error {
 	masked, err := s.server.Masked(ctx, objectID)
 	if err != nil {
-		return fmt.Errorf("looking for masks on %v: %w", name, err)
+		return fmt.Errorf("checking for dynamic data masking on %v: %w", name, err)
 	}
 	masked = slices.DeleteFunc(masked, func(name string) bool { _, read := find(columns, name); return !read })
 	if len(masked) == 0 {
 		return nil
 	}
-	return fmt.Errorf("user %s sees masks in place of these columns of %v: %s. Run `grant unmask to %s;`, or leave them out of @captured_column_list",
+	return fmt.Errorf("user %s sees masked values in these columns of %v: %s. Run `grant unmask to %s;`, or leave them out of @captured_column_list",
 		s.db.User, name, strings.Join(masked, ", "), Quote(s.db.User))
 }
 
-// checkSnapshots looks at the tables that are yet to be copied. Change tables have every row.
+// checkSnapshots checks row-level security on the tables that are due a snapshot. It doesn't apply to change tables.
 func (s *session) checkSnapshots(ctx context.Context) error {
 	start := time.Now()
 	var problems cdc.Problems
@@ -36,13 +36,13 @@ func (s *session) checkSnapshots(ctx context.Context) error {
 		}
 	}
 	if err := problems.Err(); err != nil {
-		return retry.After(err, 4*time.Since(start)) // or the server would do nothing but count
+		return retry.After(err, 4*time.Since(start)) // or the server would do nothing but count rows
 	}
 	return nil
 }
 
-// unfiltered refuses a table of which row-level security hides rows from our user. A policy
-// may let the user see all, and may itself be hidden, so in doubt the rows are counted.
+// checkRowSecurity fails if row-level security hides rows of a table from Foz's user. A policy may
+// let the user see every row, and may itself be hidden, so when in doubt the rows are counted.
 func (s *session) unfiltered(ctx context.Context, t *table) error {
 	policies, err := s.server.Policies(ctx, t.ID)
 	if err != nil {
@@ -50,7 +50,7 @@ func (s *session) unfiltered(ctx context.Context, t *table) error {
 	} else if len(policies) == 0 && s.db.SeesPolicies || t.counted && slices.Equal(policies, t.policies) {
 		return nil
 	}
-	remedy := fmt.Sprintf("Row-level security may hide some: run `grant view definition to %s;`, so that Foz can tell", Quote(s.db.User))
+	remedy := fmt.Sprintf("Row-level security may be hiding rows: run `grant view definition to %s;`, so that Foz can tell", Quote(s.db.User))
 	if len(policies) > 0 {
 		remedy = fmt.Sprintf("Security policy %s filters it: have the predicate pass every row when user_name() = %s", strings.Join(policies, ", "), literal(s.db.User))
 	}

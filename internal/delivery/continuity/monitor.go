@@ -11,13 +11,14 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// ErrWentBack keeps an output from storing a later position, which would hide the gap for good.
-var ErrWentBack = errors.New("the destination holds less than Foz had stored there, as after a restore or a failover: nothing is written until the input has compared them")
+// ErrWentBack keeps an output from storing a later position, which would hide the gap permanently.
+var ErrWentBack = errors.New("the destination is behind the position that Foz had stored there, as after a restore or a failover: nothing is written until the input has checked for a gap")
 
-// Track keeps the receipts of one source up to date while it is read. It is safe for concurrent use.
+// Track keeps the output states of one source up to date while it is read, and
+// detects a destination that falls behind them. It is safe for concurrent use.
 type Track struct {
 	Key dedup.Key
-	// alarm asks the input to check again. It must not block.
+	// recheck asks the input to compare the destinations again. It must not block.
 	alarm func()
 
 	mu       sync.Mutex
@@ -27,9 +28,8 @@ type Track struct {
 	closed   bool
 }
 
-// Track starts from the receipts of a verdict on what was found, and replaces the key's
-// last track. The input must have withdrawn any messages that a gap makes void before it
-// inspected the destinations.
+// Monitor starts from the output states in a [Result], and replaces the key's last monitor. Before
+// the input inspected the destinations, it must have revoked any messages that a gap makes invalid.
 func (o Outputs) Track(key dedup.Key, found Found, receipts []Receipt, alarm func()) *Track {
 	t := &Track{Key: key, alarm: alarm, receipts: slices.Clone(receipts), index: map[Destination]int{}}
 	for _, c := range found.Contents {
@@ -43,21 +43,21 @@ func (o Outputs) Track(key dedup.Key, found Found, receipts []Receipt, alarm fun
 	return t
 }
 
-// Receipts is for the next checkpoint. Take it after that checkpoint's offset.
+// OutputStates returns the states for the next checkpoint. Call it after reading that checkpoint's offset.
 func (t *Track) Receipts() []Receipt {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.receipts)
 }
 
-// Acknowledge notes the last record with nothing open before it.
+// Acknowledge records the last record up to which all are acknowledged.
 func (t *Track) Acknowledge(p message.Position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.read = &p
 }
 
-// Read is what was last given to Acknowledge.
+// Read returns what was last given to Acknowledge.
 func (t *Track) Read() (p message.Position, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -67,15 +67,14 @@ func (t *Track) Read() (p message.Position, ok bool) {
 	return *t.read, true
 }
 
-// Close says that the source is no longer read. Writes that are still on their way stay checked.
+// Close records that the source is no longer read. Writes that are still in flight are still checked.
 func (t *Track) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
 }
 
-// Observe takes what a destination holds now. Calls for one
-// destination must be in the order of its reads and writes.
+// Observe takes a destination's current stored position. Calls for one destination must be in the order of its reads and writes.
 func (t *Track) Observe(d Destination, database string, held Held) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,20 +93,20 @@ func (t *Track) Observe(d Destination, database string, held Held) error {
 	return nil
 }
 
-// Tracks is an output's view of the sources that are read.
+// Tracks is an output's view of the sources that are being read.
 type Tracks struct{ *registry }
 
-// TracksOf is for the output that owns res.
+// TracksOf returns the view for the output that owns res.
 func TracksOf(res *service.Resources) Tracks { return Tracks{registryOf(res)} }
 
-// Of gives a key's track, or nil.
+// Of returns a key's monitor, or nil.
 func (r Tracks) Of(key dedup.Key) *Track {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.tracks[key]
 }
 
-// Open lists those of the sources that are being read into a destination.
+// Open lists the monitors of the sources that are being read into a destination.
 func (r Tracks) Open(d Destination) (open []*Track) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

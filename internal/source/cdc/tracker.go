@@ -9,10 +9,10 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 )
 
-// note is progress that holds once the records up to a serial number are acknowledged.
+// milestone is progress that enters the checkpoint once the records up to a serial number are acknowledged.
 type note struct {
 	serial int64
-	// Either the log is done up to lsn, which it reached at that time,
+	// Either the transaction log is read up to lsn, which was written at that time,
 	lsn  LSN
 	time time.Time
 	// or a table's snapshot has got this far.
@@ -20,22 +20,22 @@ type note struct {
 	copied TableState
 }
 
-// ledger keeps the checkpoint that acknowledgements have earned. It is safe for concurrent use.
+// tracker keeps the checkpoint of what has been acknowledged. It is safe for concurrent use.
 type ledger struct {
 	mu    sync.Mutex
 	state State
-	// edits counts the changes of all but the LSN.
+	// edits counts the changes to anything but the LSN.
 	edits int
-	// upTo is when the log reached the state's LSN.
+	// upTo is the server's time at the state's LSN.
 	upTo  time.Time
 	acked int64
 	notes []note
-	// resumed is the last checkpoint that was taken up, until the destinations are compared with it.
+	// resumed is the checkpoint that was last resumed from, until the destinations have been compared with it.
 	resumed *State
 	track   *continuity.Track
 }
 
-// reset forgets all that waits for the records up to serial.
+// reset replaces the state, and drops the milestones that wait for the records up to serial.
 func (l *ledger) reset(state State, serial int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -43,14 +43,14 @@ func (l *ledger) reset(state State, serial int64) {
 	l.state, l.acked, l.notes, l.resumed = state, serial, nil, new(state.clone())
 }
 
-// unchecked gives the checkpoint as it was taken up, or nil after checked.
+// unchecked returns the checkpoint that was resumed from, or nil after checked.
 func (l *ledger) unchecked() *State {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.resumed
 }
 
-// checked starts the receipts afresh, to follow track.
+// checked records that the destinations were compared. Their states now come from monitor.
 func (l *ledger) checked(track *continuity.Track) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -88,7 +88,7 @@ func (l *ledger) expect(notes []note) {
 	l.settle()
 }
 
-// addNote keeps the notes of an idle log from piling up behind a stuck record.
+// addMilestone keeps the milestones of an idle database from piling up behind a stuck record.
 func addNote(notes []note, n note) []note {
 	if last := len(notes) - 1; last >= 0 && notes[last].serial == n.serial && notes[last].table == n.table {
 		notes = notes[:last]

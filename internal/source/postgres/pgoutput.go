@@ -5,16 +5,16 @@ import (
 	"errors"
 )
 
-var errMalformed = errors.New("the server sent a message that is not pgoutput's")
+var errMalformed = errors.New("the server sent a malformed pgoutput message")
 
 // value is a column as the server sends it: as text, or nil for NULL.
 type value struct {
 	text []byte
-	// unchanged is set for a large value that an update left as it was.
+	// unchanged is set for a TOAST value that an update did not change.
 	unchanged bool
 }
 
-// rowChange is an insert, an update or a delete. pglogrepl's parser allocates twice for each column.
+// rowChange is an insert, an update or a delete. It is parsed here because pglogrepl's parser allocates twice for each column.
 type rowChange struct {
 	kind     byte
 	relation uint32

@@ -18,32 +18,32 @@ const (
 	maxMetadata = 4096
 )
 
-// metadata is what Foz commits beside an offset. A tool that moves the group
-// clears it, which is how a deliberate rewind or skip is told from a gap.
+// metadata is what Foz stores in the metadata field of an offset commit. A tool that resets the
+// group's offsets clears it, which is how Foz tells a deliberate rewind or skip from a gap.
 type metadata struct {
 	Format int `json:"foz"`
 	// Topic is the topic's id, if the cluster has ids.
 	Topic string `json:"topic,omitempty"`
-	// Log is set where that doesn't identify the records: with no id, or after a fork was accepted.
+	// Generation is set where the topic id doesn't identify the records: there is no id, or the log diverged and on_gap skipped that.
 	Log string `json:"log,omitempty"`
-	// Latest is the number of partitions that the group began at their end. Others were added since.
+	// Latest is the number of partitions that the group started at their end offset. Any others were added later.
 	Latest int `json:"latest,omitempty"`
-	// Checksum is of the record before the offset.
+	// Checksum is that of the record before the committed offset.
 	Checksum uint32               `json:"sum,omitempty"`
 	Outputs  []continuity.Receipt `json:"outputs,omitempty"`
 }
 
-// parseMetadata gives the zero value for what any other client has committed.
+// parseMetadata returns the zero value for metadata that another client committed.
 func parseMetadata(text string) (m metadata, err error) {
 	if err := json.Unmarshal([]byte(text), &m); m.Format > metadataFormat {
-		return m, fmt.Errorf("a later release of Foz committed format %d there; this one reads up to %d", m.Format, metadataFormat)
+		return m, fmt.Errorf("a later release of Foz committed metadata in format %d, and this release reads formats up to %d: upgrade Foz", m.Format, metadataFormat)
 	} else if err != nil || m.Format < 1 {
 		return metadata{}, nil //nolint:nilerr // it may be any text
 	}
 	return m, nil
 }
 
-// sourceID is what positions are stored under.
+// sourceID is the id under which outputs store their positions.
 func (m metadata) sourceID() string { return m.Topic + m.Log }
 
 func (in *input) checkpointOf(commit kadm.OffsetResponse, m metadata) continuity.Checkpoint {
@@ -51,7 +51,7 @@ func (in *input) checkpointOf(commit kadm.OffsetResponse, m metadata) continuity
 	return continuity.Checkpoint{Key: dedup.Key{Group: in.group, Source: source}, Offset: commit.At, Receipts: m.Outputs}
 }
 
-// text leaves out the last outputs of a pipeline that has too many, and says how many.
+// text encodes the metadata. If it is too large, it leaves out the last outputs and returns how many.
 func (m metadata) text() (text string, omitted int) {
 	for m.Format = metadataFormat; ; omitted++ {
 		data, _ := json.Marshal(m) // it holds only strings and numbers

@@ -8,15 +8,15 @@ import (
 
 const (
 	readSize = 256 << 10
-	// gatherFor lets changes gather after a short read. The server sends each by
-	// itself, and waking for each costs both sides more than the change does.
+	// batchDelay lets changes accumulate after a short read. The server sends each one
+	// separately, and waking up for each costs both sides more than the change itself.
 	gatherFor = 2 * time.Millisecond
 )
 
-// pacer reads the replication connection in large pieces.
+// batchReader reads the replication connection in large chunks.
 type pacer struct {
 	*bufio.Reader
-	// beforeWait is called when all that has come is read.
+	// beforeWait is called when all that has arrived has been read.
 	beforeWait func() error
 }
 
@@ -29,7 +29,7 @@ func newPacer(conn io.Reader) *pacer {
 type pacedConn struct {
 	pacer *pacer
 	conn  io.Reader
-	// short is set after a read that found the server no further ahead.
+	// short is set after a read that caught up with the server.
 	short bool
 }
 
@@ -45,5 +45,5 @@ func (c *pacedConn) Read(buf []byte) (n int, err error) {
 	return n, err
 }
 
-// tlsRecord is the most that one read of a TLS connection gives.
+// tlsRecord is the most that one read of a TLS connection returns.
 const tlsRecord = 16 << 10

@@ -17,20 +17,20 @@ import (
 
 const (
 	beatEvery = time.Second
-	// quietFor is how long a connection may be silent before we ask the server about it, which has askWithin to answer.
+	// After maxSilence on a connection, Foz asks the server about it on a new one. The server has probeTimeout to answer.
 	quietFor  = 3 * time.Second
 	askWithin = 5 * time.Second
 )
 
-// link watches a connection for silence. No timeout could do that: a query may rightly wait for a lock, a
-// new slot for open transactions, and the stream for a large transaction to be decoded. Times are in Unix nanoseconds.
+// connMonitor detects a connection that was dropped silently. A timeout can't do that: a query may have to wait for a lock,
+// a new slot for open transactions, and the stream for a large transaction to be decoded. Times are in Unix nanoseconds.
 type link struct {
 	pid atomic.Int64
-	// waiting is when the read began that is still waiting, or 0.
+	// waiting is when the read that is now blocked began, or 0.
 	waiting atomic.Int64
-	// asked is when we last wrote, and answered is the last such time that the server replied to.
+	// asked is the time of the last write, and answered is the last such time that the server replied to.
 	asked, answered atomic.Int64
-	// streaming is set once the server answers our status updates whenever it is idle.
+	// streaming is set once replication has started, from when an idle server answers status updates.
 	streaming atomic.Bool
 }
 
@@ -61,9 +61,9 @@ func (l *link) frontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
 	return pgproto3.NewFrontend(conn, conn)
 }
 
-var errDropped = errors.New("the connection to the server has been dropped without a word, as by a proxy or a firewall")
+var errDropped = errors.New("the connection to the server was dropped silently, perhaps by a proxy or a firewall")
 
-// checkLinks fails if we wait for a server process that has gone, or that waits for us.
+// checkConnections fails if Foz is waiting for a backend that has exited, or that is itself waiting for Foz.
 func (s *session) checkLinks(ctx context.Context) error {
 	for _, l := range []*link{&s.links.admin, &s.links.walsender, &s.links.snapshot} {
 		since, now := l.waiting.Load(), time.Now().UnixNano()
@@ -75,9 +75,9 @@ func (s *session) checkLinks(ctx context.Context) error {
 		case !l.waiting.CompareAndSwap(since, now): // it has answered meanwhile
 		case busy:
 			l.answered.Store(now)
-		case errors.As(err, new(*pgconn.PgError)): // the server is there, but won't tell
+		case errors.As(err, new(*pgconn.PgError)): // the server is up, but rejected the probe
 		case err != nil:
-			return fmt.Errorf("%w, and a new one fails: %w", errDropped, err)
+			return fmt.Errorf("%w, and a new connection failed: %w", errDropped, err)
 		default:
 			return errDropped
 		}
@@ -89,7 +89,7 @@ const busySQL = `
 select exists (select from pg_stat_activity where pid = $1 and usename = session_user
   and not coalesce(wait_event in ('ClientRead', 'ClientWrite') or $2 and wait_event_type = 'Client', false))`
 
-// isBusy asks on a new connection. It looks twice, as an answer may be on its way.
+// isBusy asks on a new connection whether the backend is working. It checks twice, as a reply may be in transit.
 func (s *session) isBusy(ctx context.Context, l *link) (busy bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askWithin)
 	defer cancel()

@@ -12,13 +12,13 @@ import (
 // never is the end of the current timeline.
 const never = pglogrepl.LSN(math.MaxInt64)
 
-// timeline is a stretch of the log. Each promotion or point-in-time recovery begins a new one.
+// timeline is one branch of the WAL. Each promotion or point-in-time recovery begins a new one.
 type timeline struct {
 	id  uint32
 	end pglogrepl.LSN
 }
 
-// history is the timelines that make up a server's log, oldest first.
+// history is the timelines that make up a server's WAL, oldest first.
 type history []timeline
 
 // parseHistory reads a timeline's history file, which lists its ancestors.
@@ -42,12 +42,12 @@ func parseHistory(file string, current uint32) (history, error) {
 	return append(h, timeline{current, never}), nil
 }
 
-// era is the current timeline, as a checkpoint has it.
+// current names the current timeline, as a checkpoint stores it.
 func (h history) era() string { return h[len(h)-1].era() }
 
 func (t timeline) era() string { return strconv.FormatUint(uint64(t.id), 10) }
 
-// endOf is where the log left the timeline of a checkpoint. It is 0 if it was never on it.
+// endOf returns where the WAL left the named timeline, or 0 if it was never on it.
 func (h history) endOf(era string) pglogrepl.LSN {
 	for _, t := range h {
 		if t.era() == era {
@@ -57,7 +57,7 @@ func (h history) endOf(era string) pglogrepl.LSN {
 	return 0
 }
 
-// fork is where two logs part. Numbers alone don't tell, as two standbys can be promoted to the same one.
+// fork returns where two histories diverge. Timeline ids alone don't tell, as two standbys can be promoted to the same id.
 func (h history) fork(other history) (common pglogrepl.LSN) {
 	for i := range min(len(h), len(other)) {
 		if h[i].id != other[i].id {

@@ -8,35 +8,35 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Unidentified is the Database of a destination that has no id yet. No receipt has it.
+// Unidentified is the Database of a destination that has no id yet. It never appears in a checkpoint.
 const Unidentified = "?"
 
-// Contents is what one output's destination holds of one reader.
+// Contents is what one output's destination has stored for one consumer group.
 type Contents struct {
-	// Name is the output's, for people.
+	// Name names the output in logs and errors.
 	Name string
-	// Target is zero for files, which are collected, so that what they lack proves nothing.
+	// Target is zero for files. Consumers take files away, so a missing position there proves nothing.
 	Target
-	// Output is the digest of the name under which it stores positions.
+	// Output is the digest of the name under which this output stores positions.
 	Output string
-	// Outputs has what is stored under each such digest, that of other outputs too.
+	// Outputs has what is stored under each such digest, including other outputs'.
 	Outputs map[string]*Stored
-	// Read has the last record that the pipeline is known to have dealt with, written here or not.
+	// Read has the last record that the pipeline is known to have processed, whether or not it was written here.
 	Read map[dedup.Key]message.Position
-	// Routed is set under a switch, and Sole for the stream's only output.
+	// Routed is set for an output under a switch, and Sole for the stream's only output.
 	Routed, Sole bool
 
 	of Destination
 }
 
-// Stored is what is kept under one output's name.
+// Stored is what a destination keeps under one output's name.
 type Stored struct {
 	Held map[dedup.Key]Held
-	// Filled has the names of the tables that it has filled.
+	// Filled has the names of the tables that the output has written to.
 	Filled []string
 }
 
-// Held is how far this output has got with a source.
+// Held returns this output's stored position in a source.
 func (c Contents) Held(key dedup.Key) Held { return c.under(c.Output).Held[key] }
 
 func (c Contents) under(output string) Stored {
@@ -46,7 +46,7 @@ func (c Contents) under(output string) Stored {
 	return Stored{}
 }
 
-// Keys lists the sources of which this output has a position or a note.
+// Keys lists the sources for which this output has a stored position or a last record read.
 func (c Contents) Keys() []dedup.Key {
 	return slices.AppendSeq(slices.Collect(maps.Keys(c.Read)), maps.Keys(c.under(c.Output).Held))
 }
@@ -58,13 +58,13 @@ func (c Contents) mark(output string, key dedup.Key) (dedup.StoredOffset, bool) 
 	return dedup.StoredOffset{}, false
 }
 
-// IsTable reports whether the destination keeps its positions for good.
+// IsTable reports whether the destination keeps its positions permanently.
 func (c Contents) IsTable() bool { return c.Database != "" }
 
-// Place is where a destination needs its source to go on.
+// ResumePoint is the offset from which a destination needs its source to be read.
 type Place struct {
 	Offset int64
-	// Begun is set if it has that record already, unless a processor made more of it.
+	// Partial is set if the destination has that record, but may lack some of the messages that a processor made from it.
 	Begun bool
 }
 
@@ -76,25 +76,25 @@ func (p Place) Next() int64 {
 	return p.Offset
 }
 
-// End is where the destination ends, if it has anything of the source.
+// End returns where the destination ends, if it has anything from the source.
 func (c Contents) End(key dedup.Key) (Place, bool) { return c.endOf(c.Output, key) }
 
 func (c Contents) endOf(output string, key dedup.Key) (Place, bool) {
 	mark, marked := c.mark(output, key)
-	marked = marked && mark.Last(key.Source).Offset >= 0 // else it covers nothing
-	// In a log, the last record may have overtaken others.
+	marked = marked && mark.Last(key.Source).Offset >= 0 // otherwise it covers no record
+	// In a transaction log, the last record read may have overtaken others.
 	if read, ok := c.Read[key]; ok && output == c.Output && !key.Source.IsLog() && (!marked || read.Offset > mark.Last(key.Source).Offset) {
 		return Place{Offset: read.Offset + 1}, true
 	}
 	return Place{Offset: mark.Offset, Begun: mark.Count > 0}, marked
 }
 
-// Last is the latest record that the destination knows of. The source must still agree with it.
+// Last returns the latest record that the destination knows of. The source must still have the same record there.
 func (c Contents) Last(key dedup.Key) (message.Position, bool) {
 	read, known := c.Read[key]
 	mark, marked := c.mark(c.Output, key)
 	last := mark.Last(key.Source)
-	// In a log, a position may be of a place where there was no change.
+	// In a transaction log, a stored position may be an LSN at which there was no change.
 	if known && (!marked || read.Offset >= last.Offset || key.Source.IsLog()) {
 		return read, true
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// lookUp fills a row's absent cells from the table as it is now. If the row has
-// changed or gone since, the log has that too, so the destination ends up right.
+// fetchToast fills in a row's unchanged TOAST values from the table as it is now. If the row has
+// since been changed or deleted, that change is in the WAL too, so the destination ends up right.
 func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.Row) error {
 	if len(l.Key) == 0 {
 		return nil
@@ -43,7 +43,7 @@ func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.R
 	sql := "select " + strings.Join(wanted, ", ") + ", pg_current_wal_insert_lsn() from " + l.table.only() + " where " + strings.Join(conditions, " and ")
 	result := s.admin.PgConn().ExecParams(ctx, sql, key, nil, nil, nil).Read()
 	if hasCode(result.Err, noSuchColumn) {
-		s.log.Warnf("A row of %v goes without its unchanged large values, as the table has been altered since: %v", l.Name, result.Err)
+		s.log.Warnf("A row of %v is sent without its unchanged TOAST values, because the table has since been altered: %v", l.Name, result.Err)
 		return nil
 	}
 	if result.Err != nil || len(result.Rows) == 0 {
@@ -61,12 +61,12 @@ func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.R
 	return nil
 }
 
-// visibleSQL widens the log's 32-bit id by the nearest of today's.
+// visibleSQL widens the WAL's 32-bit transaction id to the nearest 64-bit one.
 const visibleSQL = `
 select txid_visible_in_snapshot(latest + ($1::bigint - latest)::bit(32)::int, now)
 from txid_current_snapshot() as now, txid_snapshot_xmax(now) as latest`
 
-// awaitVisible is needed because a commit reaches the log before other sessions see it.
+// awaitVisible waits until queries see the current transaction. A commit reaches the WAL before other sessions see it.
 func (s *stream) awaitVisible(ctx context.Context) error {
 	for s.visible != s.begun.Xid {
 		var visible bool

@@ -27,7 +27,7 @@ func (s *server) Policies(ctx context.Context, objectID int64) ([]string, error)
 	return s.names(ctx, policiesSQL, objectID)
 }
 
-// names reads a view that came with SQL Server 2016, as did what it lists.
+// names reads a view that was added in SQL Server 2016. Earlier servers also lack the feature that it lists.
 func (s *server) names(ctx context.Context, statement string, objectID int64) (names []string, err error) {
 	var name string
 	err = s.query(ctx, statement, []any{objectID}, []any{&name}, func() bool {
@@ -39,7 +39,7 @@ func (s *server) names(ctx context.Context, statement string, objectID int64) (n
 
 const storedSQL = `select coalesce(sum(p.rows), 0) from sys.partitions p where p.object_id = @p1 and p.index_id < 2`
 
-// Count asks the catalog before and after, as the table is written meanwhile.
+// Count reads the catalog before and after, as the table may be written to in between.
 func (s *server) Count(ctx context.Context, t sqlserver.Table) (visible, stored int64, err error) {
 	var before, after int64
 	if err := s.row(ctx, storedSQL, []any{t.ID}, &before); err != nil {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// firstReach is how many offsets back a lookup starts, and what multiplies that after a miss.
+	// lookback is how many offsets from the end a search starts, and the factor by which that grows after a miss.
 	firstReach  = 16
 	lookupBytes = 1 << 20
 
@@ -24,15 +24,15 @@ const (
 
 var errNoProgress = errors.New("the broker sent no records, though the topic has more")
 
-// lookup reads a partition from its leader. It fetches by itself, as
-// a consumer can't tell an end that compaction has removed from a slow broker.
+// partitionReader reads a partition from its leader. It sends its own fetch requests,
+// as a consumer can't tell a tail that compaction has removed from a slow broker.
 type lookup struct {
 	client     *Client
 	timeout    time.Duration // of one request
 	topic      string
 	partition  int32
 	isolation  int8 // readCommitted, or 0 for all records
-	markers    bool // whether to give transaction markers too
+	markers    bool // whether to return transaction markers too
 	id         [16]byte
 	leader     *kgo.Broker
 	epoch      int32 // the leader's
@@ -40,7 +40,7 @@ type lookup struct {
 	start, end int64
 }
 
-// lastRecord finds a key's last record in partition 0, or nil if there is surely none.
+// lastRecord finds a key's last record in partition 0. It returns nil only if there is certainly none.
 func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time.Duration) (*kgo.Record, error) {
 	partitions, err := c.lookups(ctx, topic, timeout)
 	if err != nil {
@@ -59,7 +59,7 @@ func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time
 	}
 }
 
-// lookups gives one for each partition of a topic, by its number.
+// partitionReaders returns a reader for each partition of a topic, by its number.
 func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duration) (map[int32]lookup, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -85,7 +85,7 @@ func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duratio
 	return found, nil
 }
 
-// locate finds the partition's start and end.
+// loadOffsets fetches the partition's start and end offsets.
 func (l *lookup) locate(ctx context.Context) (err error) {
 	if l.leader == nil {
 		return kerr.LeaderNotAvailable
@@ -115,8 +115,8 @@ func (l *lookup) offset(ctx context.Context, timestamp int64) (int64, error) {
 	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }
 
-// scan reads from an offset to the end. That moves on with each answer, as
-// compaction may meanwhile remove the key's record in favour of a newer one.
+// scan finds a key's last record from an offset to the end. The end moves with each
+// response, as compaction may meanwhile remove the key's record in favour of a newer one.
 func (l *lookup) scan(ctx context.Context, key string, from int64) (last *kgo.Record, err error) {
 	for from < l.end {
 		part, next, err := l.fetch(ctx, from)
@@ -142,12 +142,12 @@ func (l *lookup) fetch(ctx context.Context, from int64) (part kgo.FetchPartition
 	req := kmsg.NewPtrFetchRequest()
 	req.MaxBytes, req.MinBytes, req.MaxWaitMillis, req.IsolationLevel = lookupBytes, 1, 500, l.isolation
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic, TopicID: l.id, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	answer, err := l.leader.RetriableRequest(ctx, req) // other lookups share the connection, and cut it when they give up
+	answer, err := l.leader.RetriableRequest(ctx, req) // other readers share the connection, and close it when they time out
 	if err != nil {
 		return part, 0, l.client.Explain(err)
 	}
 	resp := answer.(*kmsg.FetchResponse)
-	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // as under a quota
+	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // as when throttled by a quota
 		return part, 0, cmp.Or(kerr.ErrorForCode(resp.ErrorCode), errNoProgress)
 	}
 	opts := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: l.topic, Partition: l.partition, KeepControlRecords: l.markers}

@@ -1,11 +1,9 @@
 // Package continuity checks that a destination ends where its source will resume.
 //
-// An output's stored position may rightly trail the source's checkpoint, as when a
-// function drops records, so the two can't be compared. Instead the checkpoint (a
-// consumer group's commit, or a CDC input's own) holds a [Receipt] for each output:
-// which destination it was, and the position that it had stored. A destination that
-// holds less has gone back. [Reconcile] decides that, with no network and no clock.
-// Inputs reach the outputs of their stream through [Outputs].
+// An output's stored position may trail the source's checkpoint for good reasons, as when a function drops records, so the two can't
+// be compared directly. Instead the checkpoint (a consumer group's commit, or a CDC input's own) has an [OutputState] for each output:
+// which destination it wrote to, and the position that it had stored. A destination that now has an earlier position was restored or
+// has failed over. [Reconcile] decides that, with no network and no clock. Inputs reach the outputs of their stream through [Outputs].
 package continuity
 
 import (
@@ -23,13 +21,13 @@ type Target struct {
 	Tables string `json:"to,omitempty"`
 }
 
-// Receipt is what a checkpoint knows of one output. Its JSON is stored, and must
-// be short: a Kafka commit has room for 4 KiB.
+// OutputState is what a checkpoint records about one output. Its JSON is
+// stored, and must be short: the metadata of a Kafka commit has room for 4 KiB.
 type Receipt struct {
 	Target
 	// Output is the digest of the name under which the output stores positions.
 	Output string `json:"as,omitempty"`
-	// From is the offset at which the output was first fed.
+	// From is the first offset that was sent to the output.
 	From int64 `json:"from,omitempty"`
 	// Stored is the epoch, offset, row and count of its last stored position.
 	Stored *[4]int64 `json:"at,omitempty"`
@@ -41,7 +39,7 @@ type Receipt struct {
 	Left *int64 `json:"left,omitempty"`
 }
 
-// Digest shortens a name for a receipt.
+// Digest shortens a name for an [OutputState].
 func Digest(name string) string {
 	if name == "" {
 		return ""
@@ -50,15 +48,15 @@ func Digest(name string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:6])
 }
 
-// Held is how far a destination has got with one source.
+// Held is a destination's stored position in one source.
 type Held struct {
 	// Offset is nil if it has no position.
 	Offset *dedup.StoredOffset
-	// Writes counts its transactions where a position trails them, as in a stream that isn't sequential.
+	// Writes counts its transactions, for streams that aren't sequential, in which the offset trails what is written.
 	Writes int64
 }
 
-// exceeds reports whether the output had stored more than it holds now.
+// exceeds reports whether the output had stored a later position than it has now.
 func (r Receipt) exceeds(now Held) bool {
 	if at := r.Stored; at != nil && (now.Offset == nil || dedup.StoredOffset{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Offset)) {
 		return true
@@ -66,7 +64,7 @@ func (r Receipt) exceeds(now Held) bool {
 	return r.Writes > now.Writes
 }
 
-// Set makes this what the output has stored.
+// Set records the output's stored position.
 func (r *Receipt) Set(held Held) {
 	if r.Stored, r.Writes = nil, held.Writes; held.Offset != nil {
 		r.Stored = &[4]int64{held.Offset.Epoch, held.Offset.Offset, held.Offset.Row, held.Offset.Count}
