@@ -15,10 +15,10 @@ import (
 	"github.com/foz-stream/foz/tests/rig"
 )
 
-// These tests give a user only the rights that docs/kafka.md lists, one at a time, while Foz runs.
+// These tests give a user only the permissions that docs/kafka.md lists, one at a time, while Foz runs.
 
-func needs(right, kind, name string) string {
-	return fmt.Sprintf("needs the right %s on %s %q", right, kind, name)
+func needs(permission, kind, name string) string {
+	return fmt.Sprintf("needs the %s permission on %s %q", permission, kind, name)
 }
 
 func waitsFor(foz *rig.Process, cause string) {
@@ -26,7 +26,7 @@ func waitsFor(foz *rig.Process, cause string) {
 	foz.WaitReady(http.StatusServiceUnavailable, cause)
 }
 
-func TestTheInputNamesEachRightThatItLacks(t *testing.T) {
+func TestTheInputNamesEachPermissionThatItLacks(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user, topic, group, replica := s.user(), s.Topic(2), rig.Name("group"), newReplica(t)
@@ -45,29 +45,29 @@ func TestTheInputNamesEachRightThatItLacks(t *testing.T) {
 	onceInOrder(t, replica.applied(t), 100)
 }
 
-func TestRightsThatAreRevokedForATimeLoseNothing(t *testing.T) {
+func TestPermissionsThatAreRevokedForATimeLoseNothing(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user := s.user()
 	from, to := s.mayCopy(user)
 	load := startLoad(t, s.open, from)
-	// A missing right is no fault of a message, so nothing may become a dead letter.
+	// A missing permission does not make a message bad, so nothing may become a dead letter.
 	foz := rig.Run(t, s.as(user)+input(from, from)+fmt.Sprintf(`
 output: {kafka_franz: {topic: %s, on_error: dlq, dlq: nowhere}}
 output_resources: [{label: nowhere, drop: {}}]`, to))
 	waitFlowing(t, s.Kafka, from, from)
 	for _, r := range []struct {
-		right kadm.ACLOperation
-		on    *kadm.ACLBuilder
-		want  string
+		permission kadm.ACLOperation
+		on         *kadm.ACLBuilder
+		want       string
 	}{
 		{kadm.OpWrite, onTopic(to), needs("Write", "topic", to)},
 		{kadm.OpRead, onTopic(from), needs("Read", "topic", from)},
 		{kadm.OpRead, onGroup(from), needs("Read", "group", from)},
 	} {
-		s.revoke(user, r.right, r.on)
+		s.revoke(user, r.permission, r.on)
 		waitsFor(foz, r.want)
-		s.grant(user, r.right, r.on)
+		s.grant(user, r.permission, r.on)
 		waitFlowing(t, s.Kafka, from, from)
 		foz.WaitReady(http.StatusOK)
 	}
@@ -95,7 +95,7 @@ func TestAPatternReadsTheTopicsThatTheUserMaySee(t *testing.T) {
 
 const oneMessage = `input: {generate: {count: 1, interval: "", mapping: 'root = "hello"'}}` + "\n"
 
-func TestTheOutputNamesEachRightThatItLacks(t *testing.T) {
+func TestTheOutputNamesEachPermissionThatItLacks(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user, topic := s.user(), rig.Name("new")
@@ -113,7 +113,7 @@ func TestTheOutputNamesEachRightThatItLacks(t *testing.T) {
 	}
 }
 
-func TestDeadLettersNameEachRightThatTheyLack(t *testing.T) {
+func TestDeadLettersNameEachPermissionThatTheyLack(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user := s.user()
@@ -153,7 +153,7 @@ output: {stdout: {}}`, topic, rig.Patience, fields))
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "level=") }), "\n")
 }
 
-func TestTheCacheNamesEachRightThatItLacks(t *testing.T) {
+func TestTheCacheNamesEachPermissionThatItLacks(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user, topic := s.user(), rig.Name("cache")
@@ -164,7 +164,7 @@ func TestTheCacheNamesEachRightThatItLacks(t *testing.T) {
 		}
 	}
 	const get, set = "operator: get", "operator: set, value: kept"
-	gives(get, fmt.Sprintf("needs the rights Read, Write and DescribeConfigs on topic %q", topic))
+	gives(get, fmt.Sprintf("needs the Read, Write and DescribeConfigs permissions on topic %q", topic))
 	s.grant(user, kadm.OpDescribe, onTopic(topic))
 	gives(get, needs("Create", "topic", topic))
 	s.grant(user, kadm.OpCreate, onTopic(topic))

@@ -21,7 +21,7 @@ func trusting(t *testing.T, ca identity, own ...identity) string {
 	return fmt.Sprintf("tls: {enabled: true, root_cas_file: %q, client_certs: [%s]}", rig.WriteFile(t, dir, "ca.pem", ca.certPEM), certs)
 }
 
-// mayCopy makes two topics, and gives the rights to copy one to the other in a group named after the first.
+// mayCopy makes two topics, and grants the permissions to copy one to the other in a group named after the first.
 func (s *solo) mayCopy(user string) (from, to string) {
 	s.t.Helper()
 	from, to = s.Topic(2), s.Topic(2)
@@ -31,7 +31,7 @@ func (s *solo) mayCopy(user string) (from, to string) {
 	return from, to
 }
 
-func TestEachWayToSignInWorks(t *testing.T) {
+func TestEachAuthenticationMethodWorks(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user := s.user()
@@ -72,7 +72,7 @@ func TestASessionThatExpiresIsRenewed(t *testing.T) {
 	onceInOrder(t, numbersOf(t, s.Read(to, n)), n)
 }
 
-func TestEachFailureToSignInIsNamed(t *testing.T) {
+func TestEachAuthenticationFailureIsNamed(t *testing.T) {
 	t.Parallel()
 	s := useSolo(t)
 	user, stranger := s.user(), newIdentity(t, "ca", nil)

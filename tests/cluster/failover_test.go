@@ -143,7 +143,7 @@ func TestACoordinatorThatStoresNoCommitsIsNamed(t *testing.T) {
 	k.Produce(from, series(0, 100)...)
 	fault := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.RequestTimedOut, Count: -1})
 	foz := rig.Run(t, connection(k.Address)+input(from, from)+output(to))
-	waitsFor(foz, "stores no commits")
+	waitsFor(foz, "is not accepting commits")
 	fault.Remove()
 	k.WaitCommitted(from, from)
 	foz.WaitReady(http.StatusOK)
@@ -152,7 +152,7 @@ func TestACoordinatorThatStoresNoCommitsIsNamed(t *testing.T) {
 }
 
 // The group waits for a dead member's session to end, and the others can't commit meanwhile.
-func TestALongRebalanceIsNoFaultOfTheCoordinator(t *testing.T) {
+func TestALongRebalanceIsNotBlamedOnTheCoordinator(t *testing.T) {
 	t.Parallel()
 	k := rig.NewKafka(t)
 	from, to := k.Topic(2), k.Topic(1)
@@ -175,7 +175,7 @@ func TestALongRebalanceIsNoFaultOfTheCoordinator(t *testing.T) {
 		})
 	}
 	k.WaitCommitted(from, from)
-	if strings.Contains(survivor.Log(), "stores no commits") {
+	if strings.Contains(survivor.Log(), "is not accepting commits") {
 		t.Fatal("it has blamed the coordinator")
 	}
 }

@@ -1,5 +1,5 @@
 // Package cluster tests the built binary against what only Apache Kafka itself shows:
-// elections, sign-in and ACLs, transactions and compaction, and its Java clients.
+// elections, authentication and ACLs, transactions and compaction, and its Java clients.
 package cluster
 
 import (

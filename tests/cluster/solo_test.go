@@ -22,7 +22,7 @@ import (
 
 const (
 	password = "a-s3cret,=word"
-	// sessionLasts is how often SCRAM-SHA-256 must sign in again on a connection.
+	// sessionLasts is how often SCRAM-SHA-256 must authenticate again on a connection.
 	sessionLasts = 3 * time.Second
 )
 
@@ -76,7 +76,7 @@ func useSolo(t *testing.T) *solo {
 	return &solo{rig.KafkaAt(t, soloBroker.open), soloBroker.listeners, t}
 }
 
-// user makes one who has no rights.
+// user makes one who has no permissions.
 func (s *solo) user() string {
 	s.t.Helper()
 	name := rig.Name("user")

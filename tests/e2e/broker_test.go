@@ -98,7 +98,7 @@ func TestBrokerRefusesBadSettings(t *testing.T) {
 		"address already in use":     {"--port", port},
 		"another broker is using":    {"--data", data},
 		"not a number of partitions": {"--topic", "t:0"},
-		"is not a topic's name":      {"--topic", "my topic"},
+		"is not a valid topic name":  {"--topic", "my topic"},
 		"--data is empty":            {"--data", ""},
 	} {
 		t.Run(want, func(t *testing.T) {

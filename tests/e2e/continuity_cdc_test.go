@@ -38,7 +38,7 @@ func TestARestoredReplicaStopsPostgresCDC(t *testing.T) {
 
 			restore()
 			b.insert(201, 300)
-			foz.StopsWith("holds less than it had stored", "To start afresh")
+			foz.StopsWith("holds less than it had stored", "To start over")
 			run().StopsWith("holds less than it had stored", "on_gap: skip")
 			rig.Check(t, sql.Has(countRows, "100"))
 
@@ -86,7 +86,7 @@ func TestASlotFeedsOneReplica(t *testing.T) {
 }
 
 // The checkpoint goes back with the source, so only the replica can tell.
-func TestASourceThatIsPutBackWhileFozIsDownStopsIt(t *testing.T) {
+func TestASourceThatIsRestoredWhileFozIsDownStopsIt(t *testing.T) {
 	t.Parallel()
 	for name, filler := range map[string]int{"a shorter log": 0, "a longer log": 20_000} {
 		t.Run(name, func(t *testing.T) {
@@ -111,7 +111,7 @@ func TestASourceThatIsPutBackWhileFozIsDownStopsIt(t *testing.T) {
 			b.insert(3001, 3050)
 			b.source.Exec(t, fmt.Sprintf("insert into other select generate_series(1, %d)", filler))
 			for range 2 {
-				b.replicate("t").StopsWith("that the source doesn't have", "To start afresh")
+				b.replicate("t").StopsWith("that the source doesn't have", "To start over")
 			}
 			// It is accepted for good, though nothing is written meanwhile.
 			foz = b.replicate("t", "on_gap: skip")

@@ -250,7 +250,7 @@ func TestARestoredBrokerStopsFoz(t *testing.T) {
 	}
 }
 
-// The writer is killed before it commits, so its positions are still in the folder.
+// The writer is killed before it commits, so its positions are still in the directory.
 func TestARestoredBrokerStopsFiles(t *testing.T) {
 	t.Parallel()
 	k, d := newDiskKafka(t), dest.NewFolder(t)

@@ -183,7 +183,7 @@ func (o *ordeal) settle() (right bool) {
 		differs := o.replica.Has(ordealRows, want...)
 		i := slices.IndexFunc(o.stages, func(foz *rig.Process) bool {
 			status, _ := foz.Get("/ready")
-			return status != http.StatusOK && (strings.Contains(foz.Log(), "has stopped at a gap") || strings.Contains(foz.Log(), "To start afresh"))
+			return status != http.StatusOK && (strings.Contains(foz.Log(), "has stopped at a gap") || strings.Contains(foz.Log(), "To start over"))
 		})
 		if i >= 0 && !o.harmed {
 			o.t.Fatalf("a false alarm:\n%s", o.stages[i].Log())

@@ -95,7 +95,7 @@ func advice(foz *rig.Process, texts ...string) string {
 	return statement
 }
 
-// diskKafka is a broker on a fixed address whose data folder can be copied.
+// diskKafka is a broker on a fixed address whose data directory can be copied.
 type diskKafka struct {
 	*rig.Kafka
 	t    *testing.T

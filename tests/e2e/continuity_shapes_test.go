@@ -83,7 +83,7 @@ func TestOnlyASwitchMayGainAResource(t *testing.T) {
 	b.want(countRows, "10")
 	foz.Stop()
 	run("{processors: [noop: {}], broker: {outputs: [resource: one, resource: two]}}").StopsWith("output two is new to it")
-	run(`{switch: {cases: [{check: 'this.v == "other"', output: {resource: two}}, output: {resource: one}]}}`).WaitLog("output two is new, and gets nothing")
+	run(`{switch: {cases: [{check: 'this.v == "other"', output: {resource: two}}, output: {resource: one}]}}`).WaitLog("output two is new, and gets no records")
 }
 
 func TestTheStandbyOfAFallbackMayBeNewAndDown(t *testing.T) {

@@ -51,18 +51,18 @@ func TestKafkaBadSettingsStopTheStart(t *testing.T) {
 	nowhere := rig.FreeAddress(t)
 	named := "kafka_connections: [{label: home, seed_brokers: ['" + nowhere + "']}]\n"
 	for want, config := range map[string]string{
-		"are [home]":                   named + kafkaHello + kafkaOutput("t", "connection: away"),
-		"no brokers":                   named + kafkaHello + kafkaOutput("t"),
-		"not both":                     named + kafkaHello + kafkaOutput("t", "connection: home", "seed_brokers: ['"+nowhere+"']"),
-		"holds no address":             named + kafkaHello + kafkaOutput("t", "seed_brokers: ['']"),
-		"belong beside seed_brokers":   named + kafkaHello + kafkaOutput("t", "connection: home", "tls: {enabled: true}"),
-		"takes host:port":              kafkaHello + kafkaOutput("t", "seed_brokers: ['kafka://ana:"+kafkaSecret+"@"+nowhere+"']"),
-		"needs username and password":  kafkaHello + kafkaOutput("t", "seed_brokers: ['"+nowhere+"']", "sasl: [{mechanism: PLAIN}]"),
-		"is not a topic's name":        named + kafkaHello + kafkaOutput("'my topic'", "connection: home"),
-		"which is not a topic's name":  named + "input: {kafka_franz: {connection: home, topics: ['orders:0']}}",
-		"unable to parse port":         kafkaInput("t", "seed_brokers: ['127.0.0.1:port']"),
-		"less than session_timeout":    named + kafkaInput("t", "connection: home", "session_timeout: 6s", "heartbeat_interval: 6s"),
-		"instance_id needs a consumer": named + "input: {kafka_franz: {connection: home, topics: [t], instance_id: a}}",
+		"are [home]":                      named + kafkaHello + kafkaOutput("t", "connection: away"),
+		"no brokers":                      named + kafkaHello + kafkaOutput("t"),
+		"not both":                        named + kafkaHello + kafkaOutput("t", "connection: home", "seed_brokers: ['"+nowhere+"']"),
+		"holds no address":                named + kafkaHello + kafkaOutput("t", "seed_brokers: ['']"),
+		"belong beside seed_brokers":      named + kafkaHello + kafkaOutput("t", "connection: home", "tls: {enabled: true}"),
+		"takes host:port":                 kafkaHello + kafkaOutput("t", "seed_brokers: ['kafka://ana:"+kafkaSecret+"@"+nowhere+"']"),
+		"needs username and password":     kafkaHello + kafkaOutput("t", "seed_brokers: ['"+nowhere+"']", "sasl: [{mechanism: PLAIN}]"),
+		"is not a valid topic name":       named + kafkaHello + kafkaOutput("'my topic'", "connection: home"),
+		"which is not a valid topic name": named + "input: {kafka_franz: {connection: home, topics: ['orders:0']}}",
+		"unable to parse port":            kafkaInput("t", "seed_brokers: ['127.0.0.1:port']"),
+		"less than session_timeout":       named + kafkaInput("t", "connection: home", "session_timeout: 6s", "heartbeat_interval: 6s"),
+		"instance_id needs a consumer":    named + "input: {kafka_franz: {connection: home, topics: [t], instance_id: a}}",
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -164,7 +164,7 @@ func TestKafkaSASL(t *testing.T) {
 }
 
 // kafkaBearer stands in for a broker's OAUTHBEARER, which kfake lacks. It checks
-// the message of RFC 7628, but lets in a client that never signs in.
+// the message of RFC 7628, but lets in a client that never authenticates.
 func kafkaBearer(t *testing.T, want string) (k *rig.Kafka, signedIn chan struct{}) {
 	k, signedIn = kafkaGuarded(t), make(chan struct{}, 1)
 	k.Fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {

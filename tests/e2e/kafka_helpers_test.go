@@ -151,7 +151,7 @@ func kafkaNewSink(t *testing.T, accept func(lines []string) bool) *kafkaSink {
 	return s
 }
 
-// batches is a stock output that sends a batch as one request, and nacks a failure.
+// batches is a built-in output that sends a batch as one request, and nacks a failure.
 func (s *kafkaSink) batches() string {
 	return fmt.Sprintf("output: {http_client: {url: %q, retries: 0}, processors: [{archive: {format: lines}}]}", s.url)
 }

@@ -65,7 +65,7 @@ func TestKafkaBrokerThatHangsUpOnALargeRecord(t *testing.T) {
 	}
 	t.Run("the setting is named", func(t *testing.T) {
 		k, from, to, _, _ := setUp(t)
-		kafkaRun(t, k, kafkaInput(from), kafkaOutput(to, "timeout: 1s")).WaitReady(http.StatusServiceUnavailable, "hangs up on a write", "set max_request_bytes")
+		kafkaRun(t, k, kafkaInput(from), kafkaOutput(to, "timeout: 1s")).WaitReady(http.StatusServiceUnavailable, "closes the connection on a produce request", "set max_request_bytes")
 	})
 	t.Run("the output", func(t *testing.T) {
 		k, from, to, connection, cuts := setUp(t)

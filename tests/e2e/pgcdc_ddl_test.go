@@ -15,7 +15,7 @@ func (b *cdcBed) prepare(tables string) {
 	fnSucceeds(b.t, foz.Stop())
 }
 
-func TestPostgresCDCChildrenAreReadAfreshWithTheirParent(t *testing.T) {
+func TestPostgresCDCChildrenAreSnapshottedAgainWithTheirParent(t *testing.T) {
 	t.Parallel()
 	const schema = `create table a (id int primary key); create table b (id int primary key references a on update cascade on delete cascade);
 create table c (id int primary key references b);`
@@ -25,7 +25,7 @@ create table c (id int primary key references b);`
 	foz.WaitLog("public.b follows key changes of public.a", "session_replication_role: replica")
 	b.same("a b c")
 	b.source.Exec(t, "alter publication "+b.slot+" drop table a; insert into a values (2)")
-	foz.WaitLog("public.c is read afresh too")
+	foz.WaitLog("public.c gets a new snapshot too")
 	b.same("a b c")
 }
 

@@ -107,7 +107,7 @@ func TestPostgresCDCLostSlotStopsIt(t *testing.T) {
 		t.Error("it ends with status 0")
 	}
 	cdcWant(t, foz)
-	b.mend(foz, "is gone, so changes have been missed")
+	b.applyAdvice(foz, "is gone, so changes have been missed")
 	cdcWant(t, b.print("t"), `r t {"id":1} {"id":1}`)
 }
 
@@ -152,18 +152,18 @@ create table root (id int) partition by list (id); alter table root replica iden
 	rig.Check(t, b.source.Has("select pubname from pg_publication union select slot_name from pg_replication_slots where database = current_database()"))
 }
 
-func TestPostgresCDCSaysWhichRightsToGrant(t *testing.T) {
+func TestPostgresCDCSaysWhichPrivilegesToGrant(t *testing.T) {
 	t.Parallel()
 	user := rig.Name("user")
 	b := cdcNewBed(t, "create role "+user+` login; create schema "Sales"; create table "Sales".t (id int primary key); insert into "Sales".t values (1);
 alter table "Sales".t enable row level security`)
 	b.dsn = strings.Replace(b.dsn, "postgres@", user+"@", 1)
 	foz := b.print("sales.t")
-	b.mend(foz, "may not replicate")
-	b.mend(foz, "may not read")
+	b.applyAdvice(foz, "lacks the REPLICATION privilege")
+	b.applyAdvice(foz, "lacks the privilege to read")
 	foz.WaitLog("row-level security hides", "`alter role "+user+" bypassrls;`")
 	b.source.Exec(t, "alter role "+user+" bypassrls")
-	b.mend(foz, "may not publish")
+	b.applyAdvice(foz, "lacks the privilege to publish")
 	cdcWant(t, foz, `r t {"id":1} {"id":1}`)
 }
 

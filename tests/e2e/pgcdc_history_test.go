@@ -12,7 +12,7 @@ import (
 
 const (
 	cdcTwoTables = "create table t (id int primary key); create table other (id int); insert into t values (0)"
-	// cdcNoise takes the log on with changes that are not published.
+	// cdcNoise advances the WAL with changes that are not published.
 	cdcNoise = "insert into other select generate_series(1, 100000)"
 )
 
@@ -36,7 +36,7 @@ func TestPostgresCDCFailover(t *testing.T) {
 		b.source.Exec(t, sql)
 		b.confirmed()
 	}
-	// The SQL comes right after the fork, as making the next standby takes the log far on.
+	// The SQL comes right after the fork, as making the next standby advances the WAL.
 	failOver := func(sql string) {
 		cluster.FailOver(func(promoted *rig.Server) { promoted.Open(t, b.source.Name).Exec(t, sql) })
 	}
@@ -62,7 +62,7 @@ func TestPostgresCDCFailover(t *testing.T) {
 	foz = b.replicate("t")
 	cdcStops(t, foz, "history forked")
 
-	b.mend(foz, "To start afresh")
+	b.applyAdvice(foz, "To start over")
 	b.replica.Exec(t, "truncate t")
 	b.replicate("t")
 	b.same("t")
@@ -129,7 +129,7 @@ func TestPostgresCDCSlotsAreSyncedToStandbys(t *testing.T) {
 	}
 }
 
-func TestPostgresCDCSourceIsPutBack(t *testing.T) {
+func TestPostgresCDCSourceIsRestored(t *testing.T) {
 	t.Parallel()
 	b, proxy := cdcOwnServer(t, cdcTwoTables)
 	foz := b.print("t")
@@ -152,7 +152,7 @@ func TestPostgresCDCSourceIsPutBack(t *testing.T) {
 	cdcWant(t, foz, `r t {"id":0} {"id":0}`, `c t {"id":1} {"id":1}`)
 
 	putBack("insert into t values (2)")
-	cdcStops(t, foz, "has gone back to an earlier state", "To start afresh")
+	cdcStops(t, foz, "has gone back to an earlier state", "To start over")
 	cdcWant(t, foz, `r t {"id":0} {"id":0}`, `c t {"id":1} {"id":1}`)
 	cdcStops(t, b.print("t"), "has gone back to an earlier state")
 }
@@ -180,13 +180,13 @@ func TestPostgresCDCAnotherServerStopsIt(t *testing.T) {
 	moved, _ := cdcOwnServer(t, cdcTwoTables)
 	moved.premake("")
 	moved.source.Exec(t, "comment on publication "+moved.slot+" is "+checkpoint)
-	cdcStops(t, moved.print("t"), "its system identifier is", "To start afresh")
+	cdcStops(t, moved.print("t"), "its system identifier is", "To start over")
 }
 
 func TestPostgresCDCSlotMovedBySomeoneElseStopsIt(t *testing.T) {
 	t.Parallel()
 	for name, move := range map[string]func(b *cdcBed){
-		"made again": func(b *cdcBed) {
+		"re-created": func(b *cdcBed) {
 			b.source.Exec(b.t, "select pg_drop_replication_slot('"+b.slot+"')")
 			b.source.Exec(b.t, "select pg_create_logical_replication_slot('"+b.slot+"', 'pgoutput')")
 		},
@@ -207,7 +207,7 @@ func TestPostgresCDCSlotMovedBySomeoneElseStopsIt(t *testing.T) {
 			b.source.Exec(t, "insert into t values (1)")
 			move(b)
 			foz = b.print("t")
-			cdcStops(t, foz, "past the checkpoint", "To start afresh")
+			cdcStops(t, foz, "past the checkpoint", "To start over")
 			cdcWant(t, foz)
 
 			b.source.Exec(t, cdcGoOn(foz))
@@ -218,8 +218,8 @@ func TestPostgresCDCSlotMovedBySomeoneElseStopsIt(t *testing.T) {
 
 // cdcGoOn is the SQL with which Foz says that it would go on in spite of a gap.
 func cdcGoOn(foz *rig.Process) string {
-	line := strings.ReplaceAll(foz.WaitLog("To go on"), `\"`, `"`)
-	return regexp.MustCompile("To go on.*?`(.*?)`").FindStringSubmatch(line)[1]
+	line := strings.ReplaceAll(foz.WaitLog("To continue"), `\"`, `"`)
+	return regexp.MustCompile("To continue.*?`(.*?)`").FindStringSubmatch(line)[1]
 }
 
 func TestPostgresCDCLeavesAnIdleServerIdle(t *testing.T) {
@@ -243,7 +243,7 @@ func TestPostgresCDCConfirmsCommitsThatWaitForIt(t *testing.T) {
 	rig.Check(t, b.source.Session(t).Has("select count(*) from other", "2"))
 }
 
-func TestPostgresCDCNarrowedPublicationIsReadAfresh(t *testing.T) {
+func TestPostgresCDCNarrowedPublicationIsSnapshottedAgain(t *testing.T) {
 	t.Parallel()
 	const setup = `create table t (id int primary key, v text) partition by range (id); create table part partition of t default;
 insert into t values (1, 'a'), (2, 'b'), (3, 'c')`
@@ -272,7 +272,7 @@ insert into t values (1, 'a'), (2, 'b'), (3, 'c')`
 
 			b.source.Exec(t, "alter publication "+b.slot+" "+c.narrow+"; insert into t values (4, 'd'); delete from t where id = 3")
 			foz.WaitReady(http.StatusServiceUnavailable, "would leave out changes")
-			b.mend(foz, "would leave out changes")
+			b.applyAdvice(foz, "would leave out changes")
 			b.same("t")
 		})
 	}
@@ -311,7 +311,7 @@ func TestPostgresCDCRoutineWorkIsNoGap(t *testing.T) {
 	cdcWant(t, b.print("t"), `c t {"id":2} {"id":2}`)
 }
 
-func TestPostgresCDCUnloggedPartitionIsReadAfresh(t *testing.T) {
+func TestPostgresCDCUnloggedPartitionIsSnapshottedAgain(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, `create table plain (id int primary key);
 create table t (id int primary key) partition by range (id); create table part partition of t default; insert into t values (1)`)
@@ -321,7 +321,7 @@ create table t (id int primary key) partition by range (id); create table part p
 		t.Error("the server lets a published table become unlogged")
 	}
 	b.source.Exec(t, "alter table part set unlogged; update t set id = 2")
-	foz.WaitReady(http.StatusServiceUnavailable, "public.part is not in the log")
-	b.mend(foz, "is not in the log")
+	foz.WaitReady(http.StatusServiceUnavailable, "public.part is unlogged")
+	b.applyAdvice(foz, "is unlogged")
 	b.same("t")
 }

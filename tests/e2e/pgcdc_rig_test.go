@@ -107,8 +107,8 @@ func (b *cdcBed) checkpointHas(text string) {
 
 var cdcAdvice = regexp.MustCompile("`([^`]*;)`")
 
-// mend runs the SQL that a line of the log advises.
-func (b *cdcBed) mend(foz *rig.Process, texts ...string) {
+// applyAdvice runs the SQL that a line of the log advises.
+func (b *cdcBed) applyAdvice(foz *rig.Process, texts ...string) {
 	b.t.Helper()
 	advice := cdcAdvice.FindAllStringSubmatch(strings.ReplaceAll(foz.WaitLog(texts...), `\"`, `"`), -1)
 	if advice == nil {

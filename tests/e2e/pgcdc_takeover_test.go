@@ -21,7 +21,7 @@ func TestPostgresCDCOutlivesDroppedConnections(t *testing.T) {
 	proxy.Freeze(true)
 	b.source.Exec(t, "delete from t where id > 500")
 	foz.WaitReady(http.StatusServiceUnavailable)
-	foz.WaitLog("dropped without a word")
+	foz.WaitLog("dropped silently")
 	proxy.Freeze(false)
 	b.same("t")
 	foz.WaitReady(http.StatusOK)
@@ -69,7 +69,7 @@ func TestPostgresCDCFrozenProcessIsReplaced(t *testing.T) {
 	cdcWant(t, first, `d t {"id":1}`)
 }
 
-func TestPostgresCDCReplacedProcessWithdrawsItsChanges(t *testing.T) {
+func TestPostgresCDCReplacedProcessRevokesItsChanges(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, "create table t (id int primary key, v text)")
 	b.replica.Exec(t, "create table t (id int primary key, v text constraint blocks check (v <> 'old'))")

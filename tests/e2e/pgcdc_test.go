@@ -67,7 +67,7 @@ func TestPostgresCDCSettings(t *testing.T) {
 	}
 }
 
-func TestPostgresCDCUnchangedLargeValues(t *testing.T) {
+func TestPostgresCDCUnchangedToastValues(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, "create table t (id int primary key, n int, big text); insert into t select id, 0, "+cdcLarge+" from generate_series(1, 3) id")
 	b.replicate("t")
@@ -132,7 +132,7 @@ func TestPostgresCDCTableAddedLater(t *testing.T) {
 	cdcWant(t, b.print("a b"), `t a`, `r a {"id":1} {"id":1}`)
 }
 
-func TestPostgresCDCReplacedTableIsReadAfresh(t *testing.T) {
+func TestPostgresCDCReplacedTableIsSnapshottedAgain(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, "create table t (id int primary key); insert into t values (1), (2)")
 	foz := b.replicate("t")

@@ -206,7 +206,7 @@ var notASCII = regexp.MustCompile(`[^[:ascii:]]`)
 
 // stored is a change as its table has it.
 func (m *model) stored(in *instance, c change, columns []ms.Column) ms.Change {
-	stored := ms.Change{Place: c.Place, Committed: m.local(c.at), Mask: make([]byte, (len(in.columns)+7)/8)}
+	stored := ms.Change{ChangePosition: c.Place, Committed: m.local(c.at), Mask: make([]byte, (len(in.columns)+7)/8)}
 	row := values{}
 	for i, column := range in.columns {
 		_, changed := c.changed[column.Name]

@@ -86,7 +86,7 @@ func TestPagesOfLargeRows(t *testing.T) {
 	foz.same("a")
 }
 
-func TestSaysWhatToMend(t *testing.T) {
+func TestSaysWhatToFix(t *testing.T) {
 	t.Parallel()
 	for advice, spoil := range map[string]func(*model){
 		"`use [erp]; exec sys.sp_cdc_enable_db;`":       func(m *model) { m.db.Enabled = false },
@@ -115,7 +115,7 @@ func TestCheckpointThatIsCutShort(t *testing.T) {
 	foz.stop()
 
 	b.cache["key"], b.cache["key.copy"] = nil, nil
-	b.start("a").logged("checkpoint key in cache cache: it is not a checkpoint of Foz")
+	b.start("a").logged("checkpoint key in cache cache: it is not a valid Foz checkpoint")
 }
 
 func TestCheckpointOfAnotherPipeline(t *testing.T) {

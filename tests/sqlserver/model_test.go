@@ -81,7 +81,7 @@ type commit struct {
 }
 
 type change struct {
-	ms.Place
+	ms.ChangePosition
 	table *table
 	row   values
 	// changed is nil for all columns.
@@ -233,7 +233,7 @@ func (m *model) numbered(changes []change) commit {
 func (m *model) run(t *table, s statement) (changes []change) {
 	defer func() { slices.SortStableFunc(t.rows, t.compareKeys) }()
 	record := func(op int, sequence cdc.LSN, row, changed values) change {
-		return change{Place: ms.Place{Sequence: sequence, Op: op}, table: t, row: row, changed: changed}
+		return change{Place: ms.ChangePosition{Sequence: sequence, Op: op}, table: t, row: row, changed: changed}
 	}
 	if s.where == nil && s.set != nil {
 		t.rows = append(t.rows, s.set)
@@ -356,7 +356,7 @@ func (m *model) cut() {
 	})
 }
 
-// dump spells a table as replica.dump does.
+// dump formats a table as replica.dump does.
 func (m *model) dump(name string) (rows []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -22,9 +22,9 @@ type trial struct {
 	t      *rapid.T
 	tables []string
 	serial int64
-	// With fenced, the replica skips what is not past last, as the table outputs do.
-	fenced bool
-	last   message.Position
+	// With deduplicates, the replica skips what is not past last, as the table outputs do.
+	deduplicates bool
+	last         message.Position
 	// lossy is set once clean-up may have passed the checkpoint, or a restore has undone what was sent.
 	lossy   bool
 	restore func()
@@ -72,7 +72,7 @@ func (tr *trial) deliver(answer error) bool {
 	batch, ack := tr.next()
 	for _, m := range batch {
 		at := message.OriginOf(m).Position
-		if tr.fenced && at.Source == tr.last.Source && cmp.Or(cmp.Compare(at.Epoch, tr.last.Epoch), cmp.Compare(at.Offset, tr.last.Offset), cmp.Compare(at.Row, tr.last.Row)) <= 0 {
+		if tr.deduplicates && at.Source == tr.last.Source && cmp.Or(cmp.Compare(at.Epoch, tr.last.Epoch), cmp.Compare(at.Offset, tr.last.Offset), cmp.Compare(at.Row, tr.last.Row)) <= 0 {
 			continue
 		}
 		tr.t.Logf("epoch %d %v: %s", at.Epoch, at, line(m))
@@ -154,7 +154,7 @@ func TestReplicaEndsIdentical(t *testing.T) {
 			b.conf.PageRows, b.conf.Limits.Budget, b.conf.PollInterval = rapid.IntRange(1, 4).Draw(t, "page"), rapid.IntRange(1, 8).Draw(t, "budget")<<10, 20*time.Millisecond
 			b.follow("a", "id int key", "v int", "large nvarchar(max)")
 			b.follow("b", "id int key", "v int", "large nvarchar(max)")
-			tr := &trial{process: &process{bed: b}, t: t, tables: []string{"a", "b"}[:rapid.IntRange(1, 2).Draw(t, "tables")], fenced: rapid.Bool().Draw(t, "fenced")}
+			tr := &trial{process: &process{bed: b}, t: t, tables: []string{"a", "b"}[:rapid.IntRange(1, 2).Draw(t, "tables")], deduplicates: rapid.Bool().Draw(t, "deduplicates")}
 			for range rapid.IntRange(0, 8).Draw(t, "early transactions") {
 				tr.transaction()
 			}

@@ -141,7 +141,7 @@ func TestCleanUpPastTheCheckpointStopsIt(t *testing.T) {
 	b.commit(insert("a", id(1)))
 	b.cleanUp("a")
 	b.commit(insert("a", id(2)))
-	b.start("a").stopsWith("changes of dbo.a have been missed", "clean-up job", "set another checkpoint_key")
+	b.start("a").stopsWith("changes of dbo.a have been missed", "cleanup job", "set another checkpoint_key")
 }
 
 func TestCheckpointAdvancesWhileOurTablesAreIdle(t *testing.T) {
@@ -184,7 +184,7 @@ func TestSecondCaptureInstance(t *testing.T) {
 	foz.want(`c a {"id":4} {"id":4,"v":null}`)
 }
 
-func TestInstanceMadeAnewIsAGap(t *testing.T) {
+func TestInstanceRecreatedIsAGap(t *testing.T) {
 	b := newBed(t)
 	b.follow("a", "id int key")
 	foz := b.start("a")

@@ -131,7 +131,7 @@ func TestStatementsAreTSQL(t *testing.T) {
 		q := ms.RowQuery{Table: cdc.Name{Schema: odd, Table: odd}, Columns: []ms.Column{c}, Key: []ms.Column{c, c}, Values: []any{odd, odd}, Exact: c.Length < 0}
 		rig.Check(t, server.Rows(ctx, q, nil))
 	}
-	rig.Check(t, server.Changes(ctx, ms.ChangeQuery{Instance: odd, Columns: []ms.Column{{Name: odd}}, Commands: true, After: &ms.Place{}}, nil))
+	rig.Check(t, server.Changes(ctx, ms.ChangeQuery{Instance: odd, Columns: []ms.Column{{Name: odd}}, Commands: true, After: &ms.ChangePosition{}}, nil))
 
 	tables := judge(t, "", r.sent)
 	equal(t, len(tables), 15+len(samples))
@@ -154,14 +154,14 @@ create table dbo.a as from (values (2, 1, 3), (1, 2, 2), (2, 3, 4), (1, 1, 1), (
 		end, limit int
 	}
 	var pages []page
-	changes := func(rows string, commands bool, limit int, after *ms.Place) {
+	changes := func(rows string, commands bool, limit int, after *ms.ChangePosition) {
 		rig.Check(t, server.Changes(t.Context(), ms.ChangeQuery{Instance: "a", Columns: v, Commands: commands, From: lsn(1), To: lsn(3), After: after, Limit: limit}, nil))
 		pages = append(pages, page{rows, len(r.sent), limit})
 	}
 	changes("1 2 3 4 5 6 7", true, 9, nil)
-	changes("3 4", true, 2, &ms.Place{LSN: lsn(2), Command: ms.NoCommand, Sequence: lsn(2), Op: ms.OpBefore})
-	changes("6 7", true, 9, &ms.Place{LSN: lsn(3), Command: 2, Sequence: lsn(2), Op: ms.OpDelete})
-	changes("6 5 7", false, 9, &ms.Place{LSN: lsn(3), Command: ms.NoCommand, Sequence: lsn(1), Op: ms.OpDelete})
+	changes("3 4", true, 2, &ms.ChangePosition{LSN: lsn(2), Command: ms.NoCommand, Sequence: lsn(2), Op: ms.OpBefore})
+	changes("6 7", true, 9, &ms.ChangePosition{LSN: lsn(3), Command: 2, Sequence: lsn(2), Op: ms.OpDelete})
+	changes("6 5 7", false, 9, &ms.ChangePosition{LSN: lsn(3), Command: ms.NoCommand, Sequence: lsn(1), Op: ms.OpDelete})
 	rows := func(rows string, exact bool, after ...any) {
 		rig.Check(t, server.Rows(t.Context(), ms.RowQuery{Table: cdc.Name{Schema: "dbo", Table: "a"}, Columns: v, Key: key, Values: after, Exact: exact, Limit: 3}, nil))
 		pages = append(pages, page{rows, len(r.sent), 3})
@@ -224,8 +224,8 @@ func TestAnswersAreReadFromTheDriversTypes(t *testing.T) {
 		return true
 	})
 	equal(t, changes, []ms.Change{
-		{Place: ms.Place{LSN: lsn, Command: 5, Sequence: lsn, Op: ms.OpAfter}, Committed: at, Mask: []byte{1}, Values: []any{"x"}},
-		{Place: ms.Place{LSN: lsn, Command: ms.NoCommand, Sequence: lsn, Op: ms.OpDelete}, Values: []any{nil}},
+		{ChangePosition: ms.ChangePosition{LSN: lsn, Command: 5, Sequence: lsn, Op: ms.OpAfter}, Committed: at, Mask: []byte{1}, Values: []any{"x"}},
+		{ChangePosition: ms.ChangePosition{LSN: lsn, Command: ms.NoCommand, Sequence: lsn, Op: ms.OpDelete}, Values: []any{nil}},
 	})
 	rig.Check(t, errors.Join(err1, err2, err3, err4, err5))
 }

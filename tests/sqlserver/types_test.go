@@ -16,7 +16,7 @@ import (
 	"github.com/foz-stream/foz/tests/rig"
 )
 
-// sample is a value as T-SQL spells it, as go-mssqldb's types.go decodes it, as
+// sample is a value as T-SQL writes it, as go-mssqldb's types.go decodes it, as
 // an event has it, and as PostgreSQL prints it from a column that Foz made.
 type sample struct {
 	typ, literal string

@@ -25,7 +25,7 @@ func (b *bed) tenRows() {
 
 func TestMasksAreNeverCopied(t *testing.T) {
 	t.Parallel()
-	const advice = "sees masks in place of these columns of dbo.a: v. Run `grant unmask to [foz];`"
+	const advice = "sees masked values in these columns of dbo.a: v. Run `grant unmask to [foz];`"
 	recovers := func(t *testing.T, foz *process) {
 		foz.logged(advice)
 		foz.model.edit(func() { foz.model.tables[0].masked, foz.model.instances[0].masked = nil, nil })

@@ -8,40 +8,40 @@ import (
 )
 
 // Permissions names the ACL operations that an action needs, for an error. A broker never says which one is missing.
-type Rights string
+type Permissions string
 
 // What each use of a topic needs. Reading or writing implies Describe.
 const (
-	Read            Rights = "the Read permission"
-	Write           Rights = "the Write permission"
-	create          Rights = "the Create permission"
-	describeConfigs Rights = "the DescribeConfigs permission"
-	cacheRights     Rights = "the Read, Write and DescribeConfigs permissions"
+	Read             Permissions = "the Read permission"
+	Write            Permissions = "the Write permission"
+	create           Permissions = "the Create permission"
+	describeConfigs  Permissions = "the DescribeConfigs permission"
+	cachePermissions Permissions = "the Read, Write and DescribeConfigs permissions"
 )
 
 type deniedError struct {
-	rights     Rights
-	kind, name string
-	err        error
+	permissions Permissions
+	kind, name  string
+	err         error
 }
 
 func (e deniedError) Error() string {
-	return fmt.Sprintf("this Kafka user needs %s on %s %q: check its name and ACLs (%v)", e.rights, e.kind, e.name, e.err)
+	return fmt.Sprintf("this Kafka user needs %s on %s %q: check its name and ACLs (%v)", e.permissions, e.kind, e.name, e.err)
 }
 
 func (e deniedError) Unwrap() error { return e.err }
 
 // OnTopic adds the permissions to an error that says only that a topic was denied. It returns any other error unchanged.
-func (r Rights) OnTopic(name string, err error) error {
+func (r Permissions) OnTopic(name string, err error) error {
 	return r.explain(kerr.TopicAuthorizationFailed, "topic", name, err)
 }
 
 // OnGroup is like OnTopic, for a consumer group.
-func (r Rights) OnGroup(name string, err error) error {
+func (r Permissions) OnGroup(name string, err error) error {
 	return r.explain(kerr.GroupAuthorizationFailed, "group", name, err)
 }
 
-func (r Rights) explain(denial error, kind, name string, err error) error {
+func (r Permissions) explain(denial error, kind, name string, err error) error {
 	if !errors.Is(err, denial) || errors.As(err, new(deniedError)) {
 		return err
 	}

@@ -25,26 +25,26 @@ type Cache struct {
 	topic    string
 	timeout  time.Duration
 	res      *service.Resources
-	turn     *semaphore.Weighted // guards the fields below
+	lock     *semaphore.Weighted // guards the fields below
 	producer *Producer
 	// compacted is set once the topic is known to be compacted. Any failure clears it.
-	fit bool
+	compacted bool
 }
 
 // NewCache returns a cache that connects when first used. A call fails if the cluster doesn't complete it within the timeout.
 func NewCache(res *service.Resources, conn Connection, topic string, timeout time.Duration) *Cache {
-	return &Cache{topic: topic, timeout: timeout, res: res, turn: semaphore.NewWeighted(1), producer: NewProducer(res, ProducerConfig{
+	return &Cache{topic: topic, timeout: timeout, res: res, lock: semaphore.NewWeighted(1), producer: NewProducer(res, ProducerConfig{
 		Connection: conn,
 		Opts:       []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner())},
 		MaxBatch:   conn.UsualBatch(),
 		Timeout:    timeout,
-		needs:      cacheRights,
+		needs:      cachePermissions,
 	})}
 }
 
 // Get returns [service.ErrKeyNotFound] only after it has read every offset that could hold the key.
 func (c *Cache) Get(ctx context.Context, key string) (value []byte, err error) {
-	err = c.inTurn(ctx, func() (err error) {
+	err = c.locked(ctx, func() (err error) {
 		value, err = c.read(ctx, key)
 		return err
 	})
@@ -56,12 +56,12 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, err error) {
 
 // Set returns once all in-sync replicas have the item. An item may be written even if Set fails.
 func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
-	return c.inTurn(ctx, func() error { return c.write(ctx, item(key, value, ttl)) })
+	return c.locked(ctx, func() error { return c.write(ctx, item(key, value, ttl)) })
 }
 
 // Add is atomic within this process only: Kafka has no conditional write.
 func (c *Cache) Add(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
-	return c.inTurn(ctx, func() error {
+	return c.locked(ctx, func() error {
 		if old, err := c.read(ctx, key); err != nil || old != nil {
 			return cmp.Or(err, service.ErrKeyAlreadyExists)
 		}
@@ -71,22 +71,22 @@ func (c *Cache) Add(ctx context.Context, key string, value []byte, ttl *time.Dur
 
 // Delete writes a tombstone, whether or not the key exists.
 func (c *Cache) Delete(ctx context.Context, key string) error {
-	return c.inTurn(ctx, func() error { return c.write(ctx, &kgo.Record{Key: []byte(key)}) })
+	return c.locked(ctx, func() error { return c.write(ctx, &kgo.Record{Key: []byte(key)}) })
 }
 
 // Close drops the connection.
 func (c *Cache) Close(ctx context.Context) error {
-	return c.inTurn(ctx, func() error {
+	return c.locked(ctx, func() error {
 		c.producer.Close()
 		return nil
 	})
 }
 
-func (c *Cache) inTurn(ctx context.Context, do func() error) error {
-	if err := c.turn.Acquire(ctx, 1); err != nil {
+func (c *Cache) locked(ctx context.Context, do func() error) error {
+	if err := c.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.turn.Release(1)
+	defer c.lock.Release(1)
 	return do()
 }
 
@@ -100,7 +100,7 @@ func item(key string, value []byte, ttl *time.Duration) *kgo.Record {
 
 // read returns nil for a key that is missing, deleted or expired.
 func (c *Cache) read(ctx context.Context, key string) ([]byte, error) {
-	c.fit = false // check again, as a key that retention has deleted would look like a missing key
+	c.compacted = false // check again, as a key that retention has deleted would look like a missing key
 	var last *kgo.Record
 	err := c.try(ctx, func(client *Client) (err error) {
 		last, err = client.lastRecord(ctx, c.topic, key, c.timeout)
@@ -131,13 +131,13 @@ func (c *Cache) try(ctx context.Context, do func(*Client) error) error {
 	defer loop.Close()
 	for start := time.Now(); ; {
 		client, err := c.producer.Client()
-		if err == nil && !c.fit {
+		if err == nil && !c.compacted {
 			err = client.ensureCompacted(ctx, c.topic, c.timeout)
 		}
 		if err == nil {
 			err = do(client)
 		}
-		if c.fit = err == nil; c.fit {
+		if c.compacted = err == nil; c.compacted {
 			return nil
 		}
 		// The client may have cached a topic or a leader that is gone. An offset is out of range if the log's start has moved.

@@ -128,10 +128,10 @@ func TestCacheNeverTakesAFailureForAMissingKey(t *testing.T) {
 		when    func(kmsg.Request) bool
 		want    string
 	}{
-		{kmsg.Metadata, nil, "needs the rights Read, Write and DescribeConfigs"},
-		{kmsg.DescribeConfigs, nil, "needs the right DescribeConfigs"},
+		{kmsg.Metadata, nil, "needs the Read, Write and DescribeConfigs permissions"},
+		{kmsg.DescribeConfigs, nil, "needs the DescribeConfigs permission"},
 		{kmsg.ListOffsets, nil, "TOPIC_AUTHORIZATION_FAILED"},
-		{kmsg.Fetch, fromStart, "reading offset 0: this Kafka user needs the right Read"},
+		{kmsg.Fetch, fromStart, "reading offset 0: this Kafka user needs the Read permission"},
 	} {
 		fault := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{f.request}, When: f.when, Err: kerr.TopicAuthorizationFailed, Count: -1})
 		_, err := c.Get(t.Context(), "k")
@@ -164,7 +164,7 @@ func TestCacheFindsAKeyThatCompactionMovesDuringTheRead(t *testing.T) {
 			k.Fake.DropControl()
 			k.Fake.SleepControl(func() {
 				for _, key := range []string{"a", "b", "c"} { // more than one fetch brings
-					noise := make([]byte, lookupBytes/2)
+					noise := make([]byte, fetchBytes/2)
 					_, _ = rand.Read(noise) // never fails
 					k.Produce(c.topic, rig.Record(key, string(noise)))
 				}

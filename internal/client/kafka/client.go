@@ -17,20 +17,20 @@ import (
 )
 
 // requestTimeout is how long a request may take before Foz reports what seems to be wrong.
-const answerWithin = 4 * time.Second
+const requestTimeout = 4 * time.Second
 
 // Client is a franz-go client that can explain its failures.
 type Client struct {
 	*kgo.Client
-	faults *faults
-	cancel context.CancelFunc
+	diagnostics *diagnostics
+	cancel      context.CancelFunc
 	// needs is the permissions to ask for when a topic can't even be described.
-	needs Rights
+	needs Permissions
 }
 
 // Open creates a client. It connects when first used.
 func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) {
-	f := &faults{conn: c, last: map[string]fault{}}
+	f := &diagnostics{conn: c, last: map[string]failure{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.WithContext(ctx),
@@ -38,7 +38,7 @@ func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) 
 		kgo.ClientID(cmp.Or(c.clientID, "foz")),
 		kgo.WithHooks(f),
 		kgo.WithLogger(clientLog{log, f}),
-		kgo.DialTimeout(answerWithin - time.Second/2),
+		kgo.DialTimeout(requestTimeout - time.Second/2),
 		kgo.MetadataMaxAge(time.Minute),
 		kgo.MetadataMinAge(time.Second),
 		kgo.DisableClientMetrics(),
@@ -47,7 +47,7 @@ func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) 
 		cancel()
 		return nil, err
 	}
-	return &Client{Client: client, faults: f, cancel: cancel, needs: Read}, nil
+	return &Client{Client: client, diagnostics: f, cancel: cancel, needs: Read}, nil
 }
 
 // Abort closes the client without waiting for the cluster.
@@ -64,7 +64,7 @@ type Topic struct {
 	// Offline lists the partitions that have no leader.
 	Offline []int32
 	// EpochSum is the sum of the partitions' leader epochs, which changes at each election.
-	Elections int
+	EpochSum int
 	// Err says why the topic can't be used.
 	Err error
 }
@@ -76,13 +76,13 @@ func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Top
 	for _, name := range names {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	resp, err := req.RequestWith(ctx, c)
 	if err != nil {
 		return nil, c.Explain(err)
 	}
-	c.faults.keepOnly(resp.Brokers)
+	c.diagnostics.keepOnly(resp.Brokers)
 	if names != nil && len(resp.Topics) == 0 {
 		return nil, fmt.Errorf("the cluster returned no metadata for topic %q", names[0])
 	}
@@ -94,13 +94,13 @@ func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Top
 		}
 		topic := Topic{Name: *t.Topic, ID: t.TopicID, Partitions: len(t.Partitions)}
 		for _, p := range t.Partitions {
-			if topic.Elections += int(p.LeaderEpoch); p.Leader < 0 {
+			if topic.EpochSum += int(p.LeaderEpoch); p.Leader < 0 {
 				topic.Offline = append(topic.Offline, p.Partition)
 			}
 		}
 		switch err := kerr.ErrorForCode(t.ErrorCode); {
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			topic.Err = missingTopicError{topic.Name, c.faults.seeds()}
+			topic.Err = missingTopicError{topic.Name, c.diagnostics.seeds()}
 		case errors.Is(err, kerr.TopicAuthorizationFailed):
 			topic.Err = c.needs.OnTopic(topic.Name, err)
 		case err != nil:

@@ -14,13 +14,13 @@ import (
 // NOT_ENOUGH_REPLICAS, the client retries forever, and no hook or returned error has the code: only a debug line does. If that
 // line changes, a stuck write is still reported, but without its cause. TestStuckWriteNamesBrokersError pins it.
 type clientLog struct {
-	log    *service.Logger
-	faults *faults
+	log         *service.Logger
+	diagnostics *diagnostics
 }
 
 // Level asks for debug lines only while a write is slow, as they are costly to format.
 func (l clientLog) Level() kgo.LogLevel {
-	if l.faults.slowWrite.Load() {
+	if l.diagnostics.slowWrite.Load() {
 		return kgo.LogLevelDebug
 	}
 	return kgo.LogLevelWarn
@@ -32,7 +32,7 @@ var retrying = regexp.MustCompile(`([\w.-]+)\[(?:[^\]]*, )?(\d+)\{retrying@[-\d,
 func (l clientLog) Log(level kgo.LogLevel, text string, keyvals ...any) {
 	if text == "produced" {
 		if found := retrying.FindStringSubmatch(fmt.Sprint(keyvals[len(keyvals)-1])); found != nil {
-			l.faults.refused(fmt.Errorf("topic %q partition %s is rejecting writes: %s", found[1], found[2], found[3]))
+			l.diagnostics.rejected(fmt.Errorf("topic %q partition %s is rejecting writes: %s", found[1], found[2], found[3]))
 		}
 	}
 	if level <= kgo.LogLevelWarn {

@@ -26,7 +26,7 @@ func (c *Client) ensureCompacted(ctx context.Context, topic string, timeout time
 	if errors.As(topics[0].Err, new(missingTopicError)) {
 		if err := c.createTopic(ctx, topic, 1, compactedConfig); err != nil {
 			return fmt.Errorf("it does not exist and can't be created (%w). Run: kafka-topics.sh --bootstrap-server %s --create --topic %s --partitions 1 --config cleanup.policy=compact",
-				err, c.faults.seeds(), topic)
+				err, c.diagnostics.seeds(), topic)
 		}
 	} else if topics[0].Err != nil {
 		return topics[0].Err
@@ -34,11 +34,11 @@ func (c *Client) ensureCompacted(ctx context.Context, topic string, timeout time
 
 	configs, err := kadm.NewClient(c.Client).DescribeTopicConfigs(ctx, topic)
 	if err != nil {
-		return c.policyUnread(topic, err)
+		return c.describeConfigsError(topic, err)
 	}
 	described, err := configs.On(topic, func(r *kadm.ResourceConfig) error { return r.Err })
 	if err != nil {
-		return c.policyUnread(topic, err)
+		return c.describeConfigsError(topic, err)
 	}
 	policy := "not shown"
 	for _, config := range described.Configs {
@@ -48,11 +48,11 @@ func (c *Client) ensureCompacted(ctx context.Context, topic string, timeout time
 	}
 	if policy != "compact" {
 		return fmt.Errorf("its cleanup.policy is %s, so retention may delete the cache's items. Run: kafka-configs.sh --bootstrap-server %s --alter --entity-type topics --entity-name %s --add-config cleanup.policy=compact",
-			policy, c.faults.seeds(), topic)
+			policy, c.diagnostics.seeds(), topic)
 	}
 	return nil
 }
 
-func (c *Client) policyUnread(topic string, err error) error {
+func (c *Client) describeConfigsError(topic string, err error) error {
 	return fmt.Errorf("checking its cleanup.policy: %w", describeConfigs.OnTopic(topic, c.Explain(err)))
 }

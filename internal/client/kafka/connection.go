@@ -67,7 +67,7 @@ type Connection struct {
 	brokers  []string
 	clientID string
 	secure   []kgo.Opt // TLS and SASL
-	signsIn  bool
+	hasSASL  bool
 	// maxRequest is 0 if the brokers' limit is not known.
 	maxRequest int
 }
@@ -131,7 +131,7 @@ func ConnectionOf(conf *service.ParsedConfig) (Connection, error) {
 func parseConnection(conf *service.ParsedConfig) (Connection, error) {
 	f := fields.Read(conf)
 	conn := Connection{brokers: f.List(fieldSeedBrokers), clientID: f.String(fieldClientID), maxRequest: f.Size(fieldMaxRequest)}
-	if conn.maxRequest != 0 && (conn.maxRequest < leastRequest || conn.maxRequest > mostRequest) {
+	if conn.maxRequest != 0 && (conn.maxRequest < minRequestBytes || conn.maxRequest > maxRequestBytes) {
 		f.Check(errors.New("max_request_bytes must be from 4KiB to 1GiB"))
 	}
 	for _, broker := range conn.brokers {
@@ -154,7 +154,7 @@ func parseConnection(conf *service.ParsedConfig) (Connection, error) {
 
 	mechanisms, err := parseSASL(f.Objects(fieldSASL))
 	f.Check(err)
-	if conn.signsIn = len(mechanisms) > 0; conn.signsIn {
+	if conn.hasSASL = len(mechanisms) > 0; conn.hasSASL {
 		conn.secure = append(conn.secure, kgo.SASL(mechanisms...))
 	}
 	return conn, f.Err()

@@ -19,14 +19,14 @@ import (
 )
 
 // DLQSuffix is added to a topic's name to make the name of its dead-letter topic.
-const DeadSuffix = "-dlq"
+const DLQSuffix = "-dlq"
 
 // UnreadSuffix returns the suffix of the topics that these patterns must exclude, so that a stream doesn't read its own dead letters.
 func UnreadSuffix(patterns ...*regexp.Regexp) string {
-	if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), DeadSuffix) }) {
-		return DeadSuffix + DeadSuffix // this stream is meant to read another stream's dead letters
+	if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return strings.Contains(p.String(), DLQSuffix) }) {
+		return DLQSuffix + DLQSuffix // this stream is meant to read another stream's dead letters
 	}
-	return DeadSuffix
+	return DLQSuffix
 }
 
 // DeadLetters writes to the <topic>-dlq topics of one cluster.
@@ -49,7 +49,7 @@ func NewDeadLetters(res *service.Resources, conn Connection) *DeadLetters {
 func (d *DeadLetters) Write(ctx context.Context, topic string, letter *service.Message) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	topic += DeadSuffix
+	topic += DLQSuffix
 	_, err := d.producer.Partitions(ctx, topic)
 	if errors.As(err, new(missingTopicError)) {
 		err = d.create(ctx, topic)

@@ -19,24 +19,24 @@ type Log struct {
 	TopicID [16]byte
 	// Start and End are set by LoadOffsets.
 	Start, End int64
-	lookup     lookup
+	reader     partitionReader
 }
 
 // Logs returns a topic's partitions by number, or none if it doesn't exist.
 func (c *Client) Logs(ctx context.Context, topic string) (map[int32]*Log, error) {
-	lookups, err := c.lookups(ctx, topic, 4*answerWithin)
+	readers, err := c.partitionReaders(ctx, topic, 4*requestTimeout)
 	logs := map[int32]*Log{}
-	for partition, l := range lookups {
+	for partition, l := range readers {
 		l.markers = true
-		logs[partition] = &Log{TopicID: l.id, lookup: l}
+		logs[partition] = &Log{TopicID: l.id, reader: l}
 	}
 	return logs, err
 }
 
 // LoadOffsets fetches the log start offset and the high watermark. Call it before EndsBefore and At.
-func (l *Log) Locate(ctx context.Context) error {
-	err := l.lookup.locate(ctx)
-	l.Start, l.End = l.lookup.start, l.lookup.end
+func (l *Log) LoadOffsets(ctx context.Context) error {
+	err := l.reader.loadOffsets(ctx)
+	l.Start, l.End = l.reader.start, l.reader.end
 	return err
 }
 
@@ -46,18 +46,18 @@ func (l *Log) EndsBefore(ctx context.Context, offset int64) (bool, error) {
 	if offset <= l.End {
 		return false, nil
 	}
-	asking, cancel := context.WithTimeout(ctx, answerWithin)
+	asking, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	group, asking := errgroup.WithContext(asking)
-	for _, broker := range l.lookup.brokers {
-		group.Go(func() error { return l.lookup.checkEpoch(asking, broker) })
+	for _, broker := range l.reader.brokers {
+		group.Go(func() error { return l.reader.checkEpoch(asking, broker) })
 	}
 	err := cmp.Or(group.Wait(), ctx.Err())
 	return err == nil, err
 }
 
 // checkEpoch fails if a broker knows of a later leader epoch. A broker that doesn't answer is ignored.
-func (l *lookup) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBroker) error {
+func (l *partitionReader) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBroker) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &l.topic}}
 	if resp, _ := req.RequestWith(ctx, l.client.Broker(int(broker.NodeID))); resp != nil {
@@ -74,9 +74,9 @@ func (l *lookup) checkEpoch(ctx context.Context, broker kmsg.MetadataResponseBro
 
 // StableEnd returns the last stable offset: where the first open transaction starts, or else the end.
 func (l *Log) StableEnd(ctx context.Context) (int64, error) {
-	stable := l.lookup
+	stable := l.reader
 	stable.isolation = readCommitted
-	err := stable.locate(ctx)
+	err := stable.loadOffsets(ctx)
 	return stable.end, err
 }
 
@@ -85,7 +85,7 @@ func (l *Log) At(ctx context.Context, offset int64) (*kgo.Record, error) {
 	if offset < l.Start || offset >= l.End {
 		return nil, nil
 	}
-	part, _, err := l.lookup.fetch(ctx, offset)
+	part, _, err := l.reader.fetch(ctx, offset)
 	// Compaction may have emptied the log's tail, or retention may have removed the offset since.
 	if errors.Is(err, errNoProgress) && part.HighWatermark > offset || errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil, nil

@@ -14,13 +14,13 @@ func (keyPartitioner) ForTopic(topic string) kgo.TopicPartitioner {
 
 type topicPartitioner struct {
 	byKey kgo.TopicPartitioner
-	turn  int
+	next  int
 }
 
 // removedKey is the context key under which [SetKey] keeps a record's original key.
 type removedKey struct{}
 
-func placingKey(r *kgo.Record) []byte {
+func partitionKey(r *kgo.Record) []byte {
 	if r.Key != nil || r.Context == nil {
 		return r.Key
 	}
@@ -29,14 +29,14 @@ func placingKey(r *kgo.Record) []byte {
 }
 
 // RequiresConsistency keeps a key from moving while its partition has no leader.
-func (p *topicPartitioner) RequiresConsistency(r *kgo.Record) bool { return placingKey(r) != nil }
+func (p *topicPartitioner) RequiresConsistency(r *kgo.Record) bool { return partitionKey(r) != nil }
 
 func (p *topicPartitioner) Partition(r *kgo.Record, n int) int {
 	if r.Key != nil {
 		return p.byKey.Partition(r, n)
-	} else if key := placingKey(r); key != nil {
+	} else if key := partitionKey(r); key != nil {
 		return p.byKey.Partition(&kgo.Record{Key: key}, n)
 	}
-	p.turn = (p.turn + 1) % n
-	return p.turn
+	p.next = (p.next + 1) % n
+	return p.next
 }

@@ -13,7 +13,7 @@ import (
 
 // Newest returns a topic's last n committed records, oldest first. It joins no consumer group.
 func (c *Client) Newest(ctx context.Context, topic string, n int) ([]*kgo.Record, error) {
-	partitions, err := c.lookups(ctx, topic, answerWithin)
+	partitions, err := c.partitionReaders(ctx, topic, requestTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +54,11 @@ func interleave(a, b []*kgo.Record) (merged []*kgo.Record) {
 }
 
 // tail returns the last n records. It reads further back while compaction, markers and aborted records leave it with fewer.
-func (l *lookup) tail(ctx context.Context, n int) (records []*kgo.Record, err error) {
-	if err := l.locate(ctx); err != nil {
+func (l *partitionReader) tail(ctx context.Context, n int) (records []*kgo.Record, err error) {
+	if err := l.loadOffsets(ctx); err != nil {
 		return nil, err
 	}
-	for reach, end := int64(n), l.end; len(records) < n && end > l.start; reach *= firstReach {
+	for reach, end := int64(n), l.end; len(records) < n && end > l.start; reach *= lookback {
 		from := max(l.start, end-reach)
 		var earlier []*kgo.Record
 		for next := from; next < end; {

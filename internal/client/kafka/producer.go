@@ -19,9 +19,9 @@ import (
 
 const (
 	// partitionCountTTL is how long a topic's partition count is cached.
-	partitionsLast = time.Minute
+	partitionCountTTL = time.Minute
 	// createTimeout is how long a cluster gets to auto-create a topic. It is under http_server's timeout.
-	createdWithin = 3 * time.Second
+	createTimeout = 3 * time.Second
 )
 
 // ProducerConfig is the settings of a [Producer].
@@ -35,17 +35,17 @@ type ProducerConfig struct {
 	// Timeout is how long a write may take before it counts as stuck.
 	Timeout time.Duration
 	// needs is set by a component that does more with the topic than write.
-	needs Rights
+	needs Permissions
 }
 
 // Producer writes idempotently, with acks=all, so that no record overtakes
 // a failed one in its partition. It is not safe for concurrent use.
 type Producer struct {
-	conf   ProducerConfig
-	res    *service.Resources
-	client *Client
-	topics map[string]int // partition counts; 0 for one that the cluster did not create in time
-	asked  time.Time
+	conf     ProducerConfig
+	res      *service.Resources
+	client   *Client
+	topics   map[string]int // partition counts; 0 for one that the cluster did not create in time
+	cachedAt time.Time
 }
 
 // NewProducer returns a producer that connects when first used.
@@ -82,14 +82,14 @@ func (p *Producer) Close() {
 
 // Partitions counts a topic's partitions, or says why it can't be written to.
 func (p *Producer) Partitions(ctx context.Context, name string) (int, error) {
-	if p.topics == nil || time.Since(p.asked) > partitionsLast {
-		p.topics, p.asked = map[string]int{}, time.Now()
+	if p.topics == nil || time.Since(p.cachedAt) > partitionCountTTL {
+		p.topics, p.cachedAt = map[string]int{}, time.Now()
 	}
 	if n := p.topics[name]; n > 0 {
 		return n, nil
 	}
 	topic, err := p.describe(ctx, name, false)
-	if notYet(topic) && p.conf.CreateTopics {
+	if mayBeCreating(topic) && p.conf.CreateTopics {
 		missing := errors.As(err, new(missingTopicError))
 		if topic, err = p.create(ctx, name); err == nil && missing {
 			p.res.Logger().Warnf("Topic %q did not exist; the cluster created it with %d partition(s)", name, topic.Partitions)
@@ -103,7 +103,7 @@ func (p *Producer) Partitions(ctx context.Context, name string) (int, error) {
 }
 
 // mayBeCreating reports an error that a topic has while it is being created. Under KRaft, a topic that never will be has the same.
-func notYet(t Topic) bool {
+func mayBeCreating(t Topic) bool {
 	return errors.As(t.Err, new(missingTopicError)) || errors.Is(t.Err, kerr.LeaderNotAvailable)
 }
 
@@ -114,9 +114,9 @@ func (p *Producer) create(ctx context.Context, name string) (Topic, error) {
 		topic, err := p.describe(ctx, name, true)
 		if errors.Is(err, kerr.TopicAuthorizationFailed) { // it could be described a moment ago
 			return topic, fmt.Errorf("topic %q does not exist, and %w", name, create.OnTopic(name, kerr.TopicAuthorizationFailed))
-		} else if !notYet(topic) || waited {
+		} else if !mayBeCreating(topic) || waited {
 			return topic, err
-		} else if time.Since(start) >= createdWithin {
+		} else if time.Since(start) >= createTimeout {
 			p.topics[name] = 0
 			return topic, err
 		}
@@ -190,7 +190,7 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 	defer loop.Close()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	defer client.faults.slowWrite.Store(false)
+	defer client.diagnostics.slowWrite.Store(false)
 	for {
 		select {
 		case <-done:
@@ -200,14 +200,14 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 			return ctx.Err()
 		case <-tick.C:
 		}
-		client.faults.slowWrite.Store(true)
-		fault, late := client.Fault(), time.Since(start) >= p.conf.Timeout
-		cause := cmp.Or(fault, client.faults.refusedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
+		client.diagnostics.slowWrite.Store(true)
+		unreachable, late := client.ConnectError(), time.Since(start) >= p.conf.Timeout
+		cause := cmp.Or(unreachable, client.diagnostics.rejectedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
 		if wait.GiveUp(late) {
 			loop.Reset()
 			return cause
 		}
-		if late || fault != nil {
+		if late || unreachable != nil {
 			loop.Stuck(wait.Position, cause)
 		}
 	}

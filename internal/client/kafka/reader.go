@@ -16,8 +16,8 @@ import (
 
 const (
 	// lookback is how many offsets from the end a search starts, and the factor by which that grows after a miss.
-	firstReach  = 16
-	lookupBytes = 1 << 20
+	lookback   = 16
+	fetchBytes = 1 << 20
 
 	readCommitted = 1
 )
@@ -26,7 +26,7 @@ var errNoProgress = errors.New("the broker sent no records, though the topic has
 
 // partitionReader reads a partition from its leader. It sends its own fetch requests,
 // as a consumer can't tell a tail that compaction has removed from a slow broker.
-type lookup struct {
+type partitionReader struct {
 	client     *Client
 	timeout    time.Duration // of one request
 	topic      string
@@ -42,16 +42,16 @@ type lookup struct {
 
 // lastRecord finds a key's last record in partition 0. It returns nil only if there is certainly none.
 func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time.Duration) (*kgo.Record, error) {
-	partitions, err := c.lookups(ctx, topic, timeout)
+	partitions, err := c.partitionReaders(ctx, topic, timeout)
 	if err != nil {
 		return nil, err
 	}
 	l := partitions[0]
-	if err := l.locate(ctx); err != nil {
+	if err := l.loadOffsets(ctx); err != nil {
 		return nil, err
 	}
 	// A key that is in use is near the end, however long the log is.
-	for reach := int64(firstReach); ; reach *= firstReach {
+	for reach := int64(lookback); ; reach *= lookback {
 		from := max(l.start, l.end-reach)
 		if last, err := l.scan(ctx, key, from); err != nil || last != nil || from == l.start {
 			return last, err
@@ -60,7 +60,7 @@ func (c *Client) lastRecord(ctx context.Context, topic, key string, timeout time
 }
 
 // partitionReaders returns a reader for each partition of a topic, by its number.
-func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duration) (map[int32]lookup, error) {
+func (c *Client) partitionReaders(ctx context.Context, topic string, timeout time.Duration) (map[int32]partitionReader, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	req := kmsg.NewPtrMetadataRequest()
@@ -69,13 +69,13 @@ func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duratio
 	if err != nil {
 		return nil, c.Explain(err)
 	}
-	found := map[int32]lookup{}
+	found := map[int32]partitionReader{}
 	for _, t := range resp.Topics {
 		if t.ErrorCode == kerr.TopicAuthorizationFailed.Code {
 			return nil, c.needs.OnTopic(topic, kerr.TopicAuthorizationFailed)
 		}
 		for _, p := range t.Partitions {
-			l := lookup{client: c, timeout: timeout, topic: topic, id: t.TopicID, partition: p.Partition, epoch: p.LeaderEpoch, brokers: resp.Brokers}
+			l := partitionReader{client: c, timeout: timeout, topic: topic, id: t.TopicID, partition: p.Partition, epoch: p.LeaderEpoch, brokers: resp.Brokers}
 			if p.Leader >= 0 {
 				l.leader = c.Broker(int(p.Leader))
 			}
@@ -86,7 +86,7 @@ func (c *Client) lookups(ctx context.Context, topic string, timeout time.Duratio
 }
 
 // loadOffsets fetches the partition's start and end offsets.
-func (l *lookup) locate(ctx context.Context) (err error) {
+func (l *partitionReader) loadOffsets(ctx context.Context) (err error) {
 	if l.leader == nil {
 		return kerr.LeaderNotAvailable
 	}
@@ -99,7 +99,7 @@ func (l *lookup) locate(ctx context.Context) (err error) {
 	return err
 }
 
-func (l *lookup) offset(ctx context.Context, timestamp int64) (int64, error) {
+func (l *partitionReader) offset(ctx context.Context, timestamp int64) (int64, error) {
 	partition := kmsg.NewListOffsetsRequestTopicPartition()
 	partition.Partition, partition.Timestamp = l.partition, timestamp
 	req := kmsg.NewPtrListOffsetsRequest()
@@ -117,7 +117,7 @@ func (l *lookup) offset(ctx context.Context, timestamp int64) (int64, error) {
 
 // scan finds a key's last record from an offset to the end. The end moves with each
 // response, as compaction may meanwhile remove the key's record in favour of a newer one.
-func (l *lookup) scan(ctx context.Context, key string, from int64) (last *kgo.Record, err error) {
+func (l *partitionReader) scan(ctx context.Context, key string, from int64) (last *kgo.Record, err error) {
 	for from < l.end {
 		part, next, err := l.fetch(ctx, from)
 		if err != nil {
@@ -134,13 +134,13 @@ func (l *lookup) scan(ctx context.Context, key string, from int64) (last *kgo.Re
 	return last, nil
 }
 
-func (l *lookup) fetch(ctx context.Context, from int64) (part kgo.FetchPartition, next int64, err error) {
+func (l *partitionReader) fetch(ctx context.Context, from int64) (part kgo.FetchPartition, next int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = l.partition, from, lookupBytes
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = l.partition, from, fetchBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.MinBytes, req.MaxWaitMillis, req.IsolationLevel = lookupBytes, 1, 500, l.isolation
+	req.MaxBytes, req.MinBytes, req.MaxWaitMillis, req.IsolationLevel = fetchBytes, 1, 500, l.isolation
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic, TopicID: l.id, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	answer, err := l.leader.RetriableRequest(ctx, req) // other readers share the connection, and close it when they time out
 	if err != nil {

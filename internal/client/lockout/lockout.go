@@ -17,9 +17,9 @@ import (
 
 const (
 	// shortWait comes before the one retry that a password gets if it may be right.
-	soon = 30 * time.Second
+	shortWait = 30 * time.Second
 	// longWait outlasts the observation window.
-	later = 35 * time.Minute
+	longWait = 35 * time.Minute
 )
 
 // Failure is an authentication failure that the server may have counted against the account.
@@ -51,7 +51,7 @@ func For(server, user, password string) *Guard {
 }
 
 // Try calls authenticate with the number of failures so far. If the last [Failure] is too recent, it returns that instead.
-func (g *Guard) Try(ctx context.Context, signIn func(failures int) error) error {
+func (g *Guard) Try(ctx context.Context, authenticate func(failures int) error) error {
 	if err := g.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (g *Guard) Try(ctx context.Context, signIn func(failures int) error) error 
 	if time.Now().Before(g.next) {
 		return g.cause
 	}
-	err := signIn(g.failures)
+	err := authenticate(g.failures)
 	var failure Failure
 	if err == nil {
 		g.worked, g.inARow = true, 0
@@ -67,9 +67,9 @@ func (g *Guard) Try(ctx context.Context, signIn func(failures int) error) error 
 	if !errors.As(err, &failure) {
 		return err
 	}
-	wait := later
+	wait := longWait
 	if g.inARow == 0 && (g.worked || failure.Unsure) {
-		wait = soon
+		wait = shortWait
 	}
 	g.failures, g.inARow, g.next = g.failures+1, g.inARow+1, time.Now().Add(wait)
 	g.cause = fmt.Errorf("%w; so as not to lock the account, the next try is at %s: check user and password, and restart Foz to try now",

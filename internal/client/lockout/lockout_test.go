@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 func TestHowOftenAPasswordIsSent(t *testing.T) {
@@ -14,14 +16,14 @@ func TestHowOftenAPasswordIsSent(t *testing.T) {
 		answers []error
 		waits   []time.Duration
 	}{
-		"a wrong one":               {[]error{wrong, wrong, wrong}, []time.Duration{later, later}},
-		"one that worked":           {[]error{nil, wrong, wrong, wrong, nil, wrong, nil}, []time.Duration{time.Second, soon, later, later, time.Second, soon}},
-		"one that may be right":     {[]error{unsure, unsure, unsure}, []time.Duration{soon, later}},
+		"a wrong one":               {[]error{wrong, wrong, wrong}, []time.Duration{longWait, longWait}},
+		"one that worked":           {[]error{nil, wrong, wrong, wrong, nil, wrong, nil}, []time.Duration{time.Second, shortWait, longWait, longWait, time.Second, shortWait}},
+		"one that may be right":     {[]error{unsure, unsure, unsure}, []time.Duration{shortWait, longWait}},
 		"a server that is down":     {[]error{down, down, nil}, []time.Duration{time.Second, time.Second}},
-		"an outage resets no count": {[]error{unsure, down, unsure, nil}, []time.Duration{soon, time.Second, later}},
+		"an outage resets no count": {[]error{unsure, down, unsure, nil}, []time.Duration{shortWait, time.Second, longWait}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			guard := &Guard{turn: make(chan struct{}, 1)}
+			guard := &Guard{lock: semaphore.NewWeighted(1)}
 			var waits []time.Duration
 			for last := time.Now(); len(waits) < len(c.answers); time.Sleep(time.Second) {
 				err := guard.Try(t.Context(), func(int) error {
@@ -39,7 +41,7 @@ func TestHowOftenAPasswordIsSent(t *testing.T) {
 	}
 }
 
-func TestOnlyOneSignInSharesAGuard(t *testing.T) {
+func TestOnlyTheSameCredentialsShareAGuard(t *testing.T) {
 	guard := For("server", "ana", "old")
 	if guard != For("server", "ana", "old") || guard == For("server", "ana", "new") {
 		t.Fatal("a guard goes by server, user and password")

@@ -89,8 +89,8 @@ func hideParameters(c *pgconn.Config) {
 			name = regexp.QuoteMeta(name[:min(len(name), MaxNameBytes)])
 			return regexp.MustCompile(`(?i)(^|\W)` + name).MatchString(e.Message)
 		}
-		signingIn := conn.PID() == 0
-		if signingIn && slices.Contains(parameterRefusals, e.Code) && slices.ContainsFunc(names, named) {
+		connecting := conn.PID() == 0
+		if connecting && slices.Contains(parameterErrors, e.Code) && slices.ContainsFunc(names, named) {
 			e.Message = "the server refuses a parameter in dsn, which is not shown as it may be part of the password: " + escapeAdvice
 			e.Detail, e.Hint = "", ""
 		}
@@ -98,5 +98,5 @@ func hideParameters(c *pgconn.Config) {
 	}
 }
 
-// parameterRefusals are the SQLSTATEs of an unknown name, an invalid one, and a pooler's refusal.
-var parameterRefusals = []string{"42704", "42602", "08P01"}
+// parameterErrors are the SQLSTATEs of an unknown name, an invalid one, and a pooler's refusal.
+var parameterErrors = []string{"42704", "42602", "08P01"}

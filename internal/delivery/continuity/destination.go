@@ -26,7 +26,7 @@ type Contents struct {
 	// Routed is set for an output under a switch, and Sole for the stream's only output.
 	Routed, Sole bool
 
-	of Destination
+	destination Destination
 }
 
 // Stored is what a destination keeps under one output's name.
@@ -51,9 +51,9 @@ func (c Contents) Keys() []dedup.Key {
 	return slices.AppendSeq(slices.Collect(maps.Keys(c.Read)), maps.Keys(c.under(c.Output).Held))
 }
 
-func (c Contents) mark(output string, key dedup.Key) (dedup.StoredOffset, bool) {
-	if mark := c.under(output).Held[key].Offset; mark != nil {
-		return *mark, true
+func (c Contents) storedOffset(output string, key dedup.Key) (dedup.StoredOffset, bool) {
+	if stored := c.under(output).Held[key].Offset; stored != nil {
+		return *stored, true
 	}
 	return dedup.StoredOffset{}, false
 }
@@ -62,41 +62,41 @@ func (c Contents) mark(output string, key dedup.Key) (dedup.StoredOffset, bool) 
 func (c Contents) IsTable() bool { return c.Database != "" }
 
 // ResumePoint is the offset from which a destination needs its source to be read.
-type Place struct {
+type ResumePoint struct {
 	Offset int64
 	// Partial is set if the destination has that record, but may lack some of the messages that a processor made from it.
-	Begun bool
+	Partial bool
 }
 
 // Next is the first offset of which the destination has nothing.
-func (p Place) Next() int64 {
-	if p.Begun {
+func (p ResumePoint) Next() int64 {
+	if p.Partial {
 		return p.Offset + 1
 	}
 	return p.Offset
 }
 
 // End returns where the destination ends, if it has anything from the source.
-func (c Contents) End(key dedup.Key) (Place, bool) { return c.endOf(c.Output, key) }
+func (c Contents) End(key dedup.Key) (ResumePoint, bool) { return c.endOf(c.Output, key) }
 
-func (c Contents) endOf(output string, key dedup.Key) (Place, bool) {
-	mark, marked := c.mark(output, key)
-	marked = marked && mark.Last(key.Source).Offset >= 0 // otherwise it covers no record
+func (c Contents) endOf(output string, key dedup.Key) (ResumePoint, bool) {
+	stored, hasStored := c.storedOffset(output, key)
+	hasStored = hasStored && stored.Last(key.Source).Offset >= 0 // otherwise it covers no record
 	// In a transaction log, the last record read may have overtaken others.
-	if read, ok := c.Read[key]; ok && output == c.Output && !key.Source.IsLog() && (!marked || read.Offset > mark.Last(key.Source).Offset) {
-		return Place{Offset: read.Offset + 1}, true
+	if read, ok := c.Read[key]; ok && output == c.Output && !key.Source.IsLog() && (!hasStored || read.Offset > stored.Last(key.Source).Offset) {
+		return ResumePoint{Offset: read.Offset + 1}, true
 	}
-	return Place{Offset: mark.Offset, Begun: mark.Count > 0}, marked
+	return ResumePoint{Offset: stored.Offset, Partial: stored.Count > 0}, hasStored
 }
 
 // Last returns the latest record that the destination knows of. The source must still have the same record there.
 func (c Contents) Last(key dedup.Key) (message.Position, bool) {
 	read, known := c.Read[key]
-	mark, marked := c.mark(c.Output, key)
-	last := mark.Last(key.Source)
+	stored, hasStored := c.storedOffset(c.Output, key)
+	last := stored.Last(key.Source)
 	// In a transaction log, a stored position may be an LSN at which there was no change.
-	if known && (!marked || read.Offset >= last.Offset || key.Source.IsLog()) {
+	if known && (!hasStored || read.Offset >= last.Offset || key.Source.IsLog()) {
 		return read, true
 	}
-	return last, marked && last.Offset >= 0
+	return last, hasStored && last.Offset >= 0
 }

@@ -19,35 +19,35 @@ var ErrWentBack = errors.New("the destination is behind the position that Foz ha
 type Track struct {
 	Key dedup.Key
 	// recheck asks the input to compare the destinations again. It must not block.
-	alarm func()
+	recheck func()
 
-	mu       sync.Mutex
-	receipts []Receipt
-	index    map[Destination]int
-	read     *message.Position
-	closed   bool
+	mu     sync.Mutex
+	states []OutputState
+	index  map[Destination]int
+	read   *message.Position
+	closed bool
 }
 
 // Monitor starts from the output states in a [Result], and replaces the key's last monitor. Before
 // the input inspected the destinations, it must have revoked any messages that a gap makes invalid.
-func (o Outputs) Track(key dedup.Key, found Found, receipts []Receipt, alarm func()) *Track {
-	t := &Track{Key: key, alarm: alarm, receipts: slices.Clone(receipts), index: map[Destination]int{}}
-	for _, c := range found.Contents {
-		if i := slices.IndexFunc(receipts, c.owns); i >= 0 && c.IsTable() {
-			t.index[c.of] = i
+func (o Outputs) Monitor(key dedup.Key, all Destinations, states []OutputState, recheck func()) *Track {
+	t := &Track{Key: key, recheck: recheck, states: slices.Clone(states), index: map[Destination]int{}}
+	for _, c := range all.States {
+		if i := slices.IndexFunc(states, c.owns); i >= 0 && c.IsTable() {
+			t.index[c.destination] = i
 		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.tracks[key] = t
+	o.monitors[key] = t
 	return t
 }
 
 // OutputStates returns the states for the next checkpoint. Call it after reading that checkpoint's offset.
-func (t *Track) Receipts() []Receipt {
+func (t *Track) OutputStates() []OutputState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(t.receipts)
+	return slices.Clone(t.states)
 }
 
 // Acknowledge records the last record up to which all are acknowledged.
@@ -82,10 +82,10 @@ func (t *Track) Observe(d Destination, database string, held Held) error {
 	if !ok {
 		return nil
 	}
-	r := &t.receipts[i]
+	r := &t.states[i]
 	if r.Database != database || r.exceeds(held) {
 		if !t.closed {
-			t.alarm()
+			t.recheck()
 		}
 		return ErrWentBack
 	}
@@ -103,14 +103,14 @@ func TracksOf(res *service.Resources) Tracks { return Tracks{registryOf(res)} }
 func (r Tracks) Of(key dedup.Key) *Track {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.tracks[key]
+	return r.monitors[key]
 }
 
 // Open lists the monitors of the sources that are being read into a destination.
 func (r Tracks) Open(d Destination) (open []*Track) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, t := range r.tracks {
+	for _, t := range r.monitors {
 		t.mu.Lock()
 		if _, ok := t.index[d]; ok && !t.closed {
 			open = append(open, t)

@@ -17,25 +17,25 @@ import (
 // Destination is an output that stores positions.
 type Destination interface {
 	// Inspect reads what the destination has stored for a consumer group.
-	Inspect(ctx context.Context, reader string) (Contents, error)
+	Inspect(ctx context.Context, group string) (Contents, error)
 }
 
 // Table is a destination that keeps its positions permanently.
 type Table interface {
 	Destination
 	// Identify stores the database's id, unless it has one by now. For [Unidentified] it generates one.
-	Identify(ctx context.Context, reader, id string) error
+	Identify(ctx context.Context, group, id string) error
 	// Audit passes the stored positions to the group's open monitors, and stores how far
 	// they have read. Where queries are billed it usually does nothing, and returns nil.
-	Audit(ctx context.Context, reader string, last bool) (*Contents, error)
+	Audit(ctx context.Context, group string, last bool) (*Contents, error)
 	// Leftovers names a table with rows that an earlier source of the same name read from
 	// one of these source tables (see [message.Origin]). It returns "" if there is none.
 	Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error)
 }
 
 // Destinations is the state of all of a stream's destinations.
-type Found struct {
-	Contents []Contents
+type Destinations struct {
+	States []Contents
 	// Unchecked is set if the stream has a table output that can't be checked.
 	Unchecked bool
 }
@@ -52,16 +52,16 @@ type member struct {
 
 // registry is what all of an engine's components share.
 type registry struct {
-	mu      sync.Mutex
-	members []*member
-	tracks  map[dedup.Key]*Track
+	mu       sync.Mutex
+	members  []*member
+	monitors map[dedup.Key]*Track
 }
 
 type registryKey struct{}
 
 func registryOf(res *service.Resources) *registry {
-	found, _ := res.GetOrSetGeneric(registryKey{}, &registry{tracks: map[dedup.Key]*Track{}})
-	return found.(*registry)
+	all, _ := res.GetOrSetGeneric(registryKey{}, &registry{monitors: map[dedup.Key]*Track{}})
+	return all.(*registry)
 }
 
 // Register adds the output that owns res. Call it from the output's constructor, and call leave when
@@ -121,49 +121,49 @@ func (o Outputs) ofStream() (members []member) {
 }
 
 func (m member) describe(c Contents) Contents {
-	c.Name, c.Routed, c.Sole, c.of = m.name, m.Routed, m.sole, m.destination
+	c.Name, c.Routed, c.Sole, c.destination = m.name, m.Routed, m.sole, m.destination
 	return c
 }
 
 // Inspect reads what the destinations have stored.
-func (o Outputs) Inspect(ctx context.Context, reader string) (found Found, err error) {
+func (o Outputs) Inspect(ctx context.Context, group string) (all Destinations, err error) {
 	for _, m := range o.ofStream() {
 		if m.destination == nil {
-			found.Unchecked = true
+			all.Unchecked = true
 			continue
 		}
-		c, err := m.destination.Inspect(ctx, reader)
+		c, err := m.destination.Inspect(ctx, group)
 		if err != nil {
-			return found, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
+			return all, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
 		}
-		found.Contents = append(found.Contents, m.describe(c))
+		all.States = append(all.States, m.describe(c))
 	}
-	return found, nil
+	return all, nil
 }
 
 // Check calls decide with what the destinations have stored. A destination with no id gets one only after decide
 // has accepted it, because writing earlier would get in the way of a restore. decide is then called again.
-func (o Outputs) Check(ctx context.Context, reader string, decide func(Found) error) error {
+func (o Outputs) Check(ctx context.Context, group string, decide func(Destinations) error) error {
 	for identified := false; ; identified = true {
-		found, err := o.Inspect(ctx, reader)
+		all, err := o.Inspect(ctx, group)
 		if err != nil {
 			return err
 		}
-		var nameless []int
-		for i, c := range found.Contents {
+		var unidentified []int
+		for i, c := range all.States {
 			if c.Database == Unidentified {
-				nameless = append(nameless, i)
+				unidentified = append(unidentified, i)
 			}
 		}
-		if identified && len(nameless) > 0 {
+		if identified && len(unidentified) > 0 {
 			return ErrWentBack
 		}
-		if err := decide(found); err != nil || len(nameless) == 0 {
+		if err := decide(all); err != nil || len(unidentified) == 0 {
 			return err
 		}
-		for _, i := range nameless {
-			c := found.Contents[i]
-			if err := c.of.(Table).Identify(ctx, reader, c.Database); err != nil {
+		for _, i := range unidentified {
+			c := all.States[i]
+			if err := c.destination.(Table).Identify(ctx, group, c.Database); err != nil {
 				return fmt.Errorf("storing an id for the database of %s: %w", c.Name, err)
 			}
 		}
@@ -172,14 +172,14 @@ func (o Outputs) Check(ctx context.Context, reader string, decide func(Found) er
 
 // Audit detects a destination that was restored while nothing was being written to it: see [Track]. It returns
 // before, updated with every destination that it could read again; fresh is set if that was all of them.
-func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bool) (now Found, fresh bool) {
-	now, fresh = Found{slices.Clone(before.Contents), before.Unchecked}, true
-	for i, old := range now.Contents {
-		table, ok := old.of.(Table)
+func (o Outputs) Audit(ctx context.Context, group string, before Destinations, last bool) (now Destinations, fresh bool) {
+	now, fresh = Destinations{slices.Clone(before.States), before.Unchecked}, true
+	for i, old := range now.States {
+		table, ok := old.destination.(Table)
 		if !ok {
 			continue
 		}
-		c, err := table.Audit(ctx, reader, last)
+		c, err := table.Audit(ctx, group, last)
 		if err != nil { // a write would report it
 			o.res.Logger().Debugf("The stored positions of %s were not checked: %v", old.Name, err)
 		}
@@ -187,15 +187,15 @@ func (o Outputs) Audit(ctx context.Context, reader string, before Found, last bo
 			fresh = false
 			continue
 		}
-		c.Name, c.Routed, c.Sole, c.of = old.Name, old.Routed, old.Sole, old.of
-		now.Contents[i] = *c
+		c.Name, c.Routed, c.Sole, c.destination = old.Name, old.Routed, old.Sole, old.destination
+		now.States[i] = *c
 	}
 	return now, fresh
 }
 
 // Leftovers calls [Table.Leftovers] on this destination.
 func (c Contents) Leftovers(ctx context.Context, key dedup.Key, from []uint32) (string, error) {
-	if table, ok := c.of.(Table); ok {
+	if table, ok := c.destination.(Table); ok {
 		return table.Leftovers(ctx, key, from)
 	}
 	return "", nil

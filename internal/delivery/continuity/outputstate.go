@@ -23,7 +23,7 @@ type Target struct {
 
 // OutputState is what a checkpoint records about one output. Its JSON is
 // stored, and must be short: the metadata of a Kafka commit has room for 4 KiB.
-type Receipt struct {
+type OutputState struct {
 	Target
 	// Output is the digest of the name under which the output stores positions.
 	Output string `json:"as,omitempty"`
@@ -35,8 +35,8 @@ type Receipt struct {
 	Writes int64 `json:"n,omitempty"`
 	// Renamed is set once the target is written under another output's name.
 	Renamed bool `json:"old,omitempty"`
-	// Left is the offset from which the pipeline has run without this target.
-	Left *int64 `json:"left,omitempty"`
+	// RemovedAt is the offset from which the pipeline has run without this target.
+	RemovedAt *int64 `json:"left,omitempty"`
 }
 
 // Digest shortens a name for an [OutputState].
@@ -57,7 +57,7 @@ type Held struct {
 }
 
 // exceeds reports whether the output had stored a later position than it has now.
-func (r Receipt) exceeds(now Held) bool {
+func (r OutputState) exceeds(now Held) bool {
 	if at := r.Stored; at != nil && (now.Offset == nil || dedup.StoredOffset{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Offset)) {
 		return true
 	}
@@ -65,7 +65,7 @@ func (r Receipt) exceeds(now Held) bool {
 }
 
 // Set records the output's stored position.
-func (r *Receipt) Set(held Held) {
+func (r *OutputState) Set(held Held) {
 	if r.Stored, r.Writes = nil, held.Writes; held.Offset != nil {
 		r.Stored = &[4]int64{held.Offset.Epoch, held.Offset.Offset, held.Offset.Row, held.Offset.Count}
 	}

@@ -40,20 +40,20 @@ func TestEveryGapIsFoundAndNoOther(t *testing.T) {
 		cp, disturbed := Checkpoint{Key: orders}, false
 
 		run := func(t *rapid.T, fed int) {
-			var found Found
+			var found Destinations
 			for i := range fed {
-				found.Contents = append(found.Contents, replicas[i].contents(names[i]))
+				found.States = append(found.States, replicas[i].contents(names[i]))
 			}
 			v := Reconcile(cp, found)
-			if v.Foreign != nil || len(v.Gaps) > 0 && !disturbed {
+			if v.Mismatch != nil || len(v.Gaps) > 0 && !disturbed {
 				t.Fatalf("a false alarm: %+v", v)
 			}
 			for _, gap := range v.Gaps {
 				cp.Offset = min(cp.Offset, gap.From.Offset)
 			}
-			cp.Receipts, disturbed = v.Receipts, fed < len(replicas)
-			for i := range v.Receipts {
-				cp.Receipts[i].From = min(cp.Receipts[i].From, cp.Offset)
+			cp.Outputs, disturbed = v.Outputs, fed < len(replicas)
+			for i := range v.Outputs {
+				cp.Outputs[i].From = min(cp.Outputs[i].From, cp.Offset)
 			}
 
 			for range rapid.IntRange(0, 4).Draw(t, "new records") {
@@ -61,7 +61,7 @@ func TestEveryGapIsFoundAndNoOther(t *testing.T) {
 					wanted[i] = append(wanted[i], rapid.Bool().Draw(t, "wanted"))
 				}
 			}
-			end, stored := int64(len(wanted[0])), slices.Clone(cp.Receipts)
+			end, stored := int64(len(wanted[0])), slices.Clone(cp.Outputs)
 			for i := range fed {
 				r := replicas[i]
 				for offset := cp.Offset; offset < end; offset++ {
@@ -77,7 +77,7 @@ func TestEveryGapIsFoundAndNoOther(t *testing.T) {
 				}
 			}
 			if !rapid.Bool().Draw(t, "crash before the commit") {
-				cp.Offset, cp.Receipts = end, stored
+				cp.Offset, cp.Outputs = end, stored
 			}
 		}
 		which := rapid.IntRange(0, 1)
@@ -119,10 +119,10 @@ func TestWhoseCheckpointItIs(t *testing.T) {
 		"files after files":              {before: []Contents{{}}, now: []Contents{{}}, read: 1},
 		"a table that stores no offsets": {before: []Contents{at("a", "")}, unchecked: true, read: 1},
 	} {
-		first := Reconcile(Checkpoint{Key: orders}, Found{Contents: c.before})
-		second := Reconcile(Checkpoint{Key: orders, Offset: c.read, Receipts: first.Receipts}, Found{c.now, c.unchecked})
-		if first.Foreign != nil || (second.Foreign != nil) != c.foreign {
-			t.Errorf("%s: %v, and then %v", name, first.Foreign, second.Foreign)
+		first := Reconcile(Checkpoint{Key: orders}, Destinations{States: c.before})
+		second := Reconcile(Checkpoint{Key: orders, Offset: c.read, Outputs: first.Outputs}, Destinations{c.now, c.unchecked})
+		if first.Mismatch != nil || (second.Mismatch != nil) != c.foreign {
+			t.Errorf("%s: %v, and then %v", name, first.Mismatch, second.Mismatch)
 		}
 	}
 }

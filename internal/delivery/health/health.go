@@ -13,8 +13,8 @@ import (
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
-// repeatEvery is how often an unchanged cause is logged again.
-const repeatEvery = 30 * time.Second
+// repeatInterval is how often an unchanged cause is logged again.
+const repeatInterval = 30 * time.Second
 
 // Record is one thing that is stuck.
 type Record struct {
@@ -31,20 +31,20 @@ type Registry struct {
 	abandoned bool
 }
 
-type boardKey struct{}
+type registryKey struct{}
 
 // RegistryOf returns the registry that all of an engine's components share.
 func RegistryOf(res *service.Resources) *Registry {
-	board, _ := res.GetOrSetGeneric(boardKey{}, &Registry{records: map[*Slot]Record{}})
-	return board.(*Registry)
+	registry, _ := res.GetOrSetGeneric(registryKey{}, &Registry{records: map[*Slot]Record{}})
+	return registry.(*Registry)
 }
 
 // Records lists what is stuck now, oldest first.
-func (b *Registry) Records() []Record {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	records := make([]Record, 0, len(b.records))
-	for _, r := range b.records {
+func (reg *Registry) Records() []Record {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	records := make([]Record, 0, len(reg.records))
+	for _, r := range reg.records {
 		records = append(records, r)
 	}
 	slices.SortFunc(records, func(a, b Record) int {
@@ -54,15 +54,15 @@ func (b *Registry) Records() []Record {
 }
 
 // Unfinished reports whether something is stuck, or was when it was closed.
-func (b *Registry) Unfinished() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.abandoned || len(b.records) > 0
+func (reg *Registry) Unfinished() bool {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	return reg.abandoned || len(reg.records) > 0
 }
 
 // Slot holds the health of one activity of a component. It costs nothing while it is clear, and is safe for concurrent use.
 type Slot struct {
-	board     *Registry
+	registry  *Registry
 	component string
 	res       *service.Resources
 	log       *service.Logger
@@ -72,7 +72,7 @@ type Slot struct {
 
 // NewSlot returns a clear slot for the component that owns res.
 func NewSlot(res *service.Resources) *Slot {
-	return &Slot{board: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
+	return &Slot{registry: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
 }
 
 // Set records and logs that the activity is stuck. position may be empty.
@@ -80,17 +80,17 @@ func (s *Slot) Set(position string, cause error) {
 	now := time.Now()
 	r := Record{Component: s.component, Position: position, Cause: redact.Error(cause), Since: now}
 
-	s.board.mu.Lock()
-	defer s.board.mu.Unlock()
-	old, was := s.board.records[s]
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	old, was := s.registry.records[s]
 	if was {
 		r.Since = old.Since
 	}
-	if s.board.records[s] = r; !was {
-		s.count()
+	if s.registry.records[s] = r; !was {
+		s.setGauge()
 	}
 	// Causes that differ only by a port or a counter must not flood the log.
-	if quiet := now.Sub(s.loggedAt); was && (quiet < time.Second || r == s.logged && quiet < repeatEvery) {
+	if quiet := now.Sub(s.loggedAt); was && (quiet < time.Second || r == s.logged && quiet < repeatInterval) {
 		return
 	}
 	s.logged, s.loggedAt = r, now
@@ -111,22 +111,22 @@ func (s *Slot) Clear() {
 func (s *Slot) Abandon() { s.remove(true) }
 
 func (s *Slot) remove(abandon bool) (Record, bool) {
-	s.board.mu.Lock()
-	defer s.board.mu.Unlock()
-	r, was := s.board.records[s]
-	if delete(s.board.records, s); was {
-		s.count()
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	r, was := s.registry.records[s]
+	if delete(s.registry.records, s); was {
+		s.setGauge()
 	}
 	if was && abandon {
-		s.board.abandoned = true
+		s.registry.abandoned = true
 	}
 	return r, was
 }
 
 // setGauge counts the component's records. The registry must be locked.
-func (s *Slot) count() {
+func (s *Slot) setGauge() {
 	var n int64
-	for other := range s.board.records {
+	for other := range s.registry.records {
 		if other.component == s.component {
 			n++
 		}

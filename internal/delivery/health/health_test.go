@@ -11,26 +11,26 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-func TestBoard(t *testing.T) {
+func TestRegistry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		res := service.MockResources()
-		board, a, b := RegistryOf(res), NewSlot(res), NewSlot(res)
+		registry, a, b := RegistryOf(res), NewSlot(res), NewSlot(res)
 		start := time.Now()
 		a.Set("offset 1", errors.New("first"))
 		time.Sleep(time.Second)
 		b.Set("", errors.New("other"))
 		a.Set("offset 1", errors.New("second"))
-		if r := board.Records(); len(r) != 2 || r[0].Cause != "second" || !r[0].Since.Equal(start) || !board.Unfinished() {
+		if r := registry.Records(); len(r) != 2 || r[0].Cause != "second" || !r[0].Since.Equal(start) || !registry.Unfinished() {
 			t.Fatalf("records %+v", r)
 		}
 		a.Clear()
 		b.Clear()
-		if a.Abandon(); board.Unfinished() {
+		if a.Abandon(); registry.Unfinished() {
 			t.Fatal("abandoning a clear slot left work unfinished")
 		}
 		b.Set("", errors.New("again"))
-		if b.Abandon(); !board.Unfinished() || len(board.Records()) > 0 {
-			t.Fatal("abandoned work must be off the board, and unfinished")
+		if b.Abandon(); !registry.Unfinished() || len(registry.Records()) > 0 {
+			t.Fatal("abandoned work must be off the registry, and unfinished")
 		}
 	})
 }
@@ -46,7 +46,7 @@ func TestLog(t *testing.T) {
 		}{
 			{0, "refused", true},
 			{2 * time.Second, "refused", false},
-			{repeatEvery, "refused", true},
+			{repeatInterval, "refused", true},
 			{time.Millisecond, "denied", false},
 			{time.Second, "denied", true}, // it was held back, so it is still news
 			{time.Second, "denied", false},

@@ -6,29 +6,29 @@ import (
 	"sync/atomic"
 )
 
-const uncut = math.MaxInt64
+const noneRevoked = math.MaxInt64
 
 // Delivery is a batch of one queue's records that is in flight.
 type Delivery[K comparable, R any] struct {
 	window *Window[K, R]
-	lane   *lane[K, R]
+	queue  *queue[K, R]
 	first  int64
 	count  int
 	// revokedFrom is the offset from which its records are revoked. It never changes once the
 	// delivery is settled: a buffer acknowledges early, and then has the only copy. Later deliveries
 	// are revoked first, so whoever sees a record revoked sees all later ones revoked too.
-	cut atomic.Int64
+	revokedFrom atomic.Int64
 	// A delivery is answered by an ack or a nack, and settled once it is answered and has no holds.
 	answered, settled bool
 	holds             int
-	again             bool // an earlier delivery was revoked, so these records will be sent again
+	superseded        bool // an earlier delivery was revoked, so these records will be sent again
 }
 
 // Key returns the key of the delivery's queue.
-func (d *Delivery[K, R]) Key() K { return d.lane.key }
+func (d *Delivery[K, R]) Key() K { return d.queue.key }
 
 // Revoked reports whether the record will be delivered again, by this process or another.
-func (d *Delivery[K, R]) Revoked(offset int64) bool { return offset >= d.cut.Load() }
+func (d *Delivery[K, R]) Revoked(offset int64) bool { return offset >= d.revokedFrom.Load() }
 
 // Rewind revokes the queue's records from offset on, to be sent again at
 // once. It refuses to rewind to the first record, which would gain nothing.
@@ -38,7 +38,7 @@ func (d *Delivery[K, R]) Rewind(offset int64) bool {
 	if d.answered || offset <= d.first {
 		return false
 	}
-	d.cutAt(offset)
+	d.revokeFrom(offset)
 	return true
 }
 
@@ -54,8 +54,8 @@ func (d *Delivery[K, R]) InFlight() bool {
 func (d *Delivery[K, R]) Urgent() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
-	w, l := d.window, d.lane
-	return w.cost >= w.limits.Budget || l.draining || l.rewound || l.paused || w.limits.OneAtATime && len(l.entries)-l.sent >= l.limit
+	w, q := d.window, d.queue
+	return w.cost >= w.limits.Budget || q.draining || q.rewound || q.paused || w.limits.OneAtATime && len(q.entries)-q.sent >= q.limit
 }
 
 // Hold keeps an unanswered delivery from settling, and its queue from sending, until Release.
@@ -66,8 +66,8 @@ func (d *Delivery[K, R]) Hold() bool {
 		return false
 	}
 	d.holds++
-	if d.lane.holds++; d.lane.holds == 1 {
-		d.lane.admitted = false
+	if d.queue.holds++; d.queue.holds == 1 {
+		d.queue.admitted = false
 		d.window.signal()
 	}
 	return true
@@ -77,7 +77,7 @@ func (d *Delivery[K, R]) Hold() bool {
 func (d *Delivery[K, R]) Release() {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
-	d.lane.holds--
+	d.queue.holds--
 	if d.holds--; d.holds == 0 {
 		if d.answered && !d.settled {
 			d.settle()
@@ -90,8 +90,8 @@ func (d *Delivery[K, R]) Release() {
 func (d *Delivery[K, R]) Admit() {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
-	if !d.lane.admitted && d.window.cost < 2*d.window.limits.Budget {
-		d.lane.admitted = true
+	if !d.queue.admitted && d.window.cost < 2*d.window.limits.Budget {
+		d.queue.admitted = true
 		d.window.signal()
 	}
 }
@@ -101,8 +101,8 @@ func (d *Delivery[K, R]) Ack() {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
 	if !d.answered {
-		if !d.again {
-			d.lane.limit = min(2*d.lane.limit, d.window.limits.BatchCount)
+		if !d.superseded {
+			d.queue.limit = min(2*d.queue.limit, d.window.limits.BatchCount)
 		}
 		d.settle()
 	}
@@ -110,31 +110,31 @@ func (d *Delivery[K, R]) Ack() {
 
 // Nack reports that the delivery failed from offset on. If it returns
 // true, the queue waits for Wake, and then sends from that record again.
-func (d *Delivery[K, R]) Nack(offset int64) (resting bool) {
+func (d *Delivery[K, R]) Nack(offset int64) (backingOff bool) {
 	d.window.mu.Lock()
 	defer d.window.unlockAndSignal()
 	if d.answered {
 		return false
 	}
 	if offset = max(offset, d.first); !d.Revoked(offset) {
-		d.cutAt(offset)
-		d.lane.resting, resting = true, true
-		d.lane.limit = max(d.count/2, 1)
+		d.revokeFrom(offset)
+		d.queue.backingOff, backingOff = true, true
+		d.queue.limit = max(d.count/2, 1)
 	}
 	d.settle()
-	return resting
+	return backingOff
 }
 
-func (d *Delivery[K, R]) cutAt(offset int64) {
-	l := d.lane
-	l.rewound = true
-	for _, later := range slices.Backward(l.flights[slices.Index(l.flights, d)+1:]) {
-		later.again = true
+func (d *Delivery[K, R]) revokeFrom(offset int64) {
+	q := d.queue
+	q.rewound = true
+	for _, later := range slices.Backward(q.deliveries[slices.Index(q.deliveries, d)+1:]) {
+		later.superseded = true
 		if !later.settled {
-			later.cut.Store(later.first)
+			later.revokedFrom.Store(later.first)
 		}
 	}
-	d.cut.Store(min(offset, d.cut.Load()))
+	d.revokedFrom.Store(min(offset, d.revokedFrom.Load()))
 }
 
 // settle releases the records up to which everything is acknowledged.
@@ -143,23 +143,23 @@ func (d *Delivery[K, R]) settle() {
 		return
 	}
 	d.settled = true
-	w, l := d.window, d.lane
-	for len(l.flights) > 0 && l.flights[0].settled {
-		head := l.flights[0]
-		l.flights = slices.Delete(l.flights, 0, 1)
+	w, q := d.window, d.queue
+	for len(q.deliveries) > 0 && q.deliveries[0].settled {
+		head := q.deliveries[0]
+		q.deliveries = slices.Delete(q.deliveries, 0, 1)
 		done := 0
-		for !head.again && done < head.count && !head.Revoked(l.entries[done].Offset) {
-			l.cost -= l.entries[done].Cost
-			w.cost -= l.entries[done].Cost
+		for !head.superseded && done < head.count && !head.Revoked(q.entries[done].Offset) {
+			q.cost -= q.entries[done].Cost
+			w.cost -= q.entries[done].Cost
 			done++
 		}
 		if done > 0 {
-			w.acked(l.key, l.entries[done-1].Record)
-			clear(l.entries[:done])
-			l.entries, l.sent = l.entries[done:], l.sent-done
+			w.acked(q.key, q.entries[done-1].Record)
+			clear(q.entries[:done])
+			q.entries, q.sent = q.entries[done:], q.sent-done
 		}
 	}
-	if l.rewound && len(l.flights) == 0 {
-		l.rewound, l.sent = false, 0
+	if q.rewound && len(q.deliveries) == 0 {
+		q.rewound, q.sent = false, 0
 	}
 }

@@ -34,30 +34,30 @@ type Window[K comparable, R any] struct {
 	acked func(K, R)
 
 	mu      sync.Mutex
-	lanes   map[K]*lane[K, R]
-	turns   []*lane[K, R] // round-robin: the queue that has waited longest comes first
+	queues  map[K]*queue[K, R]
+	order   []*queue[K, R] // round-robin: the queue that has waited longest comes first
 	cost    int
 	changed chan struct{}
 }
 
-type lane[K comparable, R any] struct {
-	key      K
-	entries  []Entry[R] // not yet acknowledged
-	sent     int        // how many of them are in flight
-	flights  []*Delivery[K, R]
-	cost     int
-	holds    int  // while there are any, the queue waits for the others
-	admitted bool // one more delivery may be sent despite the holds
-	limit    int  // on a delivery's records; it halves at a nack, which may not say which record failed
-	rewound  bool // deliveries were revoked; send again once all have settled
-	resting  bool // after a nack, until Wake
-	draining bool
-	paused   bool
+type queue[K comparable, R any] struct {
+	key        K
+	entries    []Entry[R] // not yet acknowledged
+	sent       int        // how many of them are in flight
+	deliveries []*Delivery[K, R]
+	cost       int
+	holds      int  // while there are any, the queue waits for the others
+	admitted   bool // one more delivery may be sent despite the holds
+	limit      int  // on a delivery's records; it halves at a nack, which may not say which record failed
+	rewound    bool // deliveries were revoked; send again once all have settled
+	backingOff bool // after a nack, until Wake
+	draining   bool
+	paused     bool
 }
 
 // New returns an empty window.
 func New[K comparable, R any](limits Limits, acked func(K, R)) *Window[K, R] {
-	return &Window[K, R]{limits: limits, acked: acked, lanes: map[K]*lane[K, R]{}, changed: make(chan struct{})}
+	return &Window[K, R]{limits: limits, acked: acked, queues: map[K]*queue[K, R]{}, changed: make(chan struct{})}
 }
 
 // Changed returns a channel that is closed at the next change. Call it before checking the condition that you wait for.
@@ -81,22 +81,22 @@ func (w *Window[K, R]) unlockAndSignal() {
 func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
-	l := w.lanes[key]
-	if l == nil {
-		l = &lane[K, R]{key: key, limit: w.limits.BatchCount}
-		w.lanes[key] = l
-		w.turns = append(w.turns, l)
+	q := w.queues[key]
+	if q == nil {
+		q = &queue[K, R]{key: key, limit: w.limits.BatchCount}
+		w.queues[key] = q
+		w.order = append(w.order, q)
 	}
-	l.entries = append(l.entries, entries...)
+	q.entries = append(q.entries, entries...)
 	for _, e := range entries {
-		l.cost += e.Cost
+		q.cost += e.Cost
 		w.cost += e.Cost
 	}
 }
 
-func (w *Window[K, R]) canSend(l *lane[K, R]) bool {
-	return l.sent < len(l.entries) && !l.rewound && !l.resting && !l.draining && (l.holds == 0 || l.admitted) &&
-		(len(l.flights) == 0 || !w.limits.OneAtATime || l.holds > 0 && !slices.ContainsFunc(l.flights, unanswered))
+func (w *Window[K, R]) canSend(q *queue[K, R]) bool {
+	return q.sent < len(q.entries) && !q.rewound && !q.backingOff && !q.draining && (q.holds == 0 || q.admitted) &&
+		(len(q.deliveries) == 0 || !w.limits.OneAtATime || q.holds > 0 && !slices.ContainsFunc(q.deliveries, unanswered))
 }
 
 func unanswered[K comparable, R any](d *Delivery[K, R]) bool { return !d.answered }
@@ -104,17 +104,17 @@ func unanswered[K comparable, R any](d *Delivery[K, R]) bool { return !d.answere
 // Next starts a delivery from the next queue that can send, and returns its records. It returns nil if none can.
 func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	w.mu.Lock()
-	turn := slices.IndexFunc(w.turns, w.canSend)
-	if turn < 0 {
+	i := slices.IndexFunc(w.order, w.canSend)
+	if i < 0 {
 		w.mu.Unlock()
 		return nil, nil
 	}
 	defer w.unlockAndSignal()
-	l := w.turns[turn]
-	w.turns = append(slices.Delete(w.turns, turn, turn+1), l)
+	q := w.order[i]
+	w.order = append(slices.Delete(w.order, i, i+1), q)
 
-	unsent := l.entries[l.sent:]
-	records := make([]R, 0, min(len(unsent), l.limit))
+	unsent := q.entries[q.sent:]
+	records := make([]R, 0, min(len(unsent), q.limit))
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
 		// Records are revoked by offset, so a delivery ends where the offsets of a truncated log start again.
@@ -124,39 +124,39 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 		records = append(records, e.Record)
 		cost += e.Cost
 	}
-	d := &Delivery[K, R]{window: w, lane: l, first: unsent[0].Offset, count: len(records)}
-	d.cut.Store(uncut)
-	l.sent, l.admitted = l.sent+d.count, false
-	l.flights = append(l.flights, d)
+	d := &Delivery[K, R]{window: w, queue: q, first: unsent[0].Offset, count: len(records)}
+	d.revokedFrom.Store(noneRevoked)
+	q.sent, q.admitted = q.sent+d.count, false
+	q.deliveries = append(q.deliveries, d)
 	return d, records
 }
 
 // WantsMore reports whether to read more: nothing can be sent and there is room.
-func (w *Window[K, R]) Hungry() bool {
+func (w *Window[K, R]) WantsMore() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	cost := w.cost
-	for _, l := range w.turns {
-		if l.holds > 0 { // it may be waiting for a record that is not read yet
-			cost -= l.cost
+	for _, q := range w.order {
+		if q.holds > 0 { // it may be waiting for a record that is not read yet
+			cost -= q.cost
 		}
 	}
-	return cost < w.limits.Budget && !slices.ContainsFunc(w.turns, w.canSend)
+	return cost < w.limits.Budget && !slices.ContainsFunc(w.order, w.canSend)
 }
 
 // Backpressure lists the queues to pause reading for, because they are blocked and would use up the others' room, and those to resume.
-func (w *Window[K, R]) Flow() (pause, resume []K) {
+func (w *Window[K, R]) Backpressure() (pause, resume []K) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	share := w.limits.Budget / 8
-	for _, l := range w.turns {
-		switch backlog := l.sent < len(l.entries) && (l.cost > share || l.holds > 0); {
-		case !l.paused && backlog && !w.canSend(l):
-			l.paused = true
-			pause = append(pause, l.key)
-		case l.paused && !backlog:
-			l.paused = false
-			resume = append(resume, l.key)
+	for _, q := range w.order {
+		switch backlog := q.sent < len(q.entries) && (q.cost > share || q.holds > 0); {
+		case !q.paused && backlog && !w.canSend(q):
+			q.paused = true
+			pause = append(pause, q.key)
+		case q.paused && !backlog:
+			q.paused = false
+			resume = append(resume, q.key)
 		}
 	}
 	return pause, resume
@@ -167,9 +167,9 @@ func (w *Window[K, R]) Oldest() map[K]Entry[R] {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	oldest := map[K]Entry[R]{}
-	for key, l := range w.lanes {
-		if len(l.entries) > 0 {
-			oldest[key] = l.entries[0]
+	for key, q := range w.queues {
+		if len(q.entries) > 0 {
+			oldest[key] = q.entries[0]
 		}
 	}
 	return oldest
@@ -190,8 +190,8 @@ func (w *Window[K, R]) Age(now int64) (age int64) {
 func (w *Window[K, R]) Wake(key K) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
-	if l := w.lanes[key]; l != nil {
-		l.resting = false
+	if q := w.queues[key]; q != nil {
+		q.backingOff = false
 	}
 }
 
@@ -199,14 +199,14 @@ func (w *Window[K, R]) Wake(key K) {
 func (w *Window[K, R]) Holds(match func(K) bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.turns, func(l *lane[K, R]) bool { return match(l.key) && len(l.entries) > 0 })
+	return slices.ContainsFunc(w.order, func(q *queue[K, R]) bool { return match(q.key) && len(q.entries) > 0 })
 }
 
 // Sending reports whether a queue has records in flight.
 func (w *Window[K, R]) Sending(key K) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.lanes[key] != nil && len(w.lanes[key].flights) > 0
+	return w.queues[key] != nil && len(w.queues[key].deliveries) > 0
 }
 
 // Drain stops the matching queues from sending, and reports whether all of their deliveries have been answered.
@@ -214,13 +214,13 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	idle = true
-	for _, l := range w.turns {
-		if match(l.key) {
-			if w.canSend(l) {
+	for _, q := range w.order {
+		if match(q.key) {
+			if w.canSend(q) {
 				w.signal() // the window may now want more
 			}
-			l.draining = true
-			idle = idle && !slices.ContainsFunc(l.flights, unanswered)
+			q.draining = true
+			idle = idle && !slices.ContainsFunc(q.deliveries, unanswered)
 		}
 	}
 	return idle
@@ -230,8 +230,8 @@ func (w *Window[K, R]) Drain(match func(K) bool) (idle bool) {
 func (w *Window[K, R]) Reopen(match func(K) bool) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
-	for _, l := range w.turns {
-		l.draining = l.draining && !match(l.key)
+	for _, q := range w.order {
+		q.draining = q.draining && !match(q.key)
 	}
 }
 
@@ -239,19 +239,19 @@ func (w *Window[K, R]) Reopen(match func(K) bool) {
 func (w *Window[K, R]) Drop(match func(K) bool) {
 	w.mu.Lock()
 	defer w.unlockAndSignal()
-	w.turns = slices.DeleteFunc(w.turns, func(l *lane[K, R]) bool {
-		if !match(l.key) {
+	w.order = slices.DeleteFunc(w.order, func(q *queue[K, R]) bool {
+		if !match(q.key) {
 			return false
 		}
-		for _, d := range slices.Backward(l.flights) { // see Delivery.revokedFrom
+		for _, d := range slices.Backward(q.deliveries) { // see Delivery.revokedFrom
 			if !d.settled {
-				d.cut.Store(d.first)
+				d.revokedFrom.Store(d.first)
 				d.answered, d.settled = true, true
 			}
 		}
-		w.cost -= l.cost
-		l.entries = nil // a message can keep the queue in memory
-		delete(w.lanes, l.key)
+		w.cost -= q.cost
+		q.entries = nil // a message can keep the queue in memory
+		delete(w.queues, q.key)
 		return true
 	})
 }

@@ -10,8 +10,8 @@ import (
 
 const none = math.MaxInt
 
-// modelLane counts by a record's index in the log, which is also the record.
-type modelLane struct {
+// modelQueue counts by a record's index in the log, which is also the record.
+type modelQueue struct {
 	log               []Entry[int]
 	next, rewind      int
 	reported          int // how many records the window called acknowledged
@@ -22,22 +22,22 @@ type modelLane struct {
 
 type flight struct {
 	*Delivery[int, int]
-	lane          *modelLane
+	queue         *modelQueue
 	from, cut, to int
 }
 
-func (l *modelLane) acked() int {
+func (l *modelQueue) acked() int {
 	if len(l.open) > 0 {
 		return min(l.rewind, l.open[0].from)
 	}
 	return l.next
 }
 
-func (f *flight) isOpen() bool { return slices.Contains(f.lane.open, f) }
+func (f *flight) isOpen() bool { return slices.Contains(f.queue.open, f) }
 
 func (f *flight) cutAt(i int) {
-	f.cut, f.lane.rewind = min(f.cut, i), min(f.lane.rewind, i)
-	for _, later := range f.lane.open {
+	f.cut, f.queue.rewind = min(f.cut, i), min(f.queue.rewind, i)
+	for _, later := range f.queue.open {
 		if later.from > f.from {
 			later.cut = later.from
 		}
@@ -45,7 +45,7 @@ func (f *flight) cutAt(i int) {
 }
 
 func (f *flight) settle() {
-	l := f.lane
+	l := f.queue
 	l.open = slices.DeleteFunc(l.open, func(o *flight) bool { return o == f })
 	if len(l.open) == 0 {
 		l.next, l.rewind = min(l.next, l.rewind), none
@@ -54,7 +54,7 @@ func (f *flight) settle() {
 
 type machine struct {
 	*Window[int, int]
-	model   map[int]*modelLane
+	model   map[int]*modelQueue
 	flights []*flight
 	// What a waiter last saw, and the channel that it waits on.
 	saw     [2]bool
@@ -65,7 +65,7 @@ var keys = rapid.IntRange(0, 2)
 
 func is(key int) func(int) bool { return func(k int) bool { return k == key } }
 
-func (m *machine) sendable(l *modelLane) bool {
+func (m *machine) sendable(l *modelQueue) bool {
 	return l.next < len(l.log) && l.rewind == none && !l.resting && !l.draining &&
 		(len(l.open) == 0 || !m.limits.OneAtATime)
 }
@@ -82,7 +82,7 @@ func (m *machine) anySendable() bool {
 func (m *machine) add(t *rapid.T) {
 	key := keys.Draw(t, "key")
 	if m.model[key] == nil {
-		m.model[key] = &modelLane{rewind: none}
+		m.model[key] = &modelQueue{rewind: none}
 	}
 	l := m.model[key]
 	first := len(l.log)
@@ -101,13 +101,13 @@ func (m *machine) next(t *rapid.T) {
 	d, records := m.Next()
 	if d == nil {
 		if m.anySendable() {
-			t.Fatal("Next gave nothing, though a lane can send")
+			t.Fatal("Next gave nothing, though a queue can send")
 		}
 		return
 	}
 	l := m.model[d.Key()]
 	if !m.sendable(l) || len(records) == 0 || len(records) > m.limits.BatchCount {
-		t.Fatalf("sent %v from lane %+v", records, l)
+		t.Fatalf("sent %v from queue %+v", records, l)
 	}
 	cost := 0
 	for i, r := range records {
@@ -116,7 +116,7 @@ func (m *machine) next(t *rapid.T) {
 		}
 		cost += l.log[r].Cost
 	}
-	f := &flight{Delivery: d, lane: l, from: l.next, cut: none, to: l.next + len(records)}
+	f := &flight{Delivery: d, queue: l, from: l.next, cut: none, to: l.next + len(records)}
 	l.next, l.open, m.flights = f.to, append(l.open, f), append(m.flights, f)
 }
 
@@ -142,12 +142,12 @@ func (m *machine) ack(t *rapid.T) {
 func (m *machine) nack(t *rapid.T) {
 	f, i := m.pick(t)
 	want := f.isOpen() && i < f.cut
-	if got := f.Nack(f.lane.log[i].Offset); got != want {
+	if got := f.Nack(f.queue.log[i].Offset); got != want {
 		t.Fatalf("Nack = %v", got)
 	}
 	if want {
 		f.cutAt(i)
-		f.lane.resting = true
+		f.queue.resting = true
 	}
 	f.settle()
 }
@@ -155,7 +155,7 @@ func (m *machine) nack(t *rapid.T) {
 func (m *machine) handBack(t *rapid.T) {
 	f, i := m.pick(t)
 	want := f.isOpen() && i > f.from
-	if got := f.Rewind(f.lane.log[i].Offset); got != want {
+	if got := f.Rewind(f.queue.log[i].Offset); got != want {
 		t.Fatalf("HandBack = %v", got)
 	}
 	if want {
@@ -197,22 +197,22 @@ func (m *machine) drop(key int) {
 }
 
 func (m *machine) flow(t *rapid.T) {
-	pause, resume := m.Flow()
+	pause, resume := m.Backpressure()
 	for _, key := range pause {
 		if l := m.model[key]; l.paused || m.sendable(l) {
-			t.Fatalf("paused lane %+v", l)
+			t.Fatalf("paused queue %+v", l)
 		}
 		m.model[key].paused = true
 	}
 	for _, key := range resume {
 		if !m.model[key].paused {
-			t.Fatalf("resumed lane %d, which was not paused", key)
+			t.Fatalf("resumed queue %d, which was not paused", key)
 		}
 		m.model[key].paused = false
 	}
 	for key, l := range m.model {
 		if l.paused && l.next == len(l.log) {
-			t.Fatalf("lane %d stays paused with nothing to send", key)
+			t.Fatalf("queue %d stays paused with nothing to send", key)
 		}
 	}
 }
@@ -230,7 +230,7 @@ func (m *machine) check(t *rapid.T) {
 	cost := 0
 	for key, l := range m.model {
 		if l.reported != l.acked() || m.Holds(is(key)) != (l.acked() < len(l.log)) {
-			t.Fatalf("lane %d: %d acknowledged, want %d of %d", key, l.reported, l.acked(), len(l.log))
+			t.Fatalf("queue %d: %d acknowledged, want %d of %d", key, l.reported, l.acked(), len(l.log))
 		}
 		for _, e := range l.log[l.acked():] {
 			cost += e.Cost
@@ -238,12 +238,12 @@ func (m *machine) check(t *rapid.T) {
 	}
 	for _, f := range m.flights {
 		for i := f.from; i < f.to; i++ {
-			if got := f.Revoked(f.lane.log[i].Offset); got != (i >= f.cut) {
+			if got := f.Revoked(f.queue.log[i].Offset); got != (i >= f.cut) {
 				t.Fatalf("record %d of [%d,%d), cut at %d: Withdrawn = %v", i, f.from, f.to, f.cut, got)
 			}
 		}
 	}
-	now := [2]bool{m.anySendable(), m.Hungry()}
+	now := [2]bool{m.anySendable(), m.WantsMore()}
 	if m.cost != cost || now[1] != (cost < m.limits.Budget && !now[0]) {
 		t.Fatalf("cost %d, want %d; hungry %v", m.cost, cost, now[1])
 	}
@@ -268,7 +268,7 @@ func (m *machine) finish(t *rapid.T) {
 	}
 	m.check(t)
 	m.flow(t)
-	if m.cost != 0 || m.Holds(func(int) bool { return true }) || !m.Hungry() {
+	if m.cost != 0 || m.Holds(func(int) bool { return true }) || !m.WantsMore() {
 		t.Fatalf("the window stalled at cost %d", m.cost)
 	}
 }
@@ -276,7 +276,7 @@ func (m *machine) finish(t *rapid.T) {
 func TestWindowFollowsItsModel(t *testing.T) {
 	for name, one := range map[string]bool{"pipelined": false, "one at a time": true} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
-			m := &machine{model: map[int]*modelLane{}, saw: [2]bool{false, true}}
+			m := &machine{model: map[int]*modelQueue{}, saw: [2]bool{false, true}}
 			m.Window = New(Limits{
 				BatchCount: rapid.IntRange(1, 4).Draw(t, "count"),
 				BatchCost:  rapid.IntRange(1, 30).Draw(t, "cost"),
@@ -314,7 +314,7 @@ func TestWindowFollowsItsModel(t *testing.T) {
 	}
 }
 
-func TestLanesTakeTurnsAndABlockedOneIsPaused(t *testing.T) {
+func TestQueuesTakeTurnsAndABlockedOneIsPaused(t *testing.T) {
 	w := New(Limits{BatchCount: 1, BatchCost: 100, Budget: 80}, func(string, int) {})
 	for _, key := range []string{"a", "b"} {
 		w.Add(key, []Entry[int]{{Offset: 0, Cost: 10}, {Offset: 1, Cost: 10}})
@@ -325,12 +325,12 @@ func TestLanesTakeTurnsAndABlockedOneIsPaused(t *testing.T) {
 		t.Fatalf("sent from %s, then %s", a.Key(), b.Key())
 	}
 	a.Nack(0)
-	if pause, _ := w.Flow(); !slices.Equal(pause, []string{"a"}) {
+	if pause, _ := w.Backpressure(); !slices.Equal(pause, []string{"a"}) {
 		t.Fatalf("paused %v, want a", pause)
 	}
 }
 
-func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
+func TestAHeldQueueLeavesItsRoomToTheOthers(t *testing.T) {
 	acked := 0
 	w := New(Limits{BatchCount: 1, BatchCost: 100, Budget: 80}, func(string, int) { acked++ })
 	w.Add("a", []Entry[int]{{Offset: 0, Cost: 50}, {Offset: 1, Cost: 50}})
@@ -338,8 +338,8 @@ func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
 	held := d.Hold()
 	d.Ack()
 	next, _ := w.Next()
-	if pause, _ := w.Flow(); !held || next != nil || acked > 0 || !d.InFlight() || !w.Hungry() || len(pause) != 1 || d.Hold() {
-		t.Fatalf("while held: %d acknowledged, hungry %v, paused %v", acked, w.Hungry(), pause)
+	if pause, _ := w.Backpressure(); !held || next != nil || acked > 0 || !d.InFlight() || !w.WantsMore() || len(pause) != 1 || d.Hold() {
+		t.Fatalf("while held: %d acknowledged, hungry %v, paused %v", acked, w.WantsMore(), pause)
 	}
 	changed := w.Changed()
 	d.Release()
@@ -348,7 +348,7 @@ func TestAHeldLaneLeavesItsRoomToTheOthers(t *testing.T) {
 	}
 }
 
-func TestAHeldLaneSendsWhatIsAdmittedWhileThereIsRoom(t *testing.T) {
+func TestAHeldQueueSendsWhatIsAdmittedWhileThereIsRoom(t *testing.T) {
 	w := New(Limits{BatchCount: 1, BatchCost: 100, Budget: 80, OneAtATime: true}, func(string, int) { t.Error("acknowledged while held") })
 	w.Add("a", []Entry[int]{{Offset: 0, Cost: 50}, {Offset: 1, Cost: 50}, {Offset: 2, Cost: 50}})
 	sends := func() bool {

@@ -98,7 +98,7 @@ func TestValueTellsNullFromEmpty(t *testing.T) {
 	}
 }
 
-func TestLeanMessageHasItsKeyAndIsSpelledOut(t *testing.T) {
+func TestLazyMessageHasItsKeyAndIsMaterialized(t *testing.T) {
 	o := &Origin{LazyMetadata: true, Key: []byte("record's"), Position: Position{Offset: 7}}
 	m := WithOrigin(service.NewMessage(nil), o)
 	if Key(m) != "record's" || string(ViewOf(m).Key()) != "record's" {

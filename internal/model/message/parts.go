@@ -43,7 +43,7 @@ func Value(m *service.Message) []byte {
 
 // Key is the key's text, "" for an empty key and for none.
 func Key(m *service.Message) string {
-	if v := ViewOf(m); v.hasLeanKey() {
+	if v := ViewOf(m); v.hasLazyKey() {
 		return string(v.origin.Key)
 	}
 	return Meta(m, MetaKey)
@@ -60,13 +60,13 @@ func ViewOf(m *service.Message) View { return View{m, OriginOf(m)} }
 
 // Key is [Key] as bytes, which must not be changed.
 func (v View) Key() []byte {
-	if v.hasLeanKey() {
+	if v.hasLazyKey() {
 		return v.origin.Key
 	}
 	return []byte(Meta(v.Message, MetaKey))
 }
 
-func (v View) hasLeanKey() bool {
+func (v View) hasLazyKey() bool {
 	if !v.origin.LazyMetadata {
 		return false
 	}

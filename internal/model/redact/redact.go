@@ -10,13 +10,13 @@ import (
 
 var (
 	// A password may hold a slash or an @ that nobody escaped.
-	signIn = regexp.MustCompile(`://([^\s"/:]*:[^\s"]*|[^\s"/]*)@`)
-	query  = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]*[^\s":]`)
+	userinfo = regexp.MustCompile(`://([^\s"/:]*:[^\s"]*|[^\s"/]*)@`)
+	query    = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]*[^\s":]`)
 	// Only net/url's error shows where a password with a space or a quote ends.
 	// Its reason may quote a part of the password too.
 	unparsed = regexp.MustCompile(`parse "[\w+.-]+://((?:[^"\\]|\\.)*)@(?:[^"\\]|\\.)*"(?:: invalid (?:port|URL escape|character) ("(?:[^"\\]|\\.)*"))?`)
 	// truncated is that error for a password with a #, after which net/url quotes nothing.
-	cutShort = regexp.MustCompile(`parse "([\w+.-]+://)[^"/@:]*:[^"@]*": invalid port "[^"]*"`)
+	truncated = regexp.MustCompile(`parse "([\w+.-]+://)[^"/@:]*:[^"@]*": invalid port "[^"]*"`)
 )
 
 // Error returns the text of err, redacted as by [Text].
@@ -34,6 +34,6 @@ func Text(text string) string {
 		unquoted, _ := strconv.Unquote(`"` + match[1] + `"`)
 		text = strings.NewReplacer("://"+match[1]+"@", "://***@", "://"+unquoted+"@", "://***@").Replace(text)
 	}
-	text = cutShort.ReplaceAllString(text, `parse "${1}***": invalid port "***"`)
-	return query.ReplaceAllString(signIn.ReplaceAllString(text, "://***@"), "${1}***")
+	text = truncated.ReplaceAllString(text, `parse "${1}***": invalid port "***"`)
+	return query.ReplaceAllString(userinfo.ReplaceAllString(text, "://***@"), "${1}***")
 }

@@ -30,14 +30,14 @@ type Table struct {
 }
 
 // Dispatcher turns a session's changes into records for the input to send. Only one goroutine may call its exported methods.
-type Feed struct {
-	conf   Config
-	log    *service.Logger
-	window *inflight.Window[struct{}, *record]
-	ledger ledger
-	run    string
-	source atomic.Pointer[message.Source]
-	tables []Found // as last given to SetTables
+type Dispatcher struct {
+	conf    Config
+	log     *service.Logger
+	window  *inflight.Window[struct{}, *record]
+	tracker tracker
+	run     string
+	source  atomic.Pointer[message.Source]
+	tables  []SourceTable // as last given to SetTables
 
 	// saving keeps an earlier checkpoint from overwriting a later one.
 	saving     sync.Mutex
@@ -49,144 +49,144 @@ type Feed struct {
 	read   State
 	serial int64
 	// next is the position of the next record, and sent that of the last change.
-	next, sent message.Position
-	group      *group
+	next, sent  message.Position
+	transaction *transaction
 	// failed is set once the transaction log turns out to lack changes that a destination has.
 	failed error
 
 	// These wait for Flush.
-	entries []inflight.Entry[*record]
-	notes   []note
-	cost    int
-	paused  bool
-	records []record
-	bytes   []byte
+	entries    []inflight.Entry[*record]
+	milestones []milestone
+	cost       int
+	paused     bool
+	records    []record
+	bytes      []byte
 }
 
 // transaction is what the records of one transaction, or of one snapshot, share.
-type group struct {
+type transaction struct {
 	lsn  string
 	time time.Time
 }
 
 type record struct {
-	op         op
-	table      *Table
-	key, value []byte
-	types      string
-	unchanged  string
-	group      *group
-	serial     int64
-	position   message.Position
+	op          op
+	table       *Table
+	key, value  []byte
+	types       string
+	unchanged   string
+	transaction *transaction
+	serial      int64
+	position    message.Position
 }
 
 const slabSize = 64 << 10
 
-func newFeed(conf Config, log *service.Logger) *Feed {
-	f := &Feed{conf: conf, log: log, run: rand.Text()[:8]}
-	f.ledger.upTo = time.Now()
-	f.window = inflight.New(conf.Limits, func(_ struct{}, r *record) { f.ledger.acknowledge(r.serial) })
-	return f
+func newDispatcher(conf Config, log *service.Logger) *Dispatcher {
+	d := &Dispatcher{conf: conf, log: log, run: rand.Text()[:8]}
+	d.tracker.upTo = time.Now()
+	d.window = inflight.New(conf.Limits, func(_ struct{}, r *record) { d.tracker.acknowledge(r.serial) })
+	return d
 }
 
 // LSN returns how far the transaction log has been read.
-func (f *Feed) LSN() LSN { return f.read.LSN }
+func (d *Dispatcher) LSN() LSN { return d.read.LSN }
 
 // Begin starts the transaction that was committed at lsn.
-func (f *Feed) Begin(lsn LSN, at time.Time) {
-	f.begin(lsn, at, false)
-	f.next.Checksum = checksumOf(at)
-	f.meet(lsn, f.next.Checksum)
+func (d *Dispatcher) Begin(lsn LSN, at time.Time) {
+	d.begin(lsn, at, false)
+	d.next.Checksum = checksumOf(at)
+	d.checkExpected(lsn, d.next.Checksum)
 }
 
-func (f *Feed) begin(lsn LSN, at time.Time, snapshot bool) {
-	f.next.Offset, f.next.Row, f.next.Checksum = lsn.Block, lsn.FirstRow(snapshot), 0
-	f.group = &group{lsn: lsn.Text(f.next.Source.Partition), time: at}
+func (d *Dispatcher) begin(lsn LSN, at time.Time, snapshot bool) {
+	d.next.Offset, d.next.Row, d.next.Checksum = lsn.Block, lsn.FirstRow(snapshot), 0
+	d.transaction = &transaction{lsn: lsn.Text(d.next.Source.Partition), time: at}
 }
 
 // Advance records that every transaction up to lsn has been passed in full. at is the server's time at that LSN, or zero.
-func (f *Feed) Reach(lsn LSN, at time.Time) {
-	if f.meet(lsn, 0); f.failed == nil && lsn.Compare(f.read.LSN) >= 0 {
-		f.read.LSN = lsn
-		f.notes = addNote(f.notes, note{serial: f.serial, lsn: lsn, time: at})
+func (d *Dispatcher) Advance(lsn LSN, at time.Time) {
+	if d.checkExpected(lsn, 0); d.failed == nil && lsn.Compare(d.read.LSN) >= 0 {
+		d.read.LSN = lsn
+		d.milestones = addMilestone(d.milestones, milestone{serial: d.serial, lsn: lsn, time: at})
 	}
 }
 
 // Insert adds a new row.
-func (f *Feed) Insert(ctx context.Context, t *Table, r change.Row) error {
-	return f.change(ctx, opInsert, t, r)
+func (d *Dispatcher) Insert(ctx context.Context, t *Table, r change.Row) error {
+	return d.change(ctx, opInsert, t, r)
 }
 
 // Delete adds a deleted row. If the table has no key, the event has the row as its value.
-func (f *Feed) Delete(ctx context.Context, t *Table, old change.Row) error {
-	return f.change(ctx, opDelete, t, old)
+func (d *Dispatcher) Delete(ctx context.Context, t *Table, old change.Row) error {
+	return d.change(ctx, opDelete, t, old)
 }
 
 // Update adds a changed row. old is nil if the key is known to be the same.
-func (f *Feed) Update(ctx context.Context, t *Table, old, r change.Row) error {
+func (d *Dispatcher) Update(ctx context.Context, t *Table, old, r change.Row) error {
 	if old == nil || t.SameKey(old, r) {
-		return f.change(ctx, opUpdate, t, r)
+		return d.change(ctx, opUpdate, t, r)
 	}
-	if err := f.Delete(ctx, t, old); err != nil {
+	if err := d.Delete(ctx, t, old); err != nil {
 		return err
 	}
-	return f.Insert(ctx, t, r)
+	return d.Insert(ctx, t, r)
 }
 
 // NeedsLookup reports whether an update's unchanged large (TOAST or LOB) values must be read from the table. They can usually be
 // left out, but the destination doesn't have them under a new key, or for a row that the snapshot has not reached.
-func (f *Feed) NeedsLookup(t *Table, old, r change.Row) bool {
-	return r.HasAbsent() && (old != nil && !t.SameKey(old, r) || f.Table(t.Name).Phase == Copying)
+func (d *Dispatcher) NeedsLookup(t *Table, old, r change.Row) bool {
+	return r.HasAbsent() && (old != nil && !t.SameKey(old, r) || d.Table(t.Name).Phase == Snapshotting)
 }
 
 // Truncate adds a truncate of the table.
-func (f *Feed) Truncate(ctx context.Context, name Name) error {
-	return f.change(ctx, opTruncate, &Table{Name: name}, nil)
+func (d *Dispatcher) Truncate(ctx context.Context, name Name) error {
+	return d.change(ctx, opTruncate, &Table{Name: name}, nil)
 }
 
-func (f *Feed) change(ctx context.Context, op op, t *Table, r change.Row) error {
+func (d *Dispatcher) change(ctx context.Context, op op, t *Table, r change.Row) error {
 	// After an error, an interrupted transaction is read again from its start. Skip what was already sent.
-	if at, last := f.next, f.sent; at.Epoch == last.Epoch && cmp.Or(cmp.Compare(at.Offset, last.Offset), cmp.Compare(at.Row, last.Row)) <= 0 {
-		f.next.Row++
+	if at, last := d.next, d.sent; at.Epoch == last.Epoch && cmp.Or(cmp.Compare(at.Offset, last.Offset), cmp.Compare(at.Row, last.Row)) <= 0 {
+		d.next.Row++
 		return nil
 	}
-	at := f.next
-	if err := f.add(op, t, r); err != nil {
+	at := d.next
+	if err := d.add(op, t, r); err != nil {
 		return err
 	}
-	f.sent = at
-	return f.flushIfFull(ctx)
+	d.sent = at
+	return d.flushIfFull(ctx)
 }
 
-func (f *Feed) add(op op, t *Table, r change.Row) error {
-	if f.failed != nil {
-		return f.failed
+func (d *Dispatcher) add(op op, t *Table, r change.Row) error {
+	if d.failed != nil {
+		return d.failed
 	}
-	rec := record{op: op, table: t, group: f.group, position: f.next, serial: f.serial + 1}
-	f.next.Row++ // also for events that are left out, so that positions don't depend on the settings
-	if op == opDelete && f.conf.IgnoreDeletes || op == opTruncate && f.conf.SkipTruncates {
+	rec := record{op: op, table: t, transaction: d.transaction, position: d.next, serial: d.serial + 1}
+	d.next.Row++ // also for events that are left out, so that positions don't depend on the settings
+	if op == opDelete && d.conf.IgnoreDeletes || op == opTruncate && d.conf.SkipTruncates {
 		return nil
 	}
 	if op != opTruncate {
-		if err := f.encode(&rec, r); err != nil {
+		if err := d.encode(&rec, r); err != nil {
 			return fmt.Errorf("table %v, at %v: %w", t.Name, rec.position, err)
 		}
 	}
-	if len(f.records) == cap(f.records) {
-		f.records = make([]record, 0, 128)
+	if len(d.records) == cap(d.records) {
+		d.records = make([]record, 0, 128)
 	}
-	f.records = append(f.records, rec)
+	d.records = append(d.records, rec)
 	cost := inflight.RecordOverhead + len(rec.key) + len(rec.value)
-	f.serial, f.cost = rec.serial, f.cost+cost
-	f.entries = append(f.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &f.records[len(f.records)-1]})
+	d.serial, d.cost = rec.serial, d.cost+cost
+	d.entries = append(d.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &d.records[len(d.records)-1]})
 	return nil
 }
 
-func (f *Feed) encode(rec *record, r change.Row) error {
-	if cap(f.bytes) < slabSize/16 {
-		f.bytes = make([]byte, 0, slabSize)
+func (d *Dispatcher) encode(rec *record, r change.Row) error {
+	if cap(d.bytes) < slabSize/16 {
+		d.bytes = make([]byte, 0, slabSize)
 	}
-	text, err := rec.table.AppendKey(f.bytes, r)
+	text, err := rec.table.AppendKey(d.bytes, r)
 	keyEnd := len(text)
 	if rec.types = rec.table.Types(); err == nil && (rec.op != opDelete || keyEnd == 0) {
 		text, rec.types, err = rec.table.AppendValue(text, r)
@@ -196,38 +196,38 @@ func (f *Feed) encode(rec *record, r change.Row) error {
 	}
 	// If an insert, or an update during the snapshot, lacks values, they
 	// aren't "unchanged": a later change removed the row before the lookup.
-	if rec.op == opUpdate && r.HasAbsent() && f.Table(rec.table.Name).Phase != Copying {
+	if rec.op == opUpdate && r.HasAbsent() && d.Table(rec.table.Name).Phase != Snapshotting {
 		rec.unchanged = rec.table.Unchanged(r)
 	}
-	if rec.key, f.bytes = text[:keyEnd], text[len(text):]; len(text) > keyEnd {
+	if rec.key, d.bytes = text[:keyEnd], text[len(text):]; len(text) > keyEnd {
 		rec.value = text[keyEnd:len(text):len(text)]
 	}
 	if cap(text) > slabSize { // otherwise later records would keep a large one in memory
-		f.bytes = nil
+		d.bytes = nil
 	}
 	return nil
 }
 
-func (f *Feed) flushIfFull(ctx context.Context) error {
-	if len(f.entries) < f.conf.Limits.BatchCount && f.cost < f.conf.Limits.BatchCost {
+func (d *Dispatcher) flushIfFull(ctx context.Context) error {
+	if len(d.entries) < d.conf.Limits.BatchCount && d.cost < d.conf.Limits.BatchCost {
 		return nil
 	}
-	return f.Flush(ctx)
+	return d.Flush(ctx)
 }
 
 // Flush hands the added records to the input, and blocks under backpressure. Call it before waiting for the source.
-func (f *Feed) Flush(ctx context.Context) error {
-	for len(f.entries) > 0 {
-		changed := f.window.Changed()
-		pause, resume := f.window.Flow()
-		if f.paused = len(pause) > 0 || f.paused && len(resume) == 0; !f.paused && f.window.Hungry() {
+func (d *Dispatcher) Flush(ctx context.Context) error {
+	for len(d.entries) > 0 {
+		changed := d.window.Changed()
+		pause, resume := d.window.Backpressure()
+		if d.paused = len(pause) > 0 || d.paused && len(resume) == 0; !d.paused && d.window.WantsMore() {
 			now := time.Now().UnixMilli()
-			for i := range f.entries {
-				f.entries[i].ReadAt = now
+			for i := range d.entries {
+				d.entries[i].ReadAt = now
 			}
-			f.window.Add(struct{}{}, f.entries)
-			clear(f.entries)
-			f.entries, f.cost = f.entries[:0], 0
+			d.window.Add(struct{}{}, d.entries)
+			clear(d.entries)
+			d.entries, d.cost = d.entries[:0], 0
 			break
 		}
 		select {
@@ -236,7 +236,7 @@ func (f *Feed) Flush(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	f.ledger.expect(f.notes)
-	f.notes = f.notes[:0]
-	return f.failed
+	d.tracker.addMilestones(d.milestones)
+	d.milestones = d.milestones[:0]
+	return d.failed
 }

@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	checkpointEvery = time.Second
-	saveWithin      = 30 * time.Second
-	lastSaveWithin  = 3 * time.Second
+	checkpointInterval = time.Second
+	saveTimeout        = 30 * time.Second
+	lastSaveTimeout    = 3 * time.Second
 )
 
 // Session is one connection to a source. After any error it is closed, and another starts.
 type Session interface {
 	// Start connects to the source and checks it, and calls [Dispatcher.Resume] and [Dispatcher.SetTables].
-	Start(ctx context.Context, feed *Feed) error
+	Start(ctx context.Context, dispatcher *Dispatcher) error
 	// Read passes rows and changes to the dispatcher until it fails or ctx ends.
 	Read(ctx context.Context) error
 	// Save stores a checkpoint. It is called every second, concurrently with Read.
@@ -40,17 +40,17 @@ type Session interface {
 type Input struct {
 	res        *service.Resources
 	newSession func() Session
-	feed       *Feed
+	dispatcher *Dispatcher
 	origin     *message.Input
 
 	outputs continuity.Outputs
 	// destinations is their state at the last check, and recheck is set once one has fallen behind it.
-	found   atomic.Pointer[continuity.Found]
-	alarmed atomic.Bool
-	halted  *health.Slot
+	destinations atomic.Pointer[continuity.Destinations]
+	recheck      atomic.Bool
+	stopCause    *health.Slot
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	// started is closed once a session has started, and stopped at a [continuity.StopError].
 	started, stopped chan struct{}
@@ -63,20 +63,20 @@ type Input struct {
 // NewInput returns an input that connects when Benthos asks.
 func NewInput(res *service.Resources, conf Config, newSession func() Session) *Input {
 	in := &Input{
-		res: res, newSession: newSession, feed: newFeed(conf, res.Logger()), nacked: retry.NewLoop(res),
-		outputs: continuity.OutputsOf(res), halted: health.NewStop(res),
+		res: res, newSession: newSession, dispatcher: newDispatcher(conf, res.Logger()), nacked: retry.NewLoop(res),
+		outputs: continuity.OutputsOf(res), stopCause: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	in.origin = &message.Input{Group: reader, Acknowledged: in.acknowledged}
-	in.life, in.end = context.WithCancel(context.Background())
+	in.origin = &message.Input{Group: consumerGroup, Acknowledged: in.acknowledged}
+	in.ctx, in.cancel = context.WithCancel(context.Background())
 	dedup.ProgressOf(res).Offer(res, in.progress)
 	return in
 }
 
 // acknowledged leaves out the last block of the log, which may have changes that are not yet acknowledged.
 func (in *Input) acknowledged(source message.Source) (message.Position, bool) {
-	lsn, epoch, _ := in.feed.ledger.reached()
-	return message.Position{Source: source, Epoch: epoch, Offset: lsn.Block - 1}, source == *in.feed.source.Load()
+	lsn, epoch, _ := in.dispatcher.tracker.reached()
+	return message.Position{Source: source, Epoch: epoch, Offset: lsn.Block - 1}, source == *in.dispatcher.source.Load()
 }
 
 func (in *Input) progress(context.Context) map[dedup.Key]int64 {
@@ -85,11 +85,11 @@ func (in *Input) progress(context.Context) map[dedup.Key]int64 {
 		return nil
 	default:
 	}
-	source := in.feed.source.Load()
+	source := in.dispatcher.source.Load()
 	if source == nil {
 		return nil
 	}
-	return map[dedup.Key]int64{{Group: in.origin.Group, Source: *source}: in.feed.saved.Load()}
+	return map[dedup.Key]int64{{Group: in.origin.Group, Source: *source}: in.dispatcher.saved.Load()}
 }
 
 // Connect waits until the source has passed its checks.
@@ -115,38 +115,38 @@ func (in *Input) run() {
 	loop := retry.NewLoop(in.res)
 	defer loop.Close()
 	// Wait for the destinations first: a session would create a slot, and keep a snapshot open while one is down.
-	if retry.Do(in.life, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, reader); return err }) != nil {
+	if retry.Do(in.ctx, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, consumerGroup); return err }) != nil {
 		return
 	}
 	started := sync.OnceFunc(func() { close(in.started) })
 	for {
-		err := in.serve(started, loop.Reset)
+		err := in.runSession(started, loop.Reset)
 		switch {
-		case in.life.Err() != nil:
+		case in.ctx.Err() != nil:
 			return
 		case errors.As(err, new(continuity.StopError)):
-			in.halted.Set("", err)
-			if in.alarmed.Load() { // the output would retry these records forever
-				in.feed.window.Drop(func(struct{}) bool { return true })
+			in.stopCause.Set("", err)
+			if in.recheck.Load() { // the output would retry these records forever
+				in.dispatcher.window.Drop(func(struct{}) bool { return true })
 			}
 			close(in.stopped)
 			return
-		case errors.Is(err, errAgain):
-		case loop.Wait(in.life, "", err) != nil:
+		case errors.Is(err, errRecheck):
+		case loop.Wait(in.ctx, "", err) != nil:
 			return
 		}
 	}
 }
 
 // runSession runs one session. It counts as healthy once it has stored a checkpoint.
-func (in *Input) serve(started, healthy func()) error {
+func (in *Input) runSession(started, healthy func()) error {
 	session := in.newSession()
 	defer session.Close()
-	in.feed.session = session
-	if err := session.Start(in.life, in.feed); err != nil {
+	in.dispatcher.session = session
+	if err := session.Start(in.ctx, in.dispatcher); err != nil {
 		return err
 	}
-	if err := in.check(in.life, session); err != nil {
+	if err := in.checkDestinations(in.ctx, session); err != nil {
 		return err
 	}
 	started()
@@ -156,23 +156,23 @@ func (in *Input) serve(started, healthy func()) error {
 	var reader sync.WaitGroup
 	defer reader.Wait()
 	defer cancel()
-	defer context.AfterFunc(in.life, func() { time.AfterFunc(lastSaveWithin, cancel) })()
+	defer context.AfterFunc(in.ctx, func() { time.AfterFunc(lastSaveTimeout, cancel) })()
 	failed := make(chan error, 1)
 	reader.Go(func() { failed <- session.Read(ctx) })
-	for tick := time.Tick(checkpointEvery); ; healthy() {
+	for tick := time.Tick(checkpointInterval); ; healthy() {
 		select {
 		case err := <-failed:
 			return err
 		case <-tick:
-			if err := in.feed.checkpoint(ctx, false); err != nil {
+			if err := in.dispatcher.save(ctx, false); err != nil {
 				return err
-			} else if in.alarmed.Load() {
-				return errAgain
+			} else if in.recheck.Load() {
+				return errRecheck
 			}
-		case <-in.life.Done():
-			in.feed.ledger.edit(func(s *State) { s.Stopped = true })
-			if err := in.feed.checkpoint(ctx, true); err != nil {
-				in.feed.log.Warnf("The last checkpoint was not stored, so the next start will send some changes again: %v", err)
+		case <-in.ctx.Done():
+			in.dispatcher.tracker.edit(func(s *State) { s.Stopped = true })
+			if err := in.dispatcher.save(ctx, true); err != nil {
+				in.dispatcher.log.Warnf("The last checkpoint was not stored, so the next start will send some changes again: %v", err)
 			}
 			healthy()
 			return nil
@@ -182,22 +182,22 @@ func (in *Input) serve(started, healthy func()) error {
 
 func (in *Input) reportLag() {
 	lag, age := in.res.Metrics().NewGauge("foz_cdc_lag_ms"), in.res.Metrics().NewGauge(inflight.AgeMetric)
-	for retry.Sleep(in.life, checkpointEvery/2) == nil {
-		_, _, at := in.feed.ledger.reached()
+	for retry.Sleep(in.ctx, checkpointInterval/2) == nil {
+		_, _, at := in.dispatcher.tracker.reached()
 		lag.Set(max(time.Since(at).Milliseconds(), 0))
-		age.Set(in.feed.window.Age(time.Now().UnixMilli()))
+		age.Set(in.dispatcher.window.Age(time.Now().UnixMilli()))
 	}
 }
 
 // ReadBatch implements [service.BatchInput].
 func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
 	for {
-		changed := in.feed.window.Changed()
-		if d, records := in.feed.window.Next(); d != nil {
+		changed := in.dispatcher.window.Changed()
+		if d, records := in.dispatcher.window.Next(); d != nil {
 			batch := makeBatch(records, in.origin, d)
 			first := message.OriginOf(batch[0])
 			return batch, func(_ context.Context, err error) error {
-				in.settle(d, first, err)
+				in.handleAck(d, first, err)
 				return nil
 			}, nil
 		}
@@ -211,7 +211,7 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 }
 
-func (in *Input) settle(d *inflight.Delivery[struct{}, *record], first *message.Origin, cause error) {
+func (in *Input) handleAck(d *inflight.Delivery[struct{}, *record], first *message.Origin, cause error) {
 	in.nackMu.Lock()
 	defer in.nackMu.Unlock()
 	if cause == nil {
@@ -221,16 +221,16 @@ func (in *Input) settle(d *inflight.Delivery[struct{}, *record], first *message.
 		d.Ack()
 	} else if failed := message.FirstFailed(first, cause); d.Nack(failed.Sequence()) {
 		in.nacked.Stuck(failed.Position.String(), cause)
-		time.AfterFunc(in.nacked.Next(), func() { in.feed.window.Wake(struct{}{}) })
+		time.AfterFunc(in.nacked.Next(), func() { in.dispatcher.window.Wake(struct{}{}) })
 	}
 }
 
 // Close stores the last checkpoint.
 func (in *Input) Close(context.Context) error {
-	in.end()
+	in.cancel()
 	in.workers.Wait()
-	in.feed.window.Drop(func(struct{}) bool { return true })
-	in.feed.ledger.checked(nil)
+	in.dispatcher.window.Drop(func(struct{}) bool { return true })
+	in.dispatcher.tracker.checked(nil)
 	in.nackMu.Lock()
 	defer in.nackMu.Unlock()
 	in.nacked.Close()

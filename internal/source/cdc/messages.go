@@ -23,7 +23,7 @@ const (
 // tableChecksum identifies a source table. Table outputs store it.
 func tableChecksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 
-func makeBatch(records []*record, feed *message.Input, d message.Delivery) service.MessageBatch {
+func makeBatch(records []*record, input *message.Input, d message.Delivery) service.MessageBatch {
 	batch := make(service.MessageBatch, len(records))
 	carriers := make([]message.Carrier, len(records))
 	var table *Table
@@ -35,8 +35,8 @@ func makeBatch(records []*record, feed *message.Input, d message.Delivery) servi
 		c := &carriers[i]
 		c.Context = context.Background()
 		o := &c.Origin
-		o.Position, o.Serial, o.Input, o.Delivery = r.position, r.serial, feed, d
-		o.Time, o.Blank, o.Table = r.group.time, message.BlankOf(r.value), checksum
+		o.Position, o.Serial, o.Input, o.Delivery = r.position, r.serial, input, d
+		o.Time, o.Blank, o.Table = r.transaction.time, message.BlankOf(r.value), checksum
 		if len(r.key) > 0 {
 			o.Key = r.key
 		}
@@ -45,7 +45,7 @@ func makeBatch(records []*record, feed *message.Input, d message.Delivery) servi
 		m.MetaSetMut("op", string(r.op))
 		m.MetaSetMut("schema", r.table.Schema)
 		m.MetaSetMut("table", r.table.Table)
-		m.MetaSetMut("lsn", r.group.lsn)
+		m.MetaSetMut("lsn", r.transaction.lsn)
 		m.MetaSetMut(message.MetaKey, string(r.key))
 		if r.types != "" {
 			m.MetaSetMut("types", r.types)

@@ -11,9 +11,9 @@ import (
 type Name struct{ Schema, Table string }
 
 // String is the name as the tables setting takes it.
-func (n Name) String() string { return quoteOdd(n.Schema) + "." + quoteOdd(n.Table) }
+func (n Name) String() string { return quoteIfNeeded(n.Schema) + "." + quoteIfNeeded(n.Table) }
 
-func quoteOdd(part string) string {
+func quoteIfNeeded(part string) string {
 	if !strings.ContainsAny(part, `."[]`) {
 		return part
 	}
@@ -44,22 +44,22 @@ func unquote(part string) string {
 // Match finds each wanted table among those that exist: by its exact name, or else ignoring case.
 func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, missing []Name, err error) {
 	for _, want := range wanted {
-		var alike []T
+		var matches []T
 		for _, t := range existing {
 			if name := nameOf(t); name == want {
-				alike = []T{t}
+				matches = []T{t}
 				break
 			} else if strings.EqualFold(name.Schema, want.Schema) && strings.EqualFold(name.Table, want.Table) {
-				alike = append(alike, t)
+				matches = append(matches, t)
 			}
 		}
 		switch {
-		case len(alike) == 0:
+		case len(matches) == 0:
 			missing = append(missing, want)
-		case len(alike) > 1:
-			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: write the name in its exact case", want, nameOf(alike[0]), nameOf(alike[1]))
-		case !slices.ContainsFunc(found, func(t T) bool { return nameOf(t) == nameOf(alike[0]) }):
-			found = append(found, alike[0])
+		case len(matches) > 1:
+			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: write the name in its exact case", want, nameOf(matches[0]), nameOf(matches[1]))
+		case !slices.ContainsFunc(found, func(t T) bool { return nameOf(t) == nameOf(matches[0]) }):
+			found = append(found, matches[0])
 		}
 	}
 	return found, missing, nil

@@ -10,11 +10,11 @@ import (
 )
 
 // reportInterval is how often a snapshot's progress is logged.
-const reportEvery = 10 * time.Second
+const reportInterval = 10 * time.Second
 
 // Pending reports whether any table's snapshot is yet to finish.
-func (f *Feed) Pending() bool {
-	for _, t := range f.read.Tables {
+func (d *Dispatcher) Pending() bool {
+	for _, t := range d.read.Tables {
 		if t.Phase != Streaming {
 			return true
 		}
@@ -24,47 +24,47 @@ func (f *Feed) Pending() bool {
 
 // Snapshot calls scan for each table that is due a snapshot, with its index among
 // those given to SetTables. scan must read the table as of [Dispatcher.LSN] or later.
-func (f *Feed) Snapshot(ctx context.Context, scan func(i int) error) error {
-	if err := f.amend(ctx, true, func(*State) {}); err != nil { // a new epoch, as an earlier snapshot may have had this LSN
+func (d *Dispatcher) Snapshot(ctx context.Context, scan func(i int) error) error {
+	if err := d.editAndSave(ctx, true, func(*State) {}); err != nil { // a new epoch, as an earlier snapshot may have had this LSN
 		return err
 	}
-	f.begin(f.read.LSN, time.Now(), true)
-	for _, t := range slices.Backward(f.tables) {
-		if f.Table(t.Name).Stale {
-			if err := f.add(opTruncate, &Table{Name: t.Name}, nil); err != nil {
+	d.begin(d.read.LSN, time.Now(), true)
+	for _, t := range slices.Backward(d.tables) {
+		if d.Table(t.Name).Stale {
+			if err := d.add(opTruncate, &Table{Name: t.Name}, nil); err != nil {
 				return err
 			}
 		}
 	}
-	for i, t := range f.tables {
-		if f.Table(t.Name).Phase == Streaming {
+	for i, t := range d.tables {
+		if d.Table(t.Name).Phase == Streaming {
 			continue
 		}
 		if err := scan(i); err != nil {
 			return fmt.Errorf("snapshot of %v: %w", t.Name, err)
 		}
 	}
-	f.log.Info("The snapshot is read in full; now streaming changes")
-	return f.Flush(ctx)
+	d.log.Info("The snapshot is read in full; now streaming changes")
+	return d.Flush(ctx)
 }
 
 // TableSnapshot is the snapshot of one table.
-type Copy struct {
-	feed     *Feed
-	table    *Table
-	state    TableState
-	estimate int64
-	reported time.Time
+type TableSnapshot struct {
+	dispatcher *Dispatcher
+	table      *Table
+	state      TableState
+	estimate   int64
+	reported   time.Time
 }
 
 // StartTable starts or resumes the snapshot of a table of about estimate rows. key
 // describes the order of the rows, and is nil if a scan can't resume in that order.
-func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate int64) (*Copy, error) {
+func (d *Dispatcher) StartTable(ctx context.Context, t *Table, key []string, estimate int64) (*TableSnapshot, error) {
 	name := t.String()
-	c := &Copy{feed: f, table: t, state: f.read.Tables[name], estimate: estimate, reported: time.Now()}
+	c := &TableSnapshot{dispatcher: d, table: t, state: d.read.Tables[name], estimate: estimate, reported: time.Now()}
 	if c.state.Phase == Waiting {
-		c.state.Phase = Copying
-		if err := f.amend(ctx, false, func(s *State) { s.Tables[name] = c.state }); err != nil {
+		c.state.Phase = Snapshotting
+		if err := d.editAndSave(ctx, false, func(s *State) { s.Tables[name] = c.state }); err != nil {
 			return nil, err
 		}
 	}
@@ -72,29 +72,29 @@ func (f *Feed) StartCopy(ctx context.Context, t *Table, key []string, estimate i
 		c.state.Key, c.state.After, c.state.Rows = key, nil, 0
 	}
 	if c.state.After == nil {
-		f.log.Infof("Snapshot of %s: started", name)
+		d.log.Infof("Snapshot of %s: started", name)
 	} else {
-		f.log.Infof("Snapshot of %s: resumed after %s", name, c.progress())
+		d.log.Infof("Snapshot of %s: resumed after %s", name, c.progress())
 	}
 	return c, nil
 }
 
 // After returns the key that was last given to Reached, or nil to start at the first row.
-func (c *Copy) After() []string { return c.state.After }
+func (c *TableSnapshot) After() []string { return c.state.After }
 
 // Add adds a row.
-func (c *Copy) Add(ctx context.Context, r change.Row) error {
-	if err := c.feed.add(opRead, c.table, r); err != nil {
+func (c *TableSnapshot) Add(ctx context.Context, r change.Row) error {
+	if err := c.dispatcher.add(opRead, c.table, r); err != nil {
 		return err
 	}
-	if c.state.Rows++; c.state.Rows%256 == 0 && time.Since(c.reported) > reportEvery {
+	if c.state.Rows++; c.state.Rows%256 == 0 && time.Since(c.reported) > reportInterval {
 		c.reported = time.Now()
-		c.feed.log.Infof("Snapshot of %v: %s", c.table.Name, c.progress())
+		c.dispatcher.log.Infof("Snapshot of %v: %s", c.table.Name, c.progress())
 	}
-	return c.feed.flushIfFull(ctx)
+	return c.dispatcher.flushIfFull(ctx)
 }
 
-func (c *Copy) progress() string {
+func (c *TableSnapshot) progress() string {
 	if c.estimate < c.state.Rows {
 		return fmt.Sprintf("%d rows", c.state.Rows)
 	}
@@ -102,20 +102,20 @@ func (c *Copy) progress() string {
 }
 
 // Reached records the key of the row that was added last, from which the snapshot can resume.
-func (c *Copy) Reached(key []string) {
+func (c *TableSnapshot) Reached(key []string) {
 	c.state.After, c.state.Stale = key, false
-	c.note()
+	c.addMilestone()
 }
 
 // Done records that all rows have been added.
-func (c *Copy) Done() {
-	c.feed.log.Infof("Snapshot of %v: all %d rows are read", c.table.Name, c.state.Rows)
+func (c *TableSnapshot) Done() {
+	c.dispatcher.log.Infof("Snapshot of %v: all %d rows are read", c.table.Name, c.state.Rows)
 	c.state = TableState{ID: c.state.ID, From: c.state.From, Phase: Streaming}
-	c.note()
+	c.addMilestone()
 }
 
-func (c *Copy) note() {
-	f, name := c.feed, c.table.String()
-	f.read.Tables[name] = c.state
-	f.notes = addNote(f.notes, note{serial: f.serial, table: name, copied: c.state})
+func (c *TableSnapshot) addMilestone() {
+	d, name := c.dispatcher, c.table.String()
+	d.read.Tables[name] = c.state
+	d.milestones = addMilestone(d.milestones, milestone{serial: d.serial, table: name, snapshot: c.state})
 }

@@ -27,13 +27,13 @@ type State struct {
 	// Epoch grows whenever a position might be reused for different data, as deduplication skips nothing from a later epoch.
 	Epoch int64 `json:"epoch"`
 	// Timeline is the server's timeline. A new one starts a new epoch.
-	Era string `json:"era,omitempty"`
+	Timeline string `json:"era,omitempty"`
 	// LSN is the position up to which all changes are acknowledged.
 	LSN LSN `json:"lsn"`
 	// Tables is keyed by [Name.String].
 	Tables map[string]TableState `json:"tables"`
 	// Destinations is what the outputs had stored by then. It is replaced, never changed.
-	Destinations []continuity.Receipt `json:"destinations,omitempty"`
+	Destinations []continuity.OutputState `json:"destinations,omitempty"`
 	// Expected is a destination's last transaction, until it has been seen in the transaction log.
 	Expected *Expected `json:"expected,omitempty"`
 	// Accepted is the first epoch after a divergence that on_gap skipped. Earlier positions belong to another history.
@@ -60,9 +60,9 @@ type Phase string
 // The changes of a Waiting table are skipped, as its snapshot will include them.
 // Those of a Snapshotting table are sent, as some of its rows may already have been.
 const (
-	Waiting   Phase = "waiting"
-	Copying   Phase = "copying"
-	Streaming Phase = "streaming"
+	Waiting      Phase = "waiting"
+	Snapshotting Phase = "copying"
+	Streaming    Phase = "streaming"
 )
 
 // TableState is a table's part of a checkpoint.
@@ -90,7 +90,7 @@ func NewState(lsn LSN) State {
 }
 
 // ErrCorrupt is the error for stored text that is not a checkpoint.
-var ErrDamaged = errors.New("it is not a valid Foz checkpoint")
+var ErrCorrupt = errors.New("it is not a valid Foz checkpoint")
 
 // ParseState reads what [State.Text] wrote.
 func ParseState(text []byte) (s State, err error) {
@@ -99,7 +99,7 @@ func ParseState(text []byte) (s State, err error) {
 		return s, fmt.Errorf("a later release of Foz wrote format %d there, and this release reads formats up to %d: upgrade Foz", s.Format, stateFormat)
 	}
 	if err != nil || s.Format < 1 || s.ID == "" || s.Tables == nil {
-		return s, ErrDamaged
+		return s, ErrCorrupt
 	}
 	s.Upgraded, s.Format = s.Format < stateFormat, stateFormat
 	return s, nil

@@ -12,8 +12,8 @@ const format1 = `{"foz_cdc":1,"id":"ID","run":"RUN","epoch":3,"era":"1","lsn":{"
 	`"s.a":{"id":"7","phase":"copying","from":{"block":5,"slot":1},"stale":true,"key":["id int"],"after":["41"],"rows":40},"s.b":{"id":"8","phase":"streaming"}}}`
 
 func TestStateOfFormat1(t *testing.T) {
-	want := State{Format: 2, Upgraded: true, ID: "ID", Run: "RUN", Epoch: 3, Era: "1", LSN: LSN{Block: 0x2a000001f0, Slot: 2}, Tables: map[string]TableState{
-		"s.a": {ID: "7", Phase: Copying, From: LSN{Block: 5, Slot: 1}, Stale: true, Key: []string{"id int"}, After: []string{"41"}, Rows: 40},
+	want := State{Format: 2, Upgraded: true, ID: "ID", Run: "RUN", Epoch: 3, Timeline: "1", LSN: LSN{Block: 0x2a000001f0, Slot: 2}, Tables: map[string]TableState{
+		"s.a": {ID: "7", Phase: Snapshotting, From: LSN{Block: 5, Slot: 1}, Stale: true, Key: []string{"id int"}, After: []string{"41"}, Rows: 40},
 		"s.b": {ID: "8", Phase: Streaming},
 	}}
 	if got, err := ParseState([]byte(format1)); err != nil || !reflect.DeepEqual(got, want) || string(got.Text()) != strings.Replace(format1, ":1,", ":2,", 1) {
@@ -23,7 +23,7 @@ func TestStateOfFormat1(t *testing.T) {
 
 func TestStatesThatAreRefused(t *testing.T) {
 	for _, text := range []string{"", "{}", "null", "our main publication", format1[:len(format1)-1]} {
-		if _, err := ParseState([]byte(text)); !errors.Is(err, ErrDamaged) {
+		if _, err := ParseState([]byte(text)); !errors.Is(err, ErrCorrupt) {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

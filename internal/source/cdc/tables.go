@@ -9,7 +9,7 @@ import (
 )
 
 // SourceTable is one of the configured tables, as the database has it now. See [TableState].
-type Found struct {
+type SourceTable struct {
 	Name Name
 	ID   string
 	From LSN
@@ -20,12 +20,12 @@ type Found struct {
 }
 
 // CheckOwner rejects a checkpoint that seems to be another pipeline's. setting names the field that tells two pipelines apart.
-func CheckOwner(stored State, tables []Found, setting string) error {
+func CheckOwner(stored State, tables []SourceTable, setting string) error {
 	var others []string
 	for name, old := range stored.Tables {
 		if old.ID == "" {
 			continue
-		} else if slices.ContainsFunc(tables, func(t Found) bool { return t.Name.String() == name || t.ID == old.ID }) {
+		} else if slices.ContainsFunc(tables, func(t SourceTable) bool { return t.Name.String() == name || t.ID == old.ID }) {
 			return nil
 		}
 		others = append(others, name)
@@ -36,7 +36,7 @@ func CheckOwner(stored State, tables []Found, setting string) error {
 	return fmt.Errorf("this %s is in use for other tables (%.300s): give each pipeline its own, and retire one that is no longer used", setting, strings.Join(others, ", "))
 }
 
-func (t Found) gap(old TableState) string {
+func (t SourceTable) gap(old TableState) string {
 	if old.ID != t.ID {
 		return "it has been replaced, or its changes were not captured for a time"
 	}
@@ -44,18 +44,18 @@ func (t Found) gap(old TableState) string {
 }
 
 // CheckMissed fails if a table has missed changes, and the settings keep a snapshot from making up for them.
-func (f *Feed) CheckMissed(tables []Found) error {
+func (d *Dispatcher) CheckMissed(tables []SourceTable) error {
 	var obstacle string
 	switch {
-	case !f.conf.Snapshot:
+	case !d.conf.Snapshot:
 		obstacle = "snapshot is false. With snapshot: true Foz takes a new snapshot of it"
-	case f.conf.SkipTruncates && !f.conf.IgnoreDeletes:
+	case d.conf.SkipTruncates && !d.conf.IgnoreDeletes:
 		obstacle = "with truncates: skip a snapshot would leave the rows that were deleted. With truncates: emit Foz takes a new snapshot of it"
 	default:
 		return nil
 	}
 	for _, t := range tables {
-		if old := f.Table(t.Name); old.ID != "" && old.wasSent() && t.gap(old) != "" {
+		if old := d.Table(t.Name); old.ID != "" && old.wasSent() && t.gap(old) != "" {
 			return fmt.Errorf("table %v may lack changes, as %s, and %s", t.Name, t.gap(old), obstacle)
 		}
 	}
@@ -63,56 +63,56 @@ func (f *Feed) CheckMissed(tables []Found) error {
 }
 
 // SetTables sets the tables to capture, parents first, and stores the checkpoint. A table that may lack changes is due a snapshot.
-func (f *Feed) Follow(ctx context.Context, tables []Found, era string) error {
-	f.tables = tables
+func (d *Dispatcher) SetTables(ctx context.Context, tables []SourceTable, timeline string) error {
+	d.tables = tables
 	fresh := map[string]TableState{}
-	for name, old := range f.read.Tables {
-		if old.ID != "" && !slices.ContainsFunc(tables, func(t Found) bool { return t.Name.String() == name }) {
+	for name, old := range d.read.Tables {
+		if old.ID != "" && !slices.ContainsFunc(tables, func(t SourceTable) bool { return t.Name.String() == name }) {
 			fresh[name] = TableState{Phase: Streaming, Stale: old.wasSent()}
-			f.log.Warnf("Table %s is no longer in tables, so its changes are ignored from now on", name)
+			d.log.Warnf("Table %s is no longer in tables, so its changes are ignored from now on", name)
 		}
 	}
 	for _, t := range tables {
-		old, known := f.read.Tables[t.Name.String()]
+		old, known := d.read.Tables[t.Name.String()]
 		if t.gap(old) == "" {
 			continue
 		}
 		state := TableState{ID: t.ID, From: t.From, Phase: Streaming}
 		remedy := "The missed changes are not recovered, because snapshot is false"
-		if f.conf.Snapshot {
+		if d.conf.Snapshot {
 			state.Phase, state.Stale = Waiting, old.wasSent()
 			remedy = "Taking a new snapshot of it"
 		}
 		if fresh[t.Name.String()] = state; old.ID == t.ID {
-			f.log.Warnf("Table %s may lack changes, as %s. %s", t.Name, t.Missed, remedy)
+			d.log.Warnf("Table %s may lack changes, as %s. %s", t.Name, t.Missed, remedy)
 		} else if known {
-			f.log.Warnf("Table %s has been replaced, or its changes were not captured for a time. %s", t.Name, remedy)
+			d.log.Warnf("Table %s has been replaced, or its changes were not captured for a time. %s", t.Name, remedy)
 		}
 	}
-	f.addChildren(fresh, tables)
+	d.addChildren(fresh, tables)
 
-	outdated := func(n note) bool { _, ok := fresh[n.table]; return ok }
-	f.notes = slices.DeleteFunc(f.notes, outdated)
-	f.ledger.forget(outdated)
-	return f.amend(ctx, len(fresh) > 0 || era != f.read.Era, func(s *State) {
+	outdated := func(n milestone) bool { _, ok := fresh[n.table]; return ok }
+	d.milestones = slices.DeleteFunc(d.milestones, outdated)
+	d.tracker.dropMilestones(outdated)
+	return d.editAndSave(ctx, len(fresh) > 0 || timeline != d.read.Timeline, func(s *State) {
 		maps.Copy(s.Tables, fresh)
-		s.Era = era
+		s.Timeline = timeline
 	})
 }
 
 // addChildren also snapshots the tables that reference a stale one: a replica's foreign keys would cascade its truncate, or reject it.
-func (f *Feed) addChildren(fresh map[string]TableState, tables []Found) {
-	for more := !f.conf.SkipTruncates; more; {
+func (d *Dispatcher) addChildren(fresh map[string]TableState, tables []SourceTable) {
+	for more := !d.conf.SkipTruncates; more; {
 		more = false
 		for _, t := range tables {
 			i := slices.IndexFunc(t.Parents, func(parent Name) bool { return fresh[parent.String()].Stale })
 			if _, done := fresh[t.Name.String()]; !done && i >= 0 {
 				fresh[t.Name.String()], more = TableState{ID: t.ID, From: t.From, Phase: Waiting, Stale: true}, true
-				f.log.Warnf("Table %s gets a new snapshot too, because it references %s", t.Name, t.Parents[i])
+				d.log.Warnf("Table %s gets a new snapshot too, because it references %s", t.Name, t.Parents[i])
 			}
 		}
 	}
 }
 
 // Table returns a table's state, as far as it has been read.
-func (f *Feed) Table(name Name) TableState { return f.read.Tables[name.String()] }
+func (d *Dispatcher) Table(name Name) TableState { return d.read.Tables[name.String()] }

@@ -10,126 +10,126 @@ import (
 )
 
 // milestone is progress that enters the checkpoint once the records up to a serial number are acknowledged.
-type note struct {
+type milestone struct {
 	serial int64
 	// Either the transaction log is read up to lsn, which was written at that time,
 	lsn  LSN
 	time time.Time
 	// or a table's snapshot has got this far.
-	table  string
-	copied TableState
+	table    string
+	snapshot TableState
 }
 
 // tracker keeps the checkpoint of what has been acknowledged. It is safe for concurrent use.
-type ledger struct {
+type tracker struct {
 	mu    sync.Mutex
 	state State
 	// edits counts the changes to anything but the LSN.
 	edits int
 	// upTo is the server's time at the state's LSN.
-	upTo  time.Time
-	acked int64
-	notes []note
+	upTo       time.Time
+	acked      int64
+	milestones []milestone
 	// resumed is the checkpoint that was last resumed from, until the destinations have been compared with it.
 	resumed *State
-	track   *continuity.Track
+	monitor *continuity.Track
 }
 
 // reset replaces the state, and drops the milestones that wait for the records up to serial.
-func (l *ledger) reset(state State, serial int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.follow(nil)
-	l.state, l.acked, l.notes, l.resumed = state, serial, nil, new(state.clone())
+func (t *tracker) reset(state State, serial int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.setMonitor(nil)
+	t.state, t.acked, t.milestones, t.resumed = state, serial, nil, new(state.clone())
 }
 
 // unchecked returns the checkpoint that was resumed from, or nil after checked.
-func (l *ledger) unchecked() *State {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.resumed
+func (t *tracker) unchecked() *State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.resumed
 }
 
 // checked records that the destinations were compared. Their states now come from monitor.
-func (l *ledger) checked(track *continuity.Track) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.follow(track)
-	l.resumed = nil
+func (t *tracker) checked(monitor *continuity.Track) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.setMonitor(monitor)
+	t.resumed = nil
 }
 
-func (l *ledger) follow(track *continuity.Track) {
-	if l.track != nil {
-		l.track.Close()
+func (t *tracker) setMonitor(monitor *continuity.Track) {
+	if t.monitor != nil {
+		t.monitor.Close()
 	}
-	l.track = track
+	t.monitor = monitor
 }
 
 // edit makes a change that needs no acknowledgement.
-func (l *ledger) edit(change func(*State)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.state)
-	l.edits++
+func (t *tracker) edit(change func(*State)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change(&t.state)
+	t.edits++
 }
 
-func (l *ledger) forget(match func(note) bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.notes = slices.DeleteFunc(l.notes, match)
+func (t *tracker) dropMilestones(match func(milestone) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.milestones = slices.DeleteFunc(t.milestones, match)
 }
 
-func (l *ledger) expect(notes []note) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, n := range notes {
-		l.notes = addNote(l.notes, n)
+func (t *tracker) addMilestones(milestones []milestone) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range milestones {
+		t.milestones = addMilestone(t.milestones, m)
 	}
-	l.settle()
+	t.advance()
 }
 
 // addMilestone keeps the milestones of an idle database from piling up behind a stuck record.
-func addNote(notes []note, n note) []note {
-	if last := len(notes) - 1; last >= 0 && notes[last].serial == n.serial && notes[last].table == n.table {
-		notes = notes[:last]
+func addMilestone(milestones []milestone, m milestone) []milestone {
+	if last := len(milestones) - 1; last >= 0 && milestones[last].serial == m.serial && milestones[last].table == m.table {
+		milestones = milestones[:last]
 	}
-	return append(notes, n)
+	return append(milestones, m)
 }
 
-func (l *ledger) acknowledge(serial int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.acked = serial
-	l.settle()
+func (t *tracker) acknowledge(serial int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.acked = serial
+	t.advance()
 }
 
-func (l *ledger) settle() {
-	for ; len(l.notes) > 0 && l.notes[0].serial <= l.acked; l.notes = l.notes[1:] {
-		if n := l.notes[0]; n.table == "" {
-			if l.state.LSN = n.lsn; !n.time.IsZero() {
-				l.upTo = n.time
+func (t *tracker) advance() {
+	for ; len(t.milestones) > 0 && t.milestones[0].serial <= t.acked; t.milestones = t.milestones[1:] {
+		if m := t.milestones[0]; m.table == "" {
+			if t.state.LSN = m.lsn; !m.time.IsZero() {
+				t.upTo = m.time
 			}
 		} else {
-			l.state.Tables[n.table] = n.copied
-			l.edits++
+			t.state.Tables[m.table] = m.snapshot
+			t.edits++
 		}
 	}
 }
 
-func (l *ledger) checkpoint() (state State, edits int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.track != nil {
-		if receipts := l.track.Receipts(); !reflect.DeepEqual(receipts, l.state.Destinations) {
-			l.state.Destinations = receipts
-			l.edits++
+func (t *tracker) checkpoint() (state State, edits int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.monitor != nil {
+		if outputStates := t.monitor.OutputStates(); !reflect.DeepEqual(outputStates, t.state.Destinations) {
+			t.state.Destinations = outputStates
+			t.edits++
 		}
 	}
-	return l.state.clone(), l.edits
+	return t.state.clone(), t.edits
 }
 
-func (l *ledger) reached() (lsn LSN, epoch int64, at time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.state.LSN, l.state.Epoch, l.upTo
+func (t *tracker) reached() (lsn LSN, epoch int64, at time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.LSN, t.state.Epoch, t.upTo
 }

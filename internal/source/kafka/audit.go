@@ -15,26 +15,26 @@ import (
 )
 
 // auditTimeout bounds one check of the destinations, or of the partitions' logs.
-const auditWithin = 30 * time.Second
+const auditTimeout = 30 * time.Second
 
 // audit runs in the background. It detects what no write would reveal: a destination that is restored
 // while the topic is idle, and another member of the group that writes to a different destination.
 func (in *input) audit() {
 	slot := health.NewSlot(in.res)
 	defer slot.Abandon()
-	for retry.Sleep(in.life, watchEvery) == nil {
+	for retry.Sleep(in.ctx, watchInterval) == nil {
 		if len(in.owned.list()) == 0 {
 			slot.Clear()
 			continue
 		}
-		ctx, cancel := context.WithTimeout(in.life, auditWithin)
-		commits, err := in.commits(ctx) // first, so that the destinations are at least as new as these commits
-		found, fresh := in.auditOutputs(ctx, false)
+		ctx, cancel := context.WithTimeout(in.ctx, auditTimeout)
+		commits, err := in.fetchCommits(ctx) // first, so that the destinations are at least as new as these commits
+		destinations, fresh := in.auditOutputs(ctx, false)
 		cancel()
 		if err != nil || in.skipGaps {
 			continue // watch reports it
 		}
-		if err := in.checkOthers(commits, found, fresh); err != nil {
+		if err := in.checkOtherMembers(commits, destinations, fresh); err != nil {
 			slot.Set("", err)
 		} else {
 			slot.Clear()
@@ -42,15 +42,15 @@ func (in *input) audit() {
 	}
 }
 
-func (in *input) auditOutputs(ctx context.Context, last bool) (now continuity.Found, fresh bool) {
+func (in *input) auditOutputs(ctx context.Context, last bool) (now continuity.Destinations, fresh bool) {
 	in.mu.Lock()
-	before := in.found
+	before := in.destinations
 	in.mu.Unlock()
 	return in.outputs.Audit(ctx, in.group, before, last)
 }
 
 // checkOtherMembers compares the destinations with the commits of the partitions that other members read.
-func (in *input) checkOthers(commits kadm.OffsetResponses, found continuity.Found, fresh bool) error {
+func (in *input) checkOtherMembers(commits kadm.OffsetResponses, destinations continuity.Destinations, fresh bool) error {
 	topics := map[string]string{}
 	for _, a := range in.owned.list() {
 		topics[a.source.Name] = a.meta.Topic
@@ -61,10 +61,10 @@ func (in *input) checkOthers(commits kadm.OffsetResponses, found continuity.Foun
 			continue
 		}
 		checkpoint := in.checkpointOf(commit, meta)
-		verdict := continuity.Reconcile(checkpoint, found)
-		cause := verdict.Foreign
-		if cause == nil && fresh && len(verdict.Gaps) > 0 {
-			cause = fmt.Errorf("%s lacks records that this member has committed", verdict.Gaps[0].Output)
+		result := continuity.Reconcile(checkpoint, destinations)
+		cause := result.Mismatch
+		if cause == nil && fresh && len(result.Gaps) > 0 {
+			cause = fmt.Errorf("%s lacks records that this member has committed", result.Gaps[0].Output)
 		}
 		if cause != nil {
 			return fmt.Errorf("another member of consumer group %q reads %v, and %w: if that member is another pipeline, give each its own consumer_group", in.group, checkpoint.Key.Source, cause)
@@ -90,7 +90,7 @@ func (in *input) checkReconnected(fetches kgo.Fetches) {
 		if len(due) == 0 {
 			return
 		}
-		ctx, cancel := context.WithTimeout(in.life, auditWithin)
+		ctx, cancel := context.WithTimeout(in.ctx, auditTimeout)
 		defer cancel()
 		var same bool
 		_ = retry.Do(ctx, in.res, "", func(ctx context.Context) (err error) { // on failure, the restart does the comparison
@@ -111,14 +111,14 @@ func (in *input) sameLogs(ctx context.Context, topic string, due []*assignment) 
 	}
 	differences := make([]string, len(due))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(lookupsAtOnce)
+	group.SetLimit(maxConcurrentLookups)
 	for i, a := range due {
 		group.Go(func() (err error) {
 			log := logs[a.source.Partition]
 			if log == nil {
 				differences[i] = "the partition no longer exists"
-			} else if err = log.Locate(ctx); err == nil {
-				differences[i], err = forked(ctx, log, a.fetched)
+			} else if err = log.LoadOffsets(ctx); err == nil {
+				differences[i], err = divergence(ctx, log, a.fetched)
 			}
 			return err
 		})

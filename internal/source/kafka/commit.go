@@ -19,14 +19,14 @@ import (
 )
 
 // commitTimeout bounds one commit, and leaving the group.
-const commitWithin = 4 * time.Second
+const commitTimeout = 4 * time.Second
 
 // assignment is a partition that the group has assigned to this consumer.
 type assignment struct {
 	source message.Source
 	meta   metadata
 	// monitor has the last acknowledged record. The next commit is of the offset after it.
-	track *continuity.Track
+	monitor *continuity.Track
 	// resumed is the offset of that record when the partition was assigned.
 	resumed int64
 
@@ -64,7 +64,7 @@ func (a *assignment) partition() partition { return partition{a.source.Name, a.s
 // markForCommit is called by the window when records are acknowledged. It ignores a partition that has been revoked.
 func (in *input) markForCommit(source message.Source, last *kgo.Record) {
 	if a := in.owned.of(partition{source.Name, source.Partition}); a != nil && a.source == source {
-		a.track.Acknowledge(positionOf(source, last))
+		a.monitor.Acknowledge(positionOf(source, last))
 	}
 }
 
@@ -72,7 +72,7 @@ func (in *input) markForCommit(source message.Source, last *kgo.Record) {
 // which it resumed doesn't count, as someone may have moved the group past unread records.
 func (in *input) acknowledged(source message.Source) (last message.Position, ok bool) {
 	if a := in.owned.of(partition{source.Name, source.Partition}); a != nil && a.source == source {
-		last, ok = a.track.Read()
+		last, ok = a.monitor.Read()
 		ok = ok && last.Offset != a.resumed
 	}
 	return last, ok
@@ -80,15 +80,15 @@ func (in *input) acknowledged(source message.Source) (last message.Position, ok 
 
 // commitPeriodically also reports commits that keep timing out, as when the
 // coordinator is cut off. checkCommitResponse reports those that are rejected.
-func (in *input) commitRegularly() {
+func (in *input) commitPeriodically() {
 	slot := health.NewSlot(in.res)
 	defer slot.Clear() // leave reports the last commit
-	for since := time.Now(); retry.Sleep(in.life, in.commitEvery) == nil; {
-		err := in.commit(in.life)
+	for since := time.Now(); retry.Sleep(in.ctx, in.commitPeriod) == nil; {
+		err := in.commit(in.ctx)
 		if timedOut := kerr.IsRetriable(err) || errors.Is(err, context.DeadlineExceeded); !timedOut || in.joining.Load() {
 			since = time.Now()
 			slot.Clear()
-		} else if time.Since(since) > in.commitEvery+quietFor {
+		} else if time.Since(since) > in.commitPeriod+recoveryPeriod {
 			slot.Set("", fmt.Errorf("the coordinator of consumer group %q is not accepting commits: check that it can reach the other brokers (%w)", in.group, err))
 		}
 	}
@@ -110,7 +110,7 @@ func (in *input) commit(ctx context.Context) (err error) {
 	if len(due) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, commitWithin)
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	names := map[[16]byte]string{} // from Kafka 4.2 the response has only topic ids
 	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
@@ -124,16 +124,16 @@ func (in *input) commit(ctx context.Context) (err error) {
 	})
 	in.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failed error) {
 		if err = failed; err == nil {
-			err = in.committed(resp, names, due)
+			err = in.checkCommitResponse(resp, names, due)
 		}
 	})
 	return err
 }
 
 func (in *input) nextCommit(a *assignment) (c commit, ok bool) {
-	last, ok := a.track.Read()
+	last, ok := a.monitor.Read()
 	meta := a.meta
-	meta.Checksum, meta.Outputs = last.Checksum, a.track.Receipts()
+	meta.Checksum, meta.Outputs = last.Checksum, a.monitor.OutputStates()
 	text, omitted := meta.text()
 	if omitted > 0 {
 		in.tooManyOutputs.Do(func() {
@@ -143,7 +143,7 @@ func (in *input) nextCommit(a *assignment) (c commit, ok bool) {
 	return commit{kgo.EpochOffset{Epoch: int32(last.Epoch), Offset: last.Offset + 1}, text}, ok
 }
 
-func (in *input) committed(resp *kmsg.OffsetCommitResponse, names map[[16]byte]string, due map[partition]commit) (failed error) {
+func (in *input) checkCommitResponse(resp *kmsg.OffsetCommitResponse, names map[[16]byte]string, due map[partition]commit) (failed error) {
 	var refused error
 	for _, t := range resp.Topics {
 		if t.Topic == "" {
@@ -152,7 +152,7 @@ func (in *input) committed(resp *kmsg.OffsetCommitResponse, names map[[16]byte]s
 		for _, p := range t.Partitions {
 			at := partition{t.Topic, p.Partition}
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				if failed = err; !rejoins(err) && !kerr.IsRetriable(err) {
+				if failed = err; !isRebalanceError(err) && !kerr.IsRetriable(err) {
 					refused = kafka.Read.OnGroup(in.group, kafka.Read.OnTopic(t.Topic, err))
 				}
 			} else if a := in.owned.of(at); a != nil {
@@ -161,9 +161,9 @@ func (in *input) committed(resp *kmsg.OffsetCommitResponse, names map[[16]byte]s
 		}
 	}
 	if refused != nil {
-		in.committing.Set("", fmt.Errorf("committing offsets for consumer group %q: %w", in.group, refused))
+		in.commitHealth.Set("", fmt.Errorf("committing offsets for consumer group %q: %w", in.group, refused))
 	} else {
-		in.committing.Clear()
+		in.commitHealth.Clear()
 	}
 	return failed
 }

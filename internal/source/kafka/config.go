@@ -29,16 +29,16 @@ func NewInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 }
 
 type settings struct {
-	conn        kafka.Connection
-	topics      []string
-	patterns    []*regexp.Regexp // in place of topics
-	group       string
-	latest      bool
-	skipGaps    bool
-	drainFor    time.Duration
-	commitEvery time.Duration
-	maxRecord   int
-	limits      inflight.Limits
+	conn           kafka.Connection
+	topics         []string
+	patterns       []*regexp.Regexp // in place of topics
+	group          string
+	latest         bool
+	skipGaps       bool
+	drainTimeout   time.Duration
+	commitPeriod   time.Duration
+	maxRecordBytes int
+	limits         inflight.Limits
 	// sizes apply to every client that fetches, and opts only to the consumer.
 	sizes, opts []kgo.Opt
 }
@@ -49,14 +49,14 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 	f.Check(err)
 	rebalance := f.Duration("rebalance_timeout")
 	s := settings{
-		conn:        conn,
-		group:       f.String("consumer_group"),
-		latest:      f.Option("start_offset", "earliest", "latest") == "latest",
-		skipGaps:    f.Option("on_gap", "stop", "skip") == "skip",
-		drainFor:    rebalance / 2,
-		commitEvery: f.Duration("commit_period"),
-		maxRecord:   f.Size("max_record_bytes"),
-		limits:      inflight.ReadLimits(f, conf.Resources()),
+		conn:           conn,
+		group:          f.String("consumer_group"),
+		latest:         f.Option("start_offset", "earliest", "latest") == "latest",
+		skipGaps:       f.Option("on_gap", "stop", "skip") == "skip",
+		drainTimeout:   rebalance / 2,
+		commitPeriod:   f.Duration("commit_period"),
+		maxRecordBytes: f.Size("max_record_bytes"),
+		limits:         inflight.ReadLimits(f, conf.Resources()),
 	}
 
 	if f.Bool("regexp_topics") {
@@ -92,7 +92,7 @@ func parse(conf *service.ParsedConfig) (settings, error) {
 		kgo.FetchMaxBytes(int32(f.Size("fetch_max_bytes"))),
 		kgo.FetchMaxPartitionBytes(int32(f.Size("fetch_max_partition_bytes"))),
 		// A fetch response ends with a whole record batch, so it may be larger than was requested.
-		kgo.BrokerMaxReadBytes(int32(min(s.maxRecord+f.Size("fetch_max_bytes")+1<<20, 1<<30))),
+		kgo.BrokerMaxReadBytes(int32(min(s.maxRecordBytes+f.Size("fetch_max_bytes")+1<<20, 1<<30))),
 	}
 	s.opts = append(s.opts,
 		kgo.ConsumeStartOffset(start),

@@ -20,7 +20,7 @@ const (
 	// maxPoll bounds one poll. The client keeps the rest of the fetch, and fetches no more until that is polled.
 	maxPoll = 10_000
 	// recoveryPeriod is how long fetches must go without an error before the input counts as healthy again.
-	quietFor = 15 * time.Second
+	recoveryPeriod = 15 * time.Second
 )
 
 // fetch polls records into the window whenever that wants more, until the input closes or stops.
@@ -28,22 +28,22 @@ func (in *input) fetch() {
 	var failedAt time.Time
 	var oversize string // the position of a batch that is too large
 	for !in.hasStopped() {
-		if changed := in.window.Changed(); !in.window.Hungry() {
+		if changed := in.window.Changed(); !in.window.WantsMore() {
 			select {
 			case <-changed:
-			case <-in.life.Done():
+			case <-in.ctx.Done():
 			}
 			continue
 		}
-		in.applyFlow()
+		in.applyBackpressure()
 
-		ctx, cancel := context.WithTimeout(in.life, time.Second)
+		ctx, cancel := context.WithTimeout(in.ctx, time.Second)
 		fetches := in.client.PollRecords(ctx, maxPoll)
 		cancel()
-		in.checkLosses(fetches)
+		in.checkTruncation(fetches)
 		in.checkReconnected(fetches)
 		if !in.hasStopped() {
-			fetches.EachTopic(in.take)
+			fetches.EachTopic(in.enqueue)
 		}
 		in.client.AllowRebalance()
 
@@ -52,41 +52,41 @@ func (in *input) fetch() {
 			case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 			case errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.UnknownTopicOrPartition): // watch reports it
 			case errors.Is(err, kerr.FencedInstanceID):
-				in.stop(in.whyStopped(failed))
+				in.stop(in.explainStop(failed))
 			case errors.Is(err, kerr.OffsetOutOfRange):
-				if !in.recreated(failed) && !in.misled(failed) {
-					in.stop(in.whyStopped(failed))
+				if !in.restartIfRecreated(failed) && !in.restartIfStaleLeader(failed) {
+					in.stop(in.explainStop(failed))
 				}
 			case errors.As(err, new(*kgo.ErrDataLoss)): // checkTruncation has handled it
 			case errors.Is(err, kerr.InconsistentGroupProtocol):
 				failedAt = time.Now()
-				in.fetching.Set("", fmt.Errorf("consumer group %q has members that share no partition assignor with Foz, which supports cooperative-sticky, range, roundrobin and sticky: "+
+				in.fetchHealth.Set("", fmt.Errorf("consumer group %q has members that share no partition assignor with Foz, which supports cooperative-sticky, range, roundrobin and sticky: "+
 					"configure one of these on them, or give Foz a consumer_group of its own (%w)", in.group, err))
 			case isOversize(err):
-				if time.Since(failedAt) > watchEvery || oversize == "" {
+				if time.Since(failedAt) > watchInterval || oversize == "" {
 					oversize = in.findOversize()
 				}
 				failedAt = time.Now()
-				in.fetching.Set(oversize, in.explainFetch(err))
-			case rejoins(err):
+				in.fetchHealth.Set(oversize, in.explainFetch(err))
+			case isRebalanceError(err):
 				in.log.Warnf("The group went on without this consumer, which is rejoining it: %v", err)
 			case failed.Topic == "":
 				failedAt = time.Now()
-				in.fetching.Set("", fmt.Errorf("consumer group %q: %w", in.group, kafka.Read.OnGroup(in.group, in.client.Explain(err))))
+				in.fetchHealth.Set("", fmt.Errorf("consumer group %q: %w", in.group, kafka.Read.OnGroup(in.group, in.client.Explain(err))))
 			default:
 				failedAt = time.Now()
-				in.fetching.Set(message.Source{Name: failed.Topic, Partition: failed.Partition}.String(), kafka.Read.OnTopic(failed.Topic, err))
+				in.fetchHealth.Set(message.Source{Name: failed.Topic, Partition: failed.Partition}.String(), kafka.Read.OnTopic(failed.Topic, err))
 			}
 		}
-		if !failedAt.IsZero() && (time.Since(failedAt) > quietFor || fetches.Err() == nil && fetches.NumRecords() > 0) {
+		if !failedAt.IsZero() && (time.Since(failedAt) > recoveryPeriod || fetches.Err() == nil && fetches.NumRecords() > 0) {
 			failedAt = time.Time{}
-			in.fetching.Clear()
+			in.fetchHealth.Clear()
 		}
 	}
 }
 
 // checkTruncation handles logs that a new leader has truncated. The client has already reset to the offset at which they diverge.
-func (in *input) checkLosses(fetches kgo.Fetches) {
+func (in *input) checkTruncation(fetches kgo.Fetches) {
 	fetches.EachError(func(topic string, id int32, err error) {
 		var lost *kgo.ErrDataLoss
 		if !errors.As(err, &lost) {
@@ -102,24 +102,24 @@ func (in *input) checkLosses(fetches kgo.Fetches) {
 		}
 		if a != nil {
 			in.drain(map[string][]int32{topic: {id}})
-			if last, _ := a.track.Read(); last.Offset < lost.ResetTo && !in.window.Sending(a.source) {
+			if last, _ := a.monitor.Read(); last.Offset < lost.ResetTo && !in.window.Sending(a.source) {
 				in.log.Warnf("In %v, %s. None of them was delivered, so the partition is read again", source, cause)
 				in.restart(a, true)
 				return
 			}
 		}
-		in.window.Drop(among(map[string][]int32{topic: {id}}))
-		in.stop(gapError(source, cause, remedyFork))
+		in.window.Drop(matching(map[string][]int32{topic: {id}}))
+		in.stop(gapError(source, cause, remedyDiverged))
 	})
 }
 
 // restartIfRecreated restarts a topic that was deleted and created again. Before Kafka 3.1 a fetch response doesn't show that.
-func (in *input) recreated(failed kgo.FetchError) bool {
+func (in *input) restartIfRecreated(failed kgo.FetchError) bool {
 	a := in.owned.of(partition{failed.Topic, failed.Partition})
 	if a == nil {
 		return in.group != "" && failed.Topic != "" // it is being restarted
 	}
-	topics, err := in.client.Topics(in.life, []string{failed.Topic}, false)
+	topics, err := in.client.Topics(in.ctx, []string{failed.Topic}, false)
 	if err != nil || a.meta.Topic == "" || topics[0].Err != nil || sourceOf(failed.Topic, topics[0].ID).ID == a.meta.Topic {
 		return false
 	}
@@ -128,7 +128,7 @@ func (in *input) recreated(failed kgo.FetchError) bool {
 }
 
 // restartIfStaleLeader restarts a partition if its next offset was out of range only on a broker that is no longer the leader.
-func (in *input) misled(failed kgo.FetchError) bool {
+func (in *input) restartIfStaleLeader(failed kgo.FetchError) bool {
 	a := in.owned.of(partition{failed.Topic, failed.Partition})
 	if a == nil {
 		return false
@@ -136,9 +136,9 @@ func (in *input) misled(failed kgo.FetchError) bool {
 	in.mu.Lock()
 	next := in.next[a.partition()]
 	in.mu.Unlock()
-	logs, _ := in.inspector.Logs(in.life, failed.Topic) // if we can't tell now, the restart will
-	if log := logs[failed.Partition]; log != nil && log.Locate(in.life) == nil {
-		if short, _ := log.EndsBefore(in.life, next); short || next < log.Start {
+	logs, _ := in.inspector.Logs(in.ctx, failed.Topic) // if we can't tell now, the restart will
+	if log := logs[failed.Partition]; log != nil && log.LoadOffsets(in.ctx) == nil {
+		if short, _ := log.EndsBefore(in.ctx, next); short || next < log.Start {
 			return false
 		}
 	}
@@ -147,7 +147,7 @@ func (in *input) misled(failed kgo.FetchError) bool {
 	return true
 }
 
-func rejoins(err error) bool {
+func isRebalanceError(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
 }
 
@@ -158,7 +158,7 @@ func sourceOf(topic string, id [16]byte) message.Source {
 	return message.Source{Name: topic, ID: hex.EncodeToString(id[:])}
 }
 
-func (in *input) take(topic kgo.FetchTopic) {
+func (in *input) enqueue(topic kgo.FetchTopic) {
 	source, now := sourceOf(topic.Topic, topic.TopicID), time.Now().UnixMilli()
 	for _, p := range topic.Partitions {
 		if len(p.Records) == 0 {
@@ -191,10 +191,10 @@ func (in *input) take(topic kgo.FetchTopic) {
 }
 
 // applyBackpressure pauses blocked partitions, so that they don't fill the buffer that all partitions share.
-func (in *input) applyFlow() {
-	in.flowMu.Lock()
-	defer in.flowMu.Unlock()
-	pause, resume := in.window.Flow()
+func (in *input) applyBackpressure() {
+	in.pauseMu.Lock()
+	defer in.pauseMu.Unlock()
+	pause, resume := in.window.Backpressure()
 	for _, s := range pause {
 		in.client.PauseFetchPartitions(map[string][]int32{s.Name: {s.Partition}})
 	}
@@ -203,7 +203,7 @@ func (in *input) applyFlow() {
 	}
 }
 
-func (in *input) whyStopped(failed kgo.FetchError) error {
+func (in *input) explainStop(failed kgo.FetchError) error {
 	if errors.Is(failed.Err, kerr.FencedInstanceID) {
 		return fmt.Errorf("the input has stopped: another member of group %q has taken its instance_id: give each process its own", in.group)
 	}
@@ -212,13 +212,13 @@ func (in *input) whyStopped(failed kgo.FetchError) error {
 	in.mu.Unlock()
 
 	admin := kadm.NewClient(in.client.Client)
-	starts, _ := admin.ListStartOffsets(in.life, failed.Topic) // on failure the error is only less specific
-	ends, _ := admin.ListEndOffsets(in.life, failed.Topic)
+	starts, _ := admin.ListStartOffsets(in.ctx, failed.Topic) // on failure the error is only less specific
+	ends, _ := admin.ListEndOffsets(in.ctx, failed.Topic)
 	gap := fmt.Sprintf("offset %d is not in the log", next)
 	if start, ok := starts.Lookup(failed.Topic, failed.Partition); ok && start.Offset > next {
 		gap = fmt.Sprintf("offsets %d to %d were removed before they were read, and the log now starts at %d", next, start.Offset-1, start.Offset)
 	} else if end, ok := ends.Lookup(failed.Topic, failed.Partition); ok && end.Err == nil && end.Offset < next {
 		gap = fmt.Sprintf("the next offset is %d, but the log ends at %d", next, end.Offset)
 	}
-	return gapError(message.Source{Name: failed.Topic, Partition: failed.Partition}, gap, remedyGone)
+	return gapError(message.Source{Name: failed.Topic, Partition: failed.Partition}, gap, remedyRemoved)
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // maxConcurrentLookups is how many partitions are compared with their logs at a time.
-const lookupsAtOnce = 16
+const maxConcurrentLookups = 16
 
 func (in *input) groupOpts() []kgo.Opt {
 	return []kgo.Opt{
@@ -30,20 +30,20 @@ func (in *input) groupOpts() []kgo.Opt {
 		kgo.BlockRebalanceOnPoll(),
 		// The group uses the first assignor that all members support. The last three are Java's and librdkafka's defaults.
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer()),
-		kgo.AdjustFetchOffsetsFn(in.assigned),
-		kgo.OnPartitionsAssigned(in.rebalanced),
-		kgo.OnPartitionsRevoked(in.revoked),
-		kgo.OnPartitionsLost(in.lost),
+		kgo.AdjustFetchOffsetsFn(in.adjustOffsets),
+		kgo.OnPartitionsAssigned(in.onAssigned),
+		kgo.OnPartitionsRevoked(in.onRevoked),
+		kgo.OnPartitionsLost(in.onLost),
 		kgo.DisableAutoCommit(),
 		kgo.WithHooks(&in.connections),
 	}
 }
 
 // connectionCounter counts the connections made to brokers. A new connection may lead to a restored cluster.
-type connections struct{ atomic.Int64 }
+type connectionCounter struct{ atomic.Int64 }
 
 // OnBrokerConnect implements [kgo.HookBrokerConnect].
-func (c *connections) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+func (c *connectionCounter) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
 		c.Add(1)
 	}
@@ -52,7 +52,7 @@ func (c *connections) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ n
 type offsets = map[string]map[int32]kgo.Offset
 
 // adjustOffsets checks that the destinations end where the newly assigned partitions resume, and rewinds a partition if not.
-func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
+func (in *input) adjustOffsets(ctx context.Context, given offsets) (offsets, error) {
 	select {
 	case <-in.connected:
 	case <-ctx.Done():
@@ -62,22 +62,22 @@ func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 	for topic, ids := range given {
 		partitions[topic] = slices.Sorted(maps.Keys(ids))
 	}
-	in.lost(ctx, in.client.Client, partitions) // after a restart, a poll may have left records
+	in.onLost(ctx, in.client.Client, partitions) // after a restart, a poll may have left records
 
-	var decided []*resumption
+	var decided []*resumePlan
 	var stop continuity.StopError
 	connections, loop := in.connections.Load(), retry.NewLoop(in.res)
 	var err error
 	for len(given) > 0 {
-		err = in.outputs.Check(ctx, in.group, func(found continuity.Found) (err error) {
-			decided, err = in.decide(ctx, partitions, found)
+		err = in.outputs.Check(ctx, in.group, func(destinations continuity.Destinations) (err error) {
+			decided, err = in.planResumes(ctx, partitions, destinations)
 			return err
 		})
-		if err == nil || errors.As(err, &stop) || ctx.Err() != nil || in.life.Err() != nil || loop.Wait(ctx, "", err) != nil {
+		if err == nil || errors.As(err, &stop) || ctx.Err() != nil || in.ctx.Err() != nil || loop.Wait(ctx, "", err) != nil {
 			break
 		}
 	}
-	if in.life.Err() != nil {
+	if in.ctx.Err() != nil {
 		loop.Close()
 	} else {
 		loop.Reset()
@@ -103,21 +103,21 @@ func (in *input) assigned(ctx context.Context, given offsets) (offsets, error) {
 	return given, nil
 }
 
-func (in *input) decide(ctx context.Context, partitions map[string][]int32, found continuity.Found) (all []*resumption, err error) {
-	commits, err := in.commits(ctx)
+func (in *input) planResumes(ctx context.Context, partitions map[string][]int32, destinations continuity.Destinations) (all []*resumePlan, err error) {
+	commits, err := in.fetchCommits(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, commit := range commits.Sorted() {
 		meta, _ := parseMetadata(commit.Metadata) // its partition's owner reports an error
-		found.Adopt(in.checkpointOf(commit, meta))
+		destinations.Adopt(in.checkpointOf(commit, meta))
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(lookupsAtOnce)
+	group.SetLimit(maxConcurrentLookups)
 	for topic, ids := range partitions {
 		logs, err := in.inspector.Logs(ctx, topic)
 		for _, id := range ids {
-			r := &resumption{input: in, log: logs[id], found: found, siblings: commits[topic], source: message.Source{Name: topic, Partition: id}}
+			r := &resumePlan{input: in, log: logs[id], destinations: destinations, siblings: commits[topic], source: message.Source{Name: topic, Partition: id}}
 			all = append(all, r)
 			group.Go(func() error {
 				commit := kadm.Offset{At: -1}
@@ -130,7 +130,7 @@ func (in *input) decide(ctx context.Context, partitions map[string][]int32, foun
 				if failed == nil && r.log == nil {
 					failed = errors.New("the partition does not exist on the cluster")
 				} else if failed == nil {
-					failed = r.decide(ctx, commit)
+					failed = r.plan(ctx, commit)
 				}
 				if failed != nil && !errors.As(failed, new(continuity.StopError)) {
 					return fmt.Errorf("finding where to resume %v: %w", r.source, in.explainFetch(failed))
@@ -142,8 +142,8 @@ func (in *input) decide(ctx context.Context, partitions map[string][]int32, foun
 	return all, group.Wait()
 }
 
-func (in *input) commits(ctx context.Context) (kadm.OffsetResponses, error) {
-	ctx, cancel := context.WithTimeout(ctx, commitWithin)
+func (in *input) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	commits, err := kadm.NewClient(in.client.Client).FetchOffsets(ctx, in.group)
 	if err != nil {
@@ -153,7 +153,7 @@ func (in *input) commits(ctx context.Context) (kadm.OffsetResponses, error) {
 }
 
 // resume starts to own a partition, as planned.
-func (in *input) resume(r *resumption, connections int64) {
+func (in *input) resume(r *resumePlan, connections int64) {
 	for _, warning := range r.warnings {
 		in.log.Warn(warning)
 	}
@@ -163,11 +163,11 @@ func (in *input) resume(r *resumption, connections int64) {
 		})
 	}
 	a := &assignment{source: r.source, meta: r.meta, resumed: r.before.Offset, fetched: r.before, connections: connections}
-	a.track = in.outputs.Track(r.key(), r.found, r.receipts, sync.OnceFunc(func() { go in.restart(a, false) }))
+	a.monitor = in.outputs.Monitor(r.key(), r.destinations, r.outputStates, sync.OnceFunc(func() { go in.restart(a, false) }))
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	a.track.Acknowledge(r.before)
-	in.next[a.partition()], in.found = r.offset, r.found
+	a.monitor.Acknowledge(r.before)
+	in.next[a.partition()], in.destinations = r.offset, r.destinations
 	in.owned.Store(a.partition(), a)
 }
 
@@ -176,7 +176,7 @@ func (in *input) resume(r *resumption, connections int64) {
 func (in *input) restart(a *assignment, drain bool) {
 	in.restartMu.Lock()
 	defer in.restartMu.Unlock()
-	if in.owned.of(a.partition()) == a && in.life.Err() == nil {
+	if in.owned.of(a.partition()) == a && in.ctx.Err() == nil {
 		in.restartTopic(a.source.Name, drain)
 	}
 }
@@ -191,22 +191,22 @@ func (in *input) restartTopic(topic string, drain bool) {
 	if drain {
 		in.drain(ours)
 	}
-	in.release(in.life, ours)
+	in.release(in.ctx, ours)
 	in.client.PurgeTopicsFromConsuming(topic)
 	in.client.AddConsumeTopics(topic)
 	in.client.ForceMetadataRefresh() // a pattern finds the topic again only after a refresh
 }
 
-func among(partitions map[string][]int32) func(message.Source) bool {
+func matching(partitions map[string][]int32) func(message.Source) bool {
 	return func(s message.Source) bool { return slices.Contains(partitions[s.Name], s.Partition) }
 }
 
 // onRevoked lets messages in flight finish and commits them, so that the partitions' next owner neither duplicates nor overtakes them.
-func (in *input) revoked(ctx context.Context, _ *kgo.Client, partitions map[string][]int32) {
+func (in *input) onRevoked(ctx context.Context, _ *kgo.Client, partitions map[string][]int32) {
 	<-in.opened
 	in.joining.Store(true)
 	if len(partitions) == 0 { // a cooperative member is about to join again
-		in.holdForStrangers(ctx)
+		in.drainForOtherClients(ctx)
 	}
 	in.drain(partitions)
 	in.release(ctx, partitions)
@@ -223,9 +223,9 @@ func (in *input) drain(partitions map[string][]int32) {
 
 // drained stops partitions from sending, and reports whether what they had in flight finished in time.
 func (in *input) drained(partitions map[string][]int32) bool {
-	for timeUp := time.After(in.drainFor); ; {
+	for timeUp := time.After(in.drainTimeout); ; {
 		changed := in.window.Changed()
-		if in.window.Drain(among(partitions)) {
+		if in.window.Drain(matching(partitions)) {
 			return true
 		}
 		select {
@@ -238,29 +238,29 @@ func (in *input) drained(partitions map[string][]int32) bool {
 
 // release commits the partitions' offsets and gives them up.
 func (in *input) release(ctx context.Context, partitions map[string][]int32) {
-	in.window.Drop(among(partitions))
-	if in.life.Err() == nil { // otherwise leave has committed them
+	in.window.Drop(matching(partitions))
+	if in.ctx.Err() == nil { // otherwise leave has committed them
 		if err := in.commit(ctx); err != nil {
 			in.log.Warnf("Some messages will be read again, because a commit failed during a rebalance: %v", err)
 		}
 	}
-	in.lost(ctx, in.client.Client, partitions)
+	in.onLost(ctx, in.client.Client, partitions)
 }
 
-func (in *input) lost(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
+func (in *input) onLost(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
 	in.commitMu.Lock() // a commit in flight must not outlive this assignment
 	for _, a := range in.owned.list() {
-		if among(partitions)(a.source) {
+		if matching(partitions)(a.source) {
 			in.owned.Delete(a.partition())
-			a.track.Close()
+			a.monitor.Close()
 		}
 	}
 	in.commitMu.Unlock()
-	in.flowMu.Lock()
-	in.window.Drop(among(partitions))
+	in.pauseMu.Lock()
+	in.window.Drop(matching(partitions))
 	client.ResumeFetchPartitions(partitions)
-	in.flowMu.Unlock()
-	in.forget(among(partitions), (*retry.Loop).Reset)
+	in.pauseMu.Unlock()
+	in.endRetries(matching(partitions), (*retry.Loop).Reset)
 }
 
 // leave commits, leaves the group and closes the client.
@@ -269,13 +269,13 @@ func (in *input) leave() {
 		in.restartMu.Lock()
 		defer in.restartMu.Unlock()
 		if err := in.commit(context.Background()); err != nil {
-			in.committing.Set("", fmt.Errorf("the last commit failed, so some messages will be read again: %w", in.client.Explain(err)))
+			in.commitHealth.Set("", fmt.Errorf("the last commit failed, so some messages will be read again: %w", in.client.Explain(err)))
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), commitWithin)
+		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 		defer cancel()
-		in.keepProgress(ctx)
+		in.saveProgress(ctx)
 		in.auditOutputs(ctx, true)
-		ctx, cancel = context.WithTimeout(context.Background(), commitWithin)
+		ctx, cancel = context.WithTimeout(context.Background(), commitTimeout)
 		defer cancel()
 		_ = in.client.LeaveGroupContext(ctx) // on failure the group waits for session_timeout
 	}

@@ -29,47 +29,47 @@ type delivery = inflight.Delivery[message.Source, *kgo.Record]
 // offsets. watch.go monitors the cluster, audit.go monitors the destinations, and lag.go sets the gauges.
 type input struct {
 	settings
-	res     *service.Resources
-	log     *service.Logger
-	maker   maker
-	letters *kafka.DeadLetters
-	window  *inflight.Window[message.Source, *kgo.Record]
+	res         *service.Resources
+	log         *service.Logger
+	builder     messageBuilder
+	deadLetters *kafka.DeadLetters
+	window      *inflight.Window[message.Source, *kgo.Record]
 
 	client *kafka.Client
 	// inspector reads single records and offsets. On the consumer's connection, each request would wait behind a long poll.
 	inspector *kafka.Client
 	opened    chan struct{} // the client calls back before Open returns it
-	life      context.Context
-	end       context.CancelFunc
+	ctx       context.Context
+	cancel    context.CancelFunc
 	workers   sync.WaitGroup
 
-	fetching, committing *health.Slot
+	fetchHealth, commitHealth *health.Slot
 	// joining is set during a rebalance, which delays commits.
 	joining atomic.Bool
 	// stopped is closed at an error that needs an operator. stopCause reports that error.
-	stopped  chan struct{}
-	halted   *health.Slot
-	stopping sync.Once
+	stopped   chan struct{}
+	stopCause *health.Slot
+	stopping  sync.Once
 
 	outputs                    continuity.Outputs
 	owned                      assignments
 	commitMu, restartMu        sync.Mutex
-	connections                connections
+	connections                connectionCounter
 	noTopicIDs, tooManyOutputs sync.Once
 
-	progressMu sync.Mutex
-	left       bool                // the client is closed
-	last       map[dedup.Key]int64 // the committed offsets at that time, if an output needs them
+	progressMu   sync.Mutex
+	closed       bool                // the client is closed
+	finalOffsets map[dedup.Key]int64 // the committed offsets at that time, if an output needs them
 
 	// draining has the partitions that send nothing until a rebalance ends. Only the client's callbacks use it, one at a time.
-	held map[string][]int32
+	draining map[string][]int32
 
-	flowMu sync.Mutex // keeps pauses and resumes in the window's order
+	pauseMu sync.Mutex // keeps pauses and resumes in the window's order
 
-	mu     sync.Mutex
-	next   map[partition]int64 // the offset that the client fetches next
-	found  continuity.Found    // as of the last assignment
-	nacked map[message.Source]*retry.Loop
+	mu           sync.Mutex
+	next         map[partition]int64     // the offset that the client fetches next
+	destinations continuity.Destinations // as of the last assignment
+	nacked       map[message.Source]*retry.Loop
 
 	// atStart has the topics as they were when connected closed.
 	atStart   map[string]kafka.Topic
@@ -83,25 +83,25 @@ type partition struct {
 
 func newInput(res *service.Resources, s settings) (*input, error) {
 	in := &input{
-		settings:   s,
-		res:        res,
-		log:        res.Logger(),
-		letters:    kafka.NewDeadLetters(res, s.conn),
-		opened:     make(chan struct{}),
-		connected:  make(chan struct{}),
-		atStart:    map[string]kafka.Topic{},
-		fetching:   health.NewSlot(res),
-		committing: health.NewSlot(res),
-		stopped:    make(chan struct{}),
-		next:       map[partition]int64{},
-		halted:     health.NewStop(res),
-		outputs:    continuity.OutputsOf(res),
-		nacked:     map[message.Source]*retry.Loop{},
+		settings:     s,
+		res:          res,
+		log:          res.Logger(),
+		deadLetters:  kafka.NewDeadLetters(res, s.conn),
+		opened:       make(chan struct{}),
+		connected:    make(chan struct{}),
+		atStart:      map[string]kafka.Topic{},
+		fetchHealth:  health.NewSlot(res),
+		commitHealth: health.NewSlot(res),
+		stopped:      make(chan struct{}),
+		next:         map[partition]int64{},
+		stopCause:    health.NewStop(res),
+		outputs:      continuity.OutputsOf(res),
+		nacked:       map[message.Source]*retry.Loop{},
 	}
-	in.maker.lean = graph.ShapeOf(res).OnlyOurs
-	in.maker.feed = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.letters.Write, Partitions: in.partitionsOf}
+	in.builder.lazyMetadata = graph.ShapeOf(res).OnlyOurs
+	in.builder.input = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.deadLetters.Write, Partitions: in.partitionsOf}
 	in.window = inflight.New(s.limits, in.markForCommit)
-	in.life, in.end = context.WithCancel(context.Background())
+	in.ctx, in.cancel = context.WithCancel(context.Background())
 	if s.group != "" {
 		in.opts = append(in.opts, in.groupOpts()...)
 		dedup.ProgressOf(res).Offer(res, in.progress)
@@ -151,7 +151,7 @@ func (in *input) Connect(ctx context.Context) error {
 		in.workers.Go(in.reportAge)
 		in.workers.Go(in.reportLag)
 		if in.group != "" {
-			in.workers.Go(in.commitRegularly)
+			in.workers.Go(in.commitPeriodically)
 			in.workers.Go(in.audit)
 		}
 	}
@@ -173,31 +173,31 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 		changed := in.window.Changed()
 		d, records := in.window.Next()
 		if d == nil {
-			in.applyFlow()
+			in.applyBackpressure()
 			select {
 			case <-changed:
 				continue
 			case <-in.stopped:
 				return nil, nil, service.ErrEndOfInput
 			case <-ctx.Done(): // the stream is stopping
-				in.window.Drain(everySource)
+				in.window.Drain(allPartitions)
 				return nil, nil, ctx.Err()
 			}
 		}
-		batch := in.maker.batch(records, d)
+		batch := in.builder.batch(records, d)
 		if len(batch) == 0 { // only transaction markers
 			d.Ack()
 			continue
 		}
 		first := message.OriginOf(batch[0])
 		return batch, func(_ context.Context, err error) error {
-			in.settle(d, first, err)
+			in.handleAck(d, first, err)
 			return nil
 		}, nil
 	}
 }
 
-func (in *input) settle(d *delivery, origin *message.Origin, cause error) {
+func (in *input) handleAck(d *delivery, origin *message.Origin, cause error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	first := origin.Position
@@ -229,7 +229,7 @@ func (in *input) settle(d *delivery, origin *message.Origin, cause error) {
 // stop ends the input for good. What it has already read is still written.
 func (in *input) stop(cause error) {
 	in.stopping.Do(func() {
-		in.halted.Set("", cause)
+		in.stopCause.Set("", cause)
 		close(in.stopped)
 	})
 }
@@ -239,30 +239,30 @@ func (in *input) hasStopped() bool {
 	case <-in.stopped:
 		return true
 	default:
-		return in.life.Err() != nil
+		return in.ctx.Err() != nil
 	}
 }
 
-func everySource(message.Source) bool { return true }
+func allPartitions(message.Source) bool { return true }
 
 func (in *input) Close(context.Context) error {
-	in.end()
+	in.cancel()
 	in.workers.Wait()
-	in.window.Drop(everySource) // nothing more will be acknowledged
+	in.window.Drop(allPartitions) // nothing more will be acknowledged
 	// This comes before leave, which would treat a stuck partition as one that was reassigned.
-	in.forget(everySource, (*retry.Loop).Close)
+	in.endRetries(allPartitions, (*retry.Loop).Close)
 	if in.client != nil {
 		in.leave()
 		in.inspector.Abort()
 	}
-	in.letters.Close()
-	in.fetching.Abandon()
-	in.committing.Abandon()
+	in.deadLetters.Close()
+	in.fetchHealth.Abandon()
+	in.commitHealth.Abandon()
 	return nil
 }
 
 // endRetries ends the retry loops of the matching partitions.
-func (in *input) forget(match func(message.Source) bool, end func(*retry.Loop)) {
+func (in *input) endRetries(match func(message.Source) bool, end func(*retry.Loop)) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for source, loop := range in.nacked {

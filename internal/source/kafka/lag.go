@@ -14,7 +14,7 @@ import (
 
 func (in *input) reportAge() {
 	age := in.res.Metrics().NewGauge(inflight.AgeMetric)
-	for ok := true; ok; ok = retry.Sleep(in.life, time.Second) == nil {
+	for ok := true; ok; ok = retry.Sleep(in.ctx, time.Second) == nil {
 		age.Set(in.window.Age(time.Now().UnixMilli()))
 	}
 }
@@ -22,7 +22,7 @@ func (in *input) reportAge() {
 // reportLag asks the brokers for end offsets, as a partition that is stuck isn't fetched.
 func (in *input) reportLag() {
 	gauge, reported := in.res.Metrics().NewGauge("foz_kafka_lag", "topic", "partition"), map[partition]int64{}
-	for retry.Sleep(in.life, watchEvery) == nil {
+	for retry.Sleep(in.ctx, watchInterval) == nil {
 		lags, err := in.lags()
 		if err != nil {
 			continue // watch reports it
@@ -58,7 +58,7 @@ func (in *input) lags() (map[partition]int64, error) {
 		return nil, nil
 	}
 
-	ctx, cancel := context.WithTimeout(in.life, watchEvery)
+	ctx, cancel := context.WithTimeout(in.ctx, watchInterval)
 	defer cancel()
 	admin := kadm.NewClient(in.client.Client)
 	starts, err := admin.ListStartOffsets(ctx, ours.Topics()...)

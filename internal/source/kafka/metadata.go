@@ -25,12 +25,12 @@ type metadata struct {
 	// Topic is the topic's id, if the cluster has ids.
 	Topic string `json:"topic,omitempty"`
 	// Generation is set where the topic id doesn't identify the records: there is no id, or the log diverged and on_gap skipped that.
-	Log string `json:"log,omitempty"`
+	Generation string `json:"log,omitempty"`
 	// Latest is the number of partitions that the group started at their end offset. Any others were added later.
 	Latest int `json:"latest,omitempty"`
 	// Checksum is that of the record before the committed offset.
-	Checksum uint32               `json:"sum,omitempty"`
-	Outputs  []continuity.Receipt `json:"outputs,omitempty"`
+	Checksum uint32                   `json:"sum,omitempty"`
+	Outputs  []continuity.OutputState `json:"outputs,omitempty"`
 }
 
 // parseMetadata returns the zero value for metadata that another client committed.
@@ -44,11 +44,11 @@ func parseMetadata(text string) (m metadata, err error) {
 }
 
 // sourceID is the id under which outputs store their positions.
-func (m metadata) sourceID() string { return m.Topic + m.Log }
+func (m metadata) sourceID() string { return m.Topic + m.Generation }
 
 func (in *input) checkpointOf(commit kadm.OffsetResponse, m metadata) continuity.Checkpoint {
 	source := message.Source{Name: commit.Topic, ID: m.sourceID(), Partition: commit.Partition}
-	return continuity.Checkpoint{Key: dedup.Key{Group: in.group, Source: source}, Offset: commit.At, Receipts: m.Outputs}
+	return continuity.Checkpoint{Key: dedup.Key{Group: in.group, Source: source}, Offset: commit.At, Outputs: m.Outputs}
 }
 
 // text encodes the metadata. If it is too large, it leaves out the last outputs and returns how many.

@@ -12,8 +12,8 @@ import (
 const format1 = `{"foz":1,"topic":"0a1b","log":"~x","latest":2,"sum":7,"outputs":[{"db":"D","to":"T","as":"O","from":3,"at":[1,9,0,1],"n":4,"old":true,"left":5}]}`
 
 func TestMetadataOfFormat1(t *testing.T) {
-	want := metadata{Format: 1, Topic: "0a1b", Log: "~x", Latest: 2, Checksum: 7, Outputs: []continuity.Receipt{
-		{Target: continuity.Target{Database: "D", Tables: "T"}, Output: "O", From: 3, Stored: &[4]int64{1, 9, 0, 1}, Writes: 4, Renamed: true, Left: new(int64(5))},
+	want := metadata{Format: 1, Topic: "0a1b", Generation: "~x", Latest: 2, Checksum: 7, Outputs: []continuity.OutputState{
+		{Target: continuity.Target{Database: "D", Tables: "T"}, Output: "O", From: 3, Stored: &[4]int64{1, 9, 0, 1}, Writes: 4, Renamed: true, RemovedAt: new(int64(5))},
 	}}
 	got, err := parseMetadata(format1)
 	if text, _ := got.text(); err != nil || !reflect.DeepEqual(got, want) || text != format1 {

@@ -16,7 +16,7 @@ func isOversize(err error) bool {
 
 func (in *input) explainFetch(err error) error {
 	if isOversize(err) {
-		return fmt.Errorf("a record batch is larger than max_record_bytes, %d bytes: raise that setting (%w)", in.maxRecord, err)
+		return fmt.Errorf("a record batch is larger than max_record_bytes, %d bytes: raise that setting (%w)", in.maxRecordBytes, err)
 	}
 	return err
 }
@@ -24,7 +24,7 @@ func (in *input) explainFetch(err error) error {
 // findOversize returns the position of the record batch that is too large, or "". The client can't
 // tell, as it never reads the response, so this fetches each partition's next batch separately.
 func (in *input) findOversize() string {
-	ctx, cancel := context.WithTimeout(in.life, auditWithin)
+	ctx, cancel := context.WithTimeout(in.ctx, auditTimeout)
 	defer cancel()
 	in.mu.Lock()
 	next := maps.Clone(in.next)
@@ -37,7 +37,7 @@ func (in *input) findOversize() string {
 		logs, _ := in.inspector.Logs(ctx, topic.Name)
 		for id, log := range logs {
 			at := partition{topic.Name, id}
-			if in.group != "" && in.owned.of(at) == nil || log.Locate(ctx) != nil {
+			if in.group != "" && in.owned.of(at) == nil || log.LoadOffsets(ctx) != nil {
 				continue
 			}
 			offset := max(next[at], log.Start)

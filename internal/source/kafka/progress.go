@@ -10,33 +10,33 @@ import (
 func (in *input) progress(ctx context.Context) map[dedup.Key]int64 {
 	in.progressMu.Lock()
 	defer in.progressMu.Unlock()
-	if in.left {
-		return in.last
+	if in.closed {
+		return in.finalOffsets
 	}
-	return in.askProgress(ctx)
+	return in.fetchProgress(ctx)
 }
 
 // saveProgress keeps the final offsets for the outputs, which close after the input.
-func (in *input) keepProgress(ctx context.Context) {
+func (in *input) saveProgress(ctx context.Context) {
 	in.progressMu.Lock()
 	defer in.progressMu.Unlock()
-	in.left = true
+	in.closed = true
 	select {
 	case <-in.stopped: // the outputs must keep their positions, so that the next start finds the gap
 	default:
 		if dedup.ProgressOf(in.res).Wanted() {
-			in.last = in.askProgress(ctx)
+			in.finalOffsets = in.fetchProgress(ctx)
 		}
 	}
 }
 
-func (in *input) askProgress(ctx context.Context) map[dedup.Key]int64 {
+func (in *input) fetchProgress(ctx context.Context) map[dedup.Key]int64 {
 	select {
 	case <-in.connected:
 	default:
 		return nil
 	}
-	offsets, err := in.commits(ctx)
+	offsets, err := in.fetchCommits(ctx)
 	if err != nil {
 		return nil
 	}

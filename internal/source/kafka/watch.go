@@ -13,7 +13,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-const watchEvery = 3 * time.Second
+const watchInterval = 3 * time.Second
 
 // watch reports what franz-go would retry silently: an unreachable cluster,
 // a partition with no leader, and a topic that is missing or was re-created.
@@ -22,8 +22,8 @@ func (in *input) watch() {
 	defer loop.Close()
 	known := map[string]kafka.Topic{}
 	for {
-		wait := watchEvery
-		if err := in.checkTopics(known); in.life.Err() != nil {
+		wait := watchInterval
+		if err := in.checkTopics(known); in.ctx.Err() != nil {
 			return
 		} else if err != nil {
 			loop.Stuck("", err)
@@ -31,7 +31,7 @@ func (in *input) watch() {
 		} else {
 			loop.Reset()
 		}
-		if retry.Sleep(in.life, wait) != nil {
+		if retry.Sleep(in.ctx, wait) != nil {
 			return
 		}
 	}
@@ -42,7 +42,7 @@ func (in *input) reads(topic string) bool {
 }
 
 func (in *input) checkTopics(known map[string]kafka.Topic) error {
-	topics, err := in.client.Topics(in.life, in.topics, false)
+	topics, err := in.client.Topics(in.ctx, in.topics, false)
 	if err != nil {
 		return err
 	}
@@ -67,14 +67,14 @@ func (in *input) checkTopics(known map[string]kafka.Topic) error {
 			in.restartMu.Lock()
 			in.restartTopic(topic.Name, false)
 			in.restartMu.Unlock()
-		case before.Partitions != topic.Partitions, before.Elections != topic.Elections: // a replaced leader may not know it, and would only look idle
+		case before.Partitions != topic.Partitions, before.EpochSum != topic.EpochSum: // a replaced leader may not know it, and would only look idle
 			in.client.ForceMetadataRefresh()
 		}
 		known[topic.Name] = topic
 		err = cmp.Or(err, in.checkLeaders(topic))
 	}
 	if err == nil {
-		err = in.client.AdvertisedFault()
+		err = in.client.AdvertisedConnectError()
 	}
 	return err
 }

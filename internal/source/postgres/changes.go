@@ -77,39 +77,39 @@ func (s *stream) apply(ctx context.Context, c *rowChange) error {
 	} else if l == nil {
 		return nil
 	}
-	if s.snapshot != nil && s.feed.Table(l.Name).Phase == cdc.Waiting {
+	if s.snapshot != nil && s.dispatcher.Table(l.Name).Phase == cdc.Waiting {
 		return nil
 	}
-	old, now, err := l.spellChange(c)
+	old, now, err := l.decodeChange(c)
 	if err != nil {
 		return err
 	}
 	s.sending()
 	switch pglogrepl.MessageType(c.kind) {
 	case pglogrepl.MessageTypeInsert:
-		return s.feed.Insert(ctx, l.Table, now)
+		return s.dispatcher.Insert(ctx, l.Table, now)
 	case pglogrepl.MessageTypeDelete:
-		return s.feed.Delete(ctx, l.Table, old)
+		return s.dispatcher.Delete(ctx, l.Table, old)
 	}
 	for i := range old {
 		if now[i].Kind == change.Absent && old[i].Kind != change.Null { // a null in the old tuple may only mean "not in the WAL"
 			now[i] = old[i]
 		}
 	}
-	if s.feed.NeedsLookup(l.Table, old, now) {
-		if err := s.lookUp(ctx, l, c, now); err != nil {
+	if s.dispatcher.NeedsLookup(l.Table, old, now) {
+		if err := s.fetchToast(ctx, l, c, now); err != nil {
 			return fmt.Errorf("reading the TOAST values of a row of %v: %w", l.Name, err)
 		}
 	}
-	return s.feed.Update(ctx, l.Table, old, now)
+	return s.dispatcher.Update(ctx, l.Table, old, now)
 }
 
 // truncate sends child tables first, so that a replica's foreign keys hold after each event.
 func (s *stream) truncate(ctx context.Context, oids []uint32) error {
 	for _, t := range slices.Backward(s.tables) {
-		if slices.Contains(oids, t.oid) && s.feed.Table(t.name).Phase != cdc.Waiting {
+		if slices.Contains(oids, t.oid) && s.dispatcher.Table(t.name).Phase != cdc.Waiting {
 			s.sending()
-			if err := s.feed.Truncate(ctx, t.name); err != nil {
+			if err := s.dispatcher.Truncate(ctx, t.name); err != nil {
 				return err
 			}
 		}

@@ -13,11 +13,11 @@ import (
 )
 
 // sourceState is the PostgreSQL-specific part of a checkpoint.
-type source struct {
+type sourceState struct {
 	// System is the server's system identifier.
 	System string `json:"system"`
 	// Publication is the version of the publication under which the tables have been read.
-	Publication version `json:"publication"`
+	Publication publicationVersion `json:"publication"`
 	// Fork is where an earlier timeline ended. It is cleared before anything is sent from the current one.
 	Fork pglogrepl.LSN `json:"fork,omitempty"`
 	// Covered is set if any standby with this checkpoint has all that was sent. While Fork is set, it refers to the earlier timeline.
@@ -26,39 +26,39 @@ type source struct {
 	Lost string `json:"lost,omitempty"`
 }
 
-func (s source) text() json.RawMessage {
+func (s sourceState) text() json.RawMessage {
 	text, _ := json.Marshal(s) // it holds only strings and numbers
 	return text
 }
 
 // watchInterval is how often the publication and the server's write activity are checked.
-const watchEvery = 3 * time.Second
+const watchInterval = 3 * time.Second
 
 // Save confirms an LSN to the slot only after storing it, so a slot that is ahead of the checkpoint was moved by someone else.
 func (s *session) Save(ctx context.Context, state cdc.State, whole bool) error {
 	return s.guard(ctx, func(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		lsn, stored := lsnOf(state.LSN), pglogrepl.LSN(s.past.stored.Load())
+		lsn, stored := lsnOf(state.LSN), pglogrepl.LSN(s.process.stored.Load())
 		// A checkpoint exactly at the end of a change is followed by one more, as the slot is then a byte short of it: see tagged.
-		if whole || lsn > stored && s.past.changed.Load() >= uint64(stored) || s.others.due(stored, lsn) {
+		if whole || lsn > stored && s.process.changed.Load() >= uint64(stored) || s.activity.due(stored, lsn) {
 			if err := s.storeState(ctx, state); err != nil {
 				return err
 			}
-			s.others.xid++ // the checkpoint's own transaction
-			s.past.stored.Store(uint64(lsn))
+			s.activity.xid++ // the checkpoint's own transaction
+			s.process.stored.Store(uint64(lsn))
 			if err := s.confirm(ctx); err != nil {
 				return err
 			}
 		}
-		if time.Since(s.watched) < watchEvery {
+		if time.Since(s.watched) < watchInterval {
 			return nil
 		}
 		s.watched = time.Now()
-		if err := s.watch(ctx); err != nil {
+		if err := s.watchPublication(ctx); err != nil {
 			return err
 		}
-		return s.watchLog(ctx)
+		return s.watchWAL(ctx)
 	})
 }
 
@@ -73,13 +73,13 @@ func (s *session) storeState(ctx context.Context, state cdc.State) error {
 
 // confirm sends a standby status update. It is also a heartbeat, and asks for a reply while the stream is idle.
 func (s *session) confirm(ctx context.Context) error {
-	if !s.links.walsender.streaming.Load() {
+	if !s.monitors.walsender.streaming.Load() {
 		return nil
 	}
 	s.confirming.Lock()
 	defer s.confirming.Unlock()
 	err := pglogrepl.SendStandbyStatusUpdate(ctx, s.walsender, pglogrepl.StandbyStatusUpdate{
-		WALWritePosition: signed(pglogrepl.LSN(s.past.stored.Load())), ReplyRequested: s.links.walsender.waiting.Load() != 0,
+		WALWritePosition: tagged(pglogrepl.LSN(s.process.stored.Load())), ReplyRequested: s.monitors.walsender.waiting.Load() != 0,
 	})
 	if err != nil {
 		return fmt.Errorf("sending a status update for slot %s: %w", s.slot, err)
@@ -89,14 +89,14 @@ func (s *session) confirm(ctx context.Context) error {
 
 // tagged returns the LSN to confirm for a checkpoint. WAL records start at even LSNs, so the odd
 // LSN before one means the same to the server, and shows that it was Foz that advanced the slot.
-func signed(lsn pglogrepl.LSN) pglogrepl.LSN {
-	if lsn == 0 || isSigned(lsn) {
+func tagged(lsn pglogrepl.LSN) pglogrepl.LSN {
+	if lsn == 0 || isTagged(lsn) {
 		return lsn
 	}
 	return lsn - 1
 }
 
-func isSigned(confirmed pglogrepl.LSN) bool { return confirmed%2 == 1 }
+func isTagged(confirmed pglogrepl.LSN) bool { return confirmed%2 == 1 }
 
 // activity decides when to advance the slot while none of the captured tables changes. That takes a checkpoint,
 // which itself writes WAL, so advancing whenever the WAL has grown would keep an idle server writing forever.
@@ -116,23 +116,23 @@ func (a activity) due(stored, reached pglogrepl.LSN) bool {
 // walSQL counts the active slots because other pipelines' checkpoints are transactions too. Each pipeline
 // waits for more transactions than one round of all the others makes, so they can't keep each other
 // writing. A server that treats Foz as a synchronous standby finishes no transaction until Foz confirms it.
-const logSQL = `
+const walSQL = `
 select txid_snapshot_xmax(txid_current_snapshot()), pg_current_wal_lsn()::text, 2 * pg_size_bytes(current_setting('wal_segment_size')),
   greatest(count(*) filter (where active and slot_type = 'logical'), 1),
   current_setting('synchronous_standby_names') <> '' and exists (select from pg_stat_activity where backend_xid is not null),
   coalesce(max(pg_current_wal_lsn() - restart_lsn) filter (where slot_name = $1), 0)::bigint
 from pg_replication_slots`
 
-func (s *session) watchLog(ctx context.Context) error {
+func (s *session) watchWAL(ctx context.Context) error {
 	var xid, slack, readers, retained int64
 	var end pglogrepl.LSN
 	var awaited bool
-	if err := s.admin.QueryRow(ctx, logSQL, s.slot).Scan(&xid, &end, &slack, &readers, &awaited, &retained); err != nil {
+	if err := s.admin.QueryRow(ctx, walSQL, s.slot).Scan(&xid, &end, &slack, &readers, &awaited, &retained); err != nil {
 		return fmt.Errorf("reading the state of slot %s: %w", s.slot, err)
 	}
 	s.retained.Set(retained)
-	if uint64(s.others.end) <= s.past.stored.Load() && (awaited || xid-s.others.xid >= readers) {
-		s.others = activity{xid: xid, end: end, slack: pglogrepl.LSN(slack)}
+	if uint64(s.activity.end) <= s.process.stored.Load() && (awaited || xid-s.activity.xid >= readers) {
+		s.activity = activity{xid: xid, end: end, slack: pglogrepl.LSN(slack)}
 	}
 	return nil
 }

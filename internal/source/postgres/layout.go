@@ -23,11 +23,11 @@ type layout struct {
 	table    *table
 	types    []*pgType
 	old, now change.Row
-	speller
+	decoder
 }
 
 func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, columns []column, key []string) (*layout, error) {
-	l := &layout{table: t, old: make(change.Row, len(columns)), now: make(change.Row, len(columns)), speller: speller{cents: s.server.cents}}
+	l := &layout{table: t, old: make(change.Row, len(columns)), now: make(change.Row, len(columns)), decoder: decoder{moneyScale: s.server.moneyScale}}
 	var named []change.SourceColumn
 	for _, c := range columns {
 		typ, err := s.typeOf(ctx, conn, c.Type, c.Typmod)
@@ -48,36 +48,36 @@ func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, colum
 	return l, nil
 }
 
-func (l *layout) spell(i int, v value) (change.Value, error) {
+func (l *layout) decode(i int, v value) (change.Value, error) {
 	switch {
 	case v.unchanged:
 		return change.Value{Kind: change.Absent}, nil
 	case v.text == nil:
 		return change.Value{Kind: change.Null}, nil
 	}
-	cell, err := l.cell(l.types[i], v.text)
+	cell, err := l.convert(l.types[i], v.text)
 	if err != nil {
 		return cell, fmt.Errorf("column %q of %v: %w", l.Columns[i].Name, l.Name, err)
 	}
 	return cell, nil
 }
 
-func (l *layout) spellChange(c *rowChange) (old, now change.Row, err error) {
+func (l *layout) decodeChange(c *rowChange) (old, now change.Row, err error) {
 	l.reset()
-	if old, err = l.spellTuple(l.old, c.old); err == nil {
-		now, err = l.spellTuple(l.now, c.now)
+	if old, err = l.decodeTuple(l.old, c.old); err == nil {
+		now, err = l.decodeTuple(l.now, c.now)
 	}
 	return old, now, err
 }
 
-func (l *layout) spellTuple(r change.Row, values []value) (_ change.Row, err error) {
+func (l *layout) decodeTuple(r change.Row, values []value) (_ change.Row, err error) {
 	if values == nil {
 		return nil, nil
 	} else if len(values) != len(r) {
 		return nil, errMalformed
 	}
 	for i := 0; i < len(r) && err == nil; i++ {
-		r[i], err = l.spell(i, values[i])
+		r[i], err = l.decode(i, values[i])
 	}
 	return r, err
 }

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	beatEvery = time.Second
+	heartbeatInterval = time.Second
 	// After maxSilence on a connection, Foz asks the server about it on a new one. The server has probeTimeout to answer.
-	quietFor  = 3 * time.Second
-	askWithin = 5 * time.Second
+	maxSilence   = 3 * time.Second
+	probeTimeout = 5 * time.Second
 )
 
 // connMonitor detects a connection that was dropped silently. A timeout can't do that: a query may have to wait for a lock,
 // a new slot for open transactions, and the stream for a large transaction to be decoded. Times are in Unix nanoseconds.
-type link struct {
+type connMonitor struct {
 	pid atomic.Int64
 	// waiting is when the read that is now blocked began, or 0.
 	waiting atomic.Int64
@@ -34,47 +34,47 @@ type link struct {
 	streaming atomic.Bool
 }
 
-type links struct{ admin, walsender, snapshot link }
+type connMonitors struct{ admin, walsender, snapshot connMonitor }
 
-type watchedConn struct {
-	link *link
-	r    io.Reader
-	w    io.Writer
+type monitoredConn struct {
+	monitor *connMonitor
+	r       io.Reader
+	w       io.Writer
 }
 
-func (c watchedConn) Read(buf []byte) (int, error) {
-	c.link.waiting.Store(time.Now().UnixNano())
+func (c monitoredConn) Read(buf []byte) (int, error) {
+	c.monitor.waiting.Store(time.Now().UnixNano())
 	n, err := c.r.Read(buf)
-	if c.link.waiting.Store(0); n > 0 {
-		c.link.answered.Store(c.link.asked.Load())
+	if c.monitor.waiting.Store(0); n > 0 {
+		c.monitor.answered.Store(c.monitor.asked.Load())
 	}
 	return n, err
 }
 
-func (c watchedConn) Write(buf []byte) (int, error) {
-	c.link.asked.Store(time.Now().UnixNano())
+func (c monitoredConn) Write(buf []byte) (int, error) {
+	c.monitor.asked.Store(time.Now().UnixNano())
 	return c.w.Write(buf)
 }
 
-func (l *link) frontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
-	conn := watchedConn{l, r, w}
+func (m *connMonitor) frontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
+	conn := monitoredConn{m, r, w}
 	return pgproto3.NewFrontend(conn, conn)
 }
 
 var errDropped = errors.New("the connection to the server was dropped silently, perhaps by a proxy or a firewall")
 
 // checkConnections fails if Foz is waiting for a backend that has exited, or that is itself waiting for Foz.
-func (s *session) checkLinks(ctx context.Context) error {
-	for _, l := range []*link{&s.links.admin, &s.links.walsender, &s.links.snapshot} {
-		since, now := l.waiting.Load(), time.Now().UnixNano()
-		if since == 0 || l.pid.Load() == 0 || now-since < int64(quietFor) {
+func (s *session) checkConnections(ctx context.Context) error {
+	for _, m := range []*connMonitor{&s.monitors.admin, &s.monitors.walsender, &s.monitors.snapshot} {
+		since, now := m.waiting.Load(), time.Now().UnixNano()
+		if since == 0 || m.pid.Load() == 0 || now-since < int64(maxSilence) {
 			continue
 		}
-		busy, err := s.isBusy(ctx, l)
+		busy, err := s.isBusy(ctx, m)
 		switch {
-		case !l.waiting.CompareAndSwap(since, now): // it has answered meanwhile
+		case !m.waiting.CompareAndSwap(since, now): // it has answered meanwhile
 		case busy:
-			l.answered.Store(now)
+			m.answered.Store(now)
 		case errors.As(err, new(*pgconn.PgError)): // the server is up, but rejected the probe
 		case err != nil:
 			return fmt.Errorf("%w, and a new connection failed: %w", errDropped, err)
@@ -90,8 +90,8 @@ select exists (select from pg_stat_activity where pid = $1 and usename = session
   and not coalesce(wait_event in ('ClientRead', 'ClientWrite') or $2 and wait_event_type = 'Client', false))`
 
 // isBusy asks on a new connection whether the backend is working. It checks twice, as a reply may be in transit.
-func (s *session) isBusy(ctx context.Context, l *link) (busy bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askWithin)
+func (s *session) isBusy(ctx context.Context, m *connMonitor) (busy bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, s.conf.Dial)
 	if err != nil {
@@ -99,10 +99,10 @@ func (s *session) isBusy(ctx context.Context, l *link) (busy bool, err error) {
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	for range 2 {
-		if err := conn.QueryRow(ctx, busySQL, l.pid.Load(), l.streaming.Load()).Scan(&busy); err != nil || busy {
+		if err := conn.QueryRow(ctx, busySQL, m.pid.Load(), m.streaming.Load()).Scan(&busy); err != nil || busy {
 			return busy, err
 		}
-		if err := retry.Sleep(ctx, beatEvery/2); err != nil {
+		if err := retry.Sleep(ctx, heartbeatInterval/2); err != nil {
 			return false, err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // It stores checkpoints on that connection, so it can store none once it has lost the lock.
 const (
 	// leaseDuration is how long a process keeps sending with no sign that it still has the lock.
-	leaseFor = 10 * time.Second
+	leaseDuration = 10 * time.Second
 	// evictAfter is how long the lock's holder may be silent before another process terminates its backend.
 	evictAfter = 15 * time.Second
 )
@@ -31,19 +31,19 @@ func lockKey(name string) int64 {
 
 // Shared locks tag sessions, so that they can be found later: a process's admin connections, and a slot's other connections.
 func (s *session) slotKey() int64    { return lockKey("foz slot " + s.slot) }
-func (s *session) processKey() int64 { return lockKey("foz process " + s.process) }
+func (s *session) processKey() int64 { return lockKey("foz process " + s.processID) }
 func (s *session) readersKey() int64 { return lockKey("foz readers " + s.slot) }
 
 // lock takes the slot's advisory lock, and terminates the backends that earlier holders left on the server.
 func (s *session) lock(ctx context.Context) error {
-	if err := s.endHolders(ctx, s.processKey(), 0); err != nil {
+	if err := s.terminateHolders(ctx, s.processKey(), 0); err != nil {
 		return err
 	}
 	if _, err := s.admin.Exec(ctx, "select pg_advisory_lock_shared($1)", s.processKey()); err != nil {
 		return err
 	}
 	err := s.takeLock(ctx, evictAfter)
-	if errors.Is(err, errStandby) && s.past.id != "" {
+	if errors.Is(err, errStandby) && s.process.id != "" {
 		// This process may be the only one that knows that a failover lost changes that it sent. Recording that needs the lock.
 		if err := s.connectWalsender(ctx); err != nil {
 			return err
@@ -51,7 +51,7 @@ func (s *session) lock(ctx context.Context) error {
 		if err := s.closeWalsender(ctx); err != nil {
 			return err
 		}
-		if s.past.lostInFork(s.wal) != "" {
+		if s.process.lostInFork(s.wal) != "" {
 			err = s.takeLock(ctx, 0)
 		}
 	}
@@ -59,12 +59,12 @@ func (s *session) lock(ctx context.Context) error {
 		return err
 	}
 	s.locked = true
-	return s.endHolders(ctx, s.readersKey(), 0)
+	return s.terminateHolders(ctx, s.readersKey(), 0)
 }
 
 // takeLock first evicts a holder that has been silent for that long.
 func (s *session) takeLock(ctx context.Context, silent time.Duration) error {
-	if err := s.endHolders(ctx, s.slotKey(), silent); err != nil {
+	if err := s.terminateHolders(ctx, s.slotKey(), silent); err != nil {
 		return err
 	}
 	// The wait gives the server time to notice that a killed process has gone.
@@ -82,7 +82,7 @@ where locktype = 'advisory' and granted and l.database = a.datid and a.datname =
   and objsubid = 1 and classid::bigint << 32 | objid::bigint = $1
   and ($2::float8 = 0 or wait_event_type = 'Client' and extract(epoch from now() - state_change) > $2::float8)`
 
-func (s *session) endHolders(ctx context.Context, key int64, silent time.Duration) error {
+func (s *session) terminateHolders(ctx context.Context, key int64, silent time.Duration) error {
 	rows, _ := s.admin.Query(ctx, holdersSQL, key, silent.Seconds())
 	pids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
 	if err != nil {
@@ -103,7 +103,7 @@ func (s *session) endHolders(ctx context.Context, key int64, silent time.Duratio
 }
 
 func (s *session) awaitGone(ctx context.Context, pid int64) error {
-	for start := time.Now(); time.Since(start) < leaseFor; {
+	for start := time.Now(); time.Since(start) < leaseDuration; {
 		var there bool
 		if err := s.admin.QueryRow(ctx, "select exists (select from pg_stat_activity where pid = $1)", pid).Scan(&there); err != nil || !there {
 			return err
@@ -116,7 +116,7 @@ func (s *session) awaitGone(ctx context.Context, pid int64) error {
 }
 
 // renewLease shows other processes that this one is alive, even while its outputs are blocked.
-func (s *session) renew(ctx context.Context) error {
+func (s *session) renewLease(ctx context.Context) error {
 	if !s.mu.TryLock() { // a running query shows that too
 		return nil
 	}
@@ -127,12 +127,12 @@ func (s *session) renew(ctx context.Context) error {
 	return nil
 }
 
-var errLapsed = fmt.Errorf("the server has not answered for %v, or this process was frozen, so another process may have taken over the slot", leaseFor)
+var errLeaseExpired = fmt.Errorf("the server has not answered for %v, or this process was frozen, so another process may have taken over the slot", leaseDuration)
 
 // checkLease must be called before anything is sent. It uses the wall clock, which also runs while a machine is suspended.
 func (s *session) checkLease(context.Context) error {
-	if time.Now().UnixNano()-s.links.admin.answered.Load() > int64(leaseFor) {
-		return errLapsed
+	if time.Now().UnixNano()-s.monitors.admin.answered.Load() > int64(leaseDuration) {
+		return errLeaseExpired
 	}
 	return nil
 }

@@ -21,12 +21,12 @@ type publication struct {
 	// members has each table's entry, by the table's oid.
 	members map[uint32]member
 	state   *cdc.State
-	source  source
+	source  sourceState
 }
 
 // publicationVersion shows that a publication has been altered, even if that was later undone. The WAL stream
 // doesn't show it: it only lacks the changes. A row filter or a column list makes a new [member] instead.
-type version struct {
+type publicationVersion struct {
 	// Xmin is the transaction that last wrote its row in the catalog.
 	Xmin  string `json:"xmin"`
 	Owner string `json:"owner"`
@@ -34,7 +34,9 @@ type version struct {
 
 // narrowedSince assumes that a change of owner explains a rewritten
 // row. It is false for a checkpoint of format 1, which has no version.
-func (v version) narrowedSince(old version) bool { return v.Xmin != old.Xmin && v.Owner == old.Owner }
+func (v publicationVersion) narrowedSince(old publicationVersion) bool {
+	return v.Xmin != old.Xmin && v.Owner == old.Owner
+}
 
 type member struct {
 	// ID changes if the table has ever been out of the publication.
@@ -86,7 +88,7 @@ func (s *session) readPublication(ctx context.Context) (pub publication, err err
 	if comment != nil {
 		state, err := cdc.ParseState([]byte(*comment))
 		if err == nil && state.Source != nil && json.Unmarshal(state.Source, &pub.source) != nil {
-			err = cdc.ErrDamaged
+			err = cdc.ErrCorrupt
 		}
 		problems.AddIf(err != nil, "the comment on publication %s should be Foz's checkpoint, but %v", s.slot, err)
 		pub.state = &state
@@ -100,7 +102,7 @@ func (s *session) readPublication(ctx context.Context) (pub publication, err err
 }
 
 // readVersion returns the zero version if there is no publication.
-func (s *session) readVersion(ctx context.Context) (v version, err error) {
+func (s *session) readVersion(ctx context.Context) (v publicationVersion, err error) {
 	if err := s.admin.QueryRow(ctx, versionSQL, s.slot).Scan(&v.Xmin, &v.Owner); err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return v, fmt.Errorf("reading publication %s: %w", s.slot, err)
 	}
@@ -145,7 +147,7 @@ func (s *session) members(ctx context.Context) (map[uint32]member, error) {
 }
 
 // publish creates or alters the publication, so that it has exactly the configured tables.
-func (s *session) publish(ctx context.Context, pub publication) (found []cdc.Found, err error) {
+func (s *session) publish(ctx context.Context, pub publication) (found []cdc.SourceTable, err error) {
 	var added, script []string
 	unwanted := maps.Clone(pub.members)
 	for _, t := range s.tables {
@@ -186,7 +188,7 @@ func (s *session) publish(ctx context.Context, pub publication) (found []cdc.Fou
 		if t.member = members[t.oid].ID; t.member == "" && err == nil {
 			err = replaced(t)
 		}
-		found = append(found, cdc.Found{Name: t.name, ID: t.member, Missed: missed, Parents: t.parents})
+		found = append(found, cdc.SourceTable{Name: t.name, ID: t.member, Missed: missed, Parents: t.parents})
 	}
 	return found, err
 }
@@ -196,14 +198,14 @@ func replaced(t *table) error {
 }
 
 // noIdentitySQL finds tables and partitions that have lost their replica identity. pg_partition_tree would lock them.
-const brokenSQL = `
+const noIdentitySQL = `
 with recursive tree (oid) as (select unnest($1::oid[]) union select inhrelid from pg_inherits join tree on inhparent = tree.oid join pg_class p on p.oid = inhrelid and relispartition)
 select coalesce(string_agg(c.oid::regclass::text, ', ' order by c.oid), '') from tree join pg_class c using (oid)
 where c.relkind = 'r' and (` + unpublishableSQL + ` or c.relreplident <> 'f' and not exists (
   select from pg_index where indrelid = c.oid and case c.relreplident when 'd' then indisprimary when 'i' then indisreplident end))`
 
 // watchPublication detects what the WAL stream doesn't report: a table that has left the publication, or changed options.
-func (s *session) watch(ctx context.Context) error {
+func (s *session) watchPublication(ctx context.Context) error {
 	if now, err := s.readVersion(ctx); err != nil {
 		return err
 	} else if now != s.version {
@@ -218,14 +220,14 @@ func (s *session) watch(ctx context.Context) error {
 			return replaced(t)
 		}
 	}
-	var broken string
-	if err := s.admin.QueryRow(ctx, brokenSQL, slices.Collect(maps.Keys(members))).Scan(&broken); err != nil {
+	var noIdentity string
+	if err := s.admin.QueryRow(ctx, noIdentitySQL, slices.Collect(maps.Keys(members))).Scan(&noIdentity); err != nil {
 		return fmt.Errorf("reading the tables' replica identities: %w", err)
 	}
-	if broken != "" && broken != s.broken { // blocking the input would not fix the source
+	if noIdentity != "" && noIdentity != s.noIdentity { // blocking the input would not fix the source
 		s.log.Errorf("Updates and deletes of %.300s fail in the source, as it is published and has no usable replica identity: "+
-			"give it a primary key and replica identity default, or else replica identity full and no generated column", broken)
+			"give it a primary key and replica identity default, or else replica identity full and no generated column", noIdentity)
 	}
-	s.broken = broken
+	s.noIdentity = noIdentity
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // walIdentity identifies a server's WAL.
-type serverLog struct {
+type walIdentity struct {
 	system  string
 	history history
 	end     pglogrepl.LSN
@@ -24,10 +24,10 @@ type serverLog struct {
 
 // processState is what this process remembers, across sessions, of the WAL that it has read. The checkpoint
 // can't serve for that: it is stored in the source, so a failover or a restore rolls it back too.
-type past struct {
+type processState struct {
 	// id is that of the checkpoint, or "" before the first session.
 	id      string
-	log     serverLog
+	wal     walIdentity
 	started time.Time // when the server started
 	// reading is set once this process may have sent something, and so can tell whether a fork lost it.
 	reading bool
@@ -39,26 +39,26 @@ type past struct {
 	last    pglogrepl.BeginMessage
 	changed atomic.Uint64
 	// snapshot is the LSN of the last snapshot, and epoch is the epoch that was stored before its rows were sent.
-	copied pglogrepl.LSN
-	epoch  int64
+	snapshot pglogrepl.LSN
+	epoch    int64
 	// toastRead is the end of the WAL when a TOAST value was last read from its table.
-	lookedUp pglogrepl.LSN
+	toastRead pglogrepl.LSN
 }
 
 // sent returns the LSN before which all changes and rows that were sent lie.
-func (p *past) sent() pglogrepl.LSN { return max(pglogrepl.LSN(p.changed.Load()), p.copied) }
+func (p *processState) sent() pglogrepl.LSN { return max(pglogrepl.LSN(p.changed.Load()), p.snapshot) }
 
 // lostInFork describes what was sent but is no longer in the WAL because the timeline forked, or returns "".
-func (p *past) lostInFork(now serverLog) string {
-	if p.id == "" || p.log.system != now.system {
+func (p *processState) lostInFork(now walIdentity) string {
+	if p.id == "" || p.wal.system != now.system {
 		return ""
 	}
-	fork, sent := p.log.history.fork(now.history), max(p.sent(), p.lookedUp)
+	fork, sent := p.wal.history.fork(now.history), max(p.sent(), p.toastRead)
 	if sent <= fork {
 		return ""
 	}
 	return fmt.Sprintf("the server's history forked at LSN %v, as in a failover to a standby that lagged (timeline %s, now %s), and changes up to %v were already sent, "+
-		"so the destination has changes that the source has lost", fork, p.log.history.era(), now.history.era(), sent)
+		"so the destination has changes that the source has lost", fork, p.wal.history.current(), now.history.current(), sent)
 }
 
 func (s *session) identify(ctx context.Context) error {
@@ -70,7 +70,7 @@ func (s *session) identify(ctx context.Context) error {
 	if system.Timeline != 1 { // timeline 1 has no history file
 		file, err = pglogrepl.TimelineHistory(ctx, s.walsender, system.Timeline)
 	}
-	s.wal = serverLog{system: system.SystemID, end: system.XLogPos}
+	s.wal = walIdentity{system: system.SystemID, end: system.XLogPos}
 	if err == nil {
 		s.wal.history, err = parseHistory(string(file.Content), uint32(system.Timeline))
 	}
@@ -85,7 +85,7 @@ func (s *session) identify(ctx context.Context) error {
 
 // checkWAL stops the input unless the server's WAL has all that was sent. It returns
 // the LSN up to which that WAL is known to be the one that this process has read.
-func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglogrepl.LSN) (common pglogrepl.LSN, err error) {
+func (s *session) checkWAL(ctx context.Context, pub publication, confirmed pglogrepl.LSN) (common pglogrepl.LSN, err error) {
 	stored := pub.state
 	if stored == nil {
 		return never, nil
@@ -96,28 +96,28 @@ func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglog
 		return 0, s.gap(source.Lost)
 	case source.System != "" && source.System != s.wal.system:
 		return 0, s.gap(fmt.Sprintf(another, s.wal.system, source.System))
-	case s.past.id != "" && s.past.log.system != s.wal.system:
-		return 0, s.gap(fmt.Sprintf(another, s.wal.system, s.past.log.system))
+	case s.process.id != "" && s.process.wal.system != s.wal.system:
+		return 0, s.gap(fmt.Sprintf(another, s.wal.system, s.process.wal.system))
 	case lsnOf(stored.LSN) > s.wal.end:
 		return 0, s.gap(fmt.Sprintf("the server's WAL ends at LSN %v, before the checkpoint at %v, so it is not the WAL that was read", s.wal.end, lsnOf(stored.LSN)))
-	case s.past.id == "":
+	case s.process.id == "":
 		return never, nil
 	}
 
-	if cause := s.past.lostInFork(s.wal); cause != "" {
+	if cause := s.process.lostInFork(s.wal); cause != "" {
 		return 0, s.recordLoss(ctx, pub, cause)
 	}
-	if common = s.past.log.history.fork(s.wal.history); common != never {
-		s.log.Infof("The server's history forked at LSN %v (timeline %s, now %s), and no change past that was sent", common, s.past.log.history.era(), s.wal.history.era())
+	if common = s.process.wal.history.fork(s.wal.history); common != never {
+		s.log.Infof("The server's history forked at LSN %v (timeline %s, now %s), and no change past that was sent", common, s.process.wal.history.current(), s.wal.history.current())
 		return common, nil
 	}
-	if s.server.started.Equal(s.past.started) && lsnOf(s.feed.LSN()) <= s.wal.end && uint64(stored.LSN.Block) >= s.past.stored.Load() {
+	if s.server.started.Equal(s.process.started) && lsnOf(s.dispatcher.LSN()) <= s.wal.end && uint64(stored.LSN.Block) >= s.process.stored.Load() {
 		return never, nil
 	}
 
 	// A server that is restored from a file-level backup stays on its timeline, so look for the last change that was sent.
-	kept := stored.Epoch >= s.past.epoch
-	if last := s.past.last.FinalLSN; kept && last >= lsnOf(stored.LSN) {
+	kept := stored.Epoch >= s.process.epoch
+	if last := s.process.last.FinalLSN; kept && last >= lsnOf(stored.LSN) {
 		if kept = confirmed <= last && last < s.wal.end; kept {
 			if kept, err = s.findLastSent(ctx); err != nil {
 				return 0, fmt.Errorf("looking in slot %s for the last change that was sent: %w", s.slot, err)
@@ -126,14 +126,14 @@ func (s *session) checkLog(ctx context.Context, pub publication, confirmed pglog
 	}
 	if !kept {
 		return 0, s.recordLoss(ctx, pub, fmt.Sprintf("the server has gone back to an earlier state, as when its data directory is restored from a backup, "+
-			"and changes up to LSN %v were already sent, so the destination has changes that the source has lost", s.past.sent()))
+			"and changes up to LSN %v were already sent, so the destination has changes that the source has lost", s.process.sent()))
 	}
-	return max(lsnOf(stored.LSN), s.past.sent()), nil
+	return max(lsnOf(stored.LSN), s.process.sent()), nil
 }
 
 // findLastSent reports whether the WAL still has the last transaction that was sent, at the same LSN.
 func (s *session) findLastSent(ctx context.Context) (found bool, err error) {
-	s.unlocked(func() { found, err = s.comesFirst(ctx, s.past.last) })
+	s.unlocked(func() { found, err = s.comesFirst(ctx, s.process.last) })
 	if err != nil {
 		return false, err
 	}
@@ -157,7 +157,7 @@ func (s *session) comesFirst(ctx context.Context, want pglogrepl.BeginMessage) (
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 			err = errShutdown
 		case *pgproto3.CopyData:
-			alive, data, err := unwrap(m.Data)
+			alive, data, err := parseCopyData(m.Data)
 			switch {
 			case err != nil || alive.ServerWALEnd > want.FinalLSN:
 				return false, err
@@ -176,7 +176,7 @@ func (s *session) comesFirst(ctx context.Context, want pglogrepl.BeginMessage) (
 
 // recordLoss stores in the checkpoint what only this process knows. Otherwise a restart would continue as if nothing were lost.
 func (s *session) recordLoss(ctx context.Context, pub publication, cause string) error {
-	if state := *pub.state; state.ID == s.past.id {
+	if state := *pub.state; state.ID == s.process.id {
 		pub.source.Lost = cause
 		state.Source = pub.source.text()
 		if err := s.storeState(ctx, state); err != nil {
@@ -189,10 +189,10 @@ func (s *session) recordLoss(ctx context.Context, pub publication, cause string)
 // gap returns the error for a slot that can still be read, but that the destination no longer matches.
 func (s *session) gap(cause string) error {
 	return continuity.Stopf("%s. %s. To continue with the destination as it is, including any rows that the source lacks, run `comment on publication %s is null;` instead",
-		cause, s.startAfresh(true), s.publicationName())
+		cause, s.remedyStartOver(true), s.publicationName())
 }
 
-func (s *session) startAfresh(hasSlot bool) string {
+func (s *session) remedyStartOver(hasSlot bool) string {
 	script := "drop publication if exists " + s.publicationName() + ";"
 	if hasSlot {
 		script += " select pg_drop_replication_slot('" + s.slot + "');"
@@ -203,36 +203,36 @@ func (s *session) startAfresh(hasSlot bool) string {
 // resume tells the dispatcher where to continue. Up to common, the WAL is the one that this process has read.
 func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error {
 	state := cdc.NewState(before(confirmed))
-	s.source = source{System: s.wal.system, Publication: s.version, Covered: s.server.awaitsStandby}
+	s.source = sourceState{System: s.wal.system, Publication: s.version, Covered: s.server.awaitsStandby}
 	if pub.state != nil {
 		if state = *pub.state; state.Upgraded { // format 1 was not stored each time the slot advanced
 			state.LSN.Block = max(state.LSN.Block, int64(confirmed))
 		}
-		if s.source.Fork = pub.source.Fork; !s.feed.Stored(state) && s.source.Fork == 0 && state.Era != s.wal.history.era() {
-			s.source.Fork = s.wal.history.endOf(state.Era)
+		if s.source.Fork = pub.source.Fork; !s.dispatcher.StoredHere(state) && s.source.Fork == 0 && state.Timeline != s.wal.history.current() {
+			s.source.Fork = s.wal.history.endOf(state.Timeline)
 		}
 		if s.source.Fork != 0 {
 			s.source.Covered = pub.source.Covered || state.Stopped || state.Upgraded
 		}
 		// A checkpoint is written later in the WAL than its own LSN, so a standby may have the slot's position but not the checkpoint.
-		if isSigned(confirmed) && confirmed < s.source.Fork && confirmed > lsnOf(state.LSN) {
+		if isTagged(confirmed) && confirmed < s.source.Fork && confirmed > lsnOf(state.LSN) {
 			state.LSN = before(confirmed + 1)
 		}
 	}
-	if s.feed.Stored(state) {
-		s.feed.Rewind(before(common))
+	if s.dispatcher.StoredHere(state) {
+		s.dispatcher.Rewind(before(common))
 	}
-	s.feed.Resume(state, "slot "+s.slot, message.PostgresLog)
-	if state.ID != s.past.id {
-		*s.past = past{id: state.ID}
+	s.dispatcher.Resume(state, "slot "+s.slot, message.PostgresLog)
+	if state.ID != s.process.id {
+		*s.process = processState{id: state.ID}
 	}
-	s.past.log, s.past.started = s.wal, s.server.started
+	s.process.wal, s.process.started = s.wal, s.server.started
 	return s.checkConfirmed(confirmed)
 }
 
 // checkConfirmed relies on Foz confirming no LSN before it has stored it.
 func (s *session) checkConfirmed(confirmed pglogrepl.LSN) error {
-	if from := lsnOf(s.feed.LSN()); confirmed > from {
+	if from := lsnOf(s.dispatcher.LSN()); confirmed > from {
 		return s.gap(fmt.Sprintf("slot %s is at LSN %v, past the checkpoint at %v: it was re-created, advanced or read by another program, "+
 			"so changes may have been missed", s.slot, confirmed, from))
 	}
@@ -245,12 +245,12 @@ func (s *session) End(context.Context) (cdc.LSN, error) {
 	if s.source.Fork != 0 {
 		return before(s.source.Fork), nil
 	}
-	return before(max(s.wal.end, lsnOf(s.feed.LSN()))), nil
+	return before(max(s.wal.end, lsnOf(s.dispatcher.LSN()))), nil
 }
 
 // PossibleLoss implements [cdc.LossReporter]. The process that sent the last changes is gone, and its last checkpoints may be too.
-func (s *session) Doubt() string {
-	if s.source.Fork == 0 || s.source.Covered || s.past.reading {
+func (s *session) PossibleLoss() string {
+	if s.source.Fork == 0 || s.source.Covered || s.process.reading {
 		return ""
 	}
 	return fmt.Sprintf("the server's history forked at LSN %v, as in a failover, and the process that was reading it is gone. "+

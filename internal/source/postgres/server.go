@@ -26,21 +26,21 @@ const settingsSQL = `select set_config(name, value, false) from (values
   ('default_transaction_read_only', 'off'), ('synchronous_commit', 'local'), ('standard_conforming_strings', 'on'), ('row_security', 'off')
 ) as wanted (name, value) join pg_settings using (name)`
 
-func (s *session) connect(ctx context.Context, l *link, statementTimeout string) (*pgx.Conn, error) {
+func (s *session) connect(ctx context.Context, monitor *connMonitor, statementTimeout string) (*pgx.Conn, error) {
 	dial := s.conf.Dial.Copy()
-	dial.BuildFrontend = l.frontend
+	dial.BuildFrontend = monitor.frontend
 	conn, err := pgx.ConnectConfig(ctx, dial)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.setUp(ctx, conn.PgConn(), l, statementTimeout); err != nil {
+	if err := s.setUp(ctx, conn.PgConn(), monitor, statementTimeout); err != nil {
 		_ = conn.Close(ctx)
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, l *link, statementTimeout string) error {
+func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, monitor *connMonitor, statementTimeout string) error {
 	ctx, cancel := context.WithTimeout(ctx, s.conf.Dial.ConnectTimeout) // the connection is not monitored yet
 	defer cancel()
 	sql := fmt.Sprintf(settingsSQL, statementTimeout) + "; select pg_backend_pid()" // a proxy may report another pid at connect
@@ -52,7 +52,7 @@ func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, l *link, state
 		return fmt.Errorf("setting up a session: %w", err)
 	}
 	pid, err := strconv.ParseInt(string(results[1].Rows[0][0]), 10, 64)
-	l.pid.Store(pid)
+	monitor.pid.Store(pid)
 	return err
 }
 
@@ -61,7 +61,7 @@ type server struct {
 	// user is quoted, for the SQL that errors suggest.
 	user string
 	// moneyScale is the number of fractional digits in a money value.
-	cents int
+	moneyScale int
 	// version is the major version.
 	version int
 	started time.Time
@@ -91,7 +91,7 @@ func (s *session) checkServer(ctx context.Context) error {
 		standby, replicates          bool
 		problems                     cdc.Problems
 	)
-	err := s.admin.QueryRow(ctx, serverSQL).Scan(&database, &s.server.user, &s.server.version, &walLevel, &encoding, &standby, &s.server.cents, &s.server.started, &s.server.awaitsStandby, &replicates)
+	err := s.admin.QueryRow(ctx, serverSQL).Scan(&database, &s.server.user, &s.server.version, &walLevel, &encoding, &standby, &s.server.moneyScale, &s.server.started, &s.server.awaitsStandby, &replicates)
 	if err != nil {
 		return fmt.Errorf("reading the server's settings: %w", err)
 	}
@@ -122,6 +122,6 @@ const (
 )
 
 func hasCode(err error, code string) bool {
-	var refusal *pgconn.PgError
-	return errors.As(err, &refusal) && refusal.Code == code
+	var pgErr *pgconn.PgError
+	return errors.As(err, &pgErr) && pgErr.Code == code
 }

@@ -31,60 +31,60 @@ type Config struct {
 }
 
 type session struct {
-	conf     Config
-	log      *service.Logger
-	retained *service.MetricGauge
-	feed     *cdc.Feed
+	conf       Config
+	log        *service.Logger
+	retained   *service.MetricGauge
+	dispatcher *cdc.Dispatcher
 	// These are shared by all of an input's sessions.
-	process string
-	past    *past
+	processID string
+	process   *processState
 
 	// ctx ends when one of the workers fails, with that error as its cause.
-	life    context.Context
-	end     context.CancelCauseFunc
-	workers sync.WaitGroup
-	links   links
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	workers  sync.WaitGroup
+	monitors connMonitors
 	// locked is set once this session has the lock, and replaced if another process does.
 	locked, replaced bool
 
 	// mu guards admin, the connection that holds the slot's advisory lock.
-	mu      sync.Mutex
-	admin   *pgx.Conn
-	watched time.Time
-	others  activity
-	broken  string // the tables last found to have no replica identity
+	mu         sync.Mutex
+	admin      *pgx.Conn
+	watched    time.Time
+	activity   activity
+	noIdentity string // the tables last found to have no replica identity
 	// warnings are logged only once the checks pass, or each retry would repeat them.
 	warnings []string
 
 	server     server
-	wal        serverLog
+	wal        walIdentity
 	slot       string
-	version    version
-	source     source
+	version    publicationVersion
+	source     sourceState
 	types      map[typeKey]*pgType
 	tables     []*table // parents first
 	walsender  *pgconn.PgConn
 	confirming sync.Mutex
-	pace       *pacer
+	reader     *batchReader
 	snapshot   *snapshot // nil when none is due
 }
 
 // NewInput returns an input that connects when Benthos asks.
 func NewInput(res *service.Resources, conf Config) *cdc.Input {
-	retained, process, past := res.Metrics().NewGauge("foz_cdc_retained_bytes"), rand.Text(), &past{}
+	retained, process, past := res.Metrics().NewGauge("foz_cdc_retained_bytes"), rand.Text(), &processState{}
 	return cdc.NewInput(res, conf.Config, func() cdc.Session {
-		s := &session{conf: conf, log: res.Logger(), retained: retained, process: process, past: past, types: map[typeKey]*pgType{}}
-		s.life, s.end = context.WithCancelCause(context.Background())
+		s := &session{conf: conf, log: res.Logger(), retained: retained, processID: process, process: past, types: map[typeKey]*pgType{}}
+		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 		return s
 	})
 }
 
 // runPeriodically calls work in the background every second. An error ends the session.
-func (s *session) repeat(work func(context.Context) error) {
+func (s *session) runPeriodically(work func(context.Context) error) {
 	s.workers.Go(func() {
-		for retry.Sleep(s.life, beatEvery) == nil {
-			if err := work(s.life); err != nil {
-				s.end(err)
+		for retry.Sleep(s.ctx, heartbeatInterval) == nil {
+			if err := work(s.ctx); err != nil {
+				s.cancel(err)
 			}
 		}
 	})
@@ -94,22 +94,22 @@ func (s *session) repeat(work func(context.Context) error) {
 func (s *session) guard(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
+	defer context.AfterFunc(s.ctx, cancel)()
 	err := work(ctx)
-	if err != nil && s.life.Err() != nil {
-		return context.Cause(s.life)
+	if err != nil && s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
 	}
 	return err
 }
 
-func (s *session) Start(ctx context.Context, feed *cdc.Feed) error {
-	s.feed = feed
+func (s *session) Start(ctx context.Context, dispatcher *cdc.Dispatcher) error {
+	s.dispatcher = dispatcher
 	return s.guard(ctx, s.start)
 }
 
 func (s *session) start(ctx context.Context) (err error) {
-	s.repeat(s.checkLinks)
-	if s.admin, err = s.connect(ctx, &s.links.admin, "30s"); err != nil {
+	s.runPeriodically(s.checkConnections)
+	if s.admin, err = s.connect(ctx, &s.monitors.admin, "30s"); err != nil {
 		return err
 	}
 	if err := s.checkServer(ctx); err != nil {
@@ -118,20 +118,20 @@ func (s *session) start(ctx context.Context) (err error) {
 	if err := s.lock(ctx); err != nil {
 		return err
 	}
-	s.repeat(s.renew)
-	s.repeat(s.checkLease)
+	s.runPeriodically(s.renewLease)
+	s.runPeriodically(s.checkLease)
 	found, err := s.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.feed.CheckMissed(found); err != nil {
+	if err := s.dispatcher.CheckMissed(found); err != nil {
 		return s.gap(err.Error())
 	}
-	s.feed.SetSource(s.source.text())
-	if err := s.feed.Follow(ctx, found, s.wal.history.era()); err != nil {
+	s.dispatcher.SetSource(s.source.text())
+	if err := s.dispatcher.SetTables(ctx, found, s.wal.history.current()); err != nil {
 		return err
 	}
-	if s.feed.Pending() && s.snapshot == nil {
+	if s.dispatcher.Pending() && s.snapshot == nil {
 		if err := s.takeSnapshot(ctx); err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func (s *session) start(ctx context.Context) (err error) {
 }
 
 // prepare creates or checks the publication and the slot, and resumes the dispatcher.
-func (s *session) prepare(ctx context.Context) ([]cdc.Found, error) {
+func (s *session) prepare(ctx context.Context) ([]cdc.SourceTable, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pub, err := s.readPublication(ctx)
@@ -154,7 +154,7 @@ func (s *session) prepare(ctx context.Context) ([]cdc.Found, error) {
 	if err := s.connectWalsender(ctx); err != nil {
 		return nil, err
 	}
-	common, err := s.checkLog(ctx, pub, slot.confirmed)
+	common, err := s.checkWAL(ctx, pub, slot.confirmed)
 	if err != nil {
 		return nil, err
 	}
@@ -195,12 +195,12 @@ func lsnOf(lsn cdc.LSN) pglogrepl.LSN  { return pglogrepl.LSN(lsn.Block) }
 func (s *session) Close() {
 	// Records still buffered here must not overwrite what the lock's next holder sends.
 	if s.locked {
-		s.past.held = time.Unix(0, s.links.admin.answered.Load())
+		s.process.held = time.Unix(0, s.monitors.admin.answered.Load())
 	}
-	if s.replaced || errors.Is(context.Cause(s.life), errDropped) || time.Since(s.past.held) > leaseFor {
-		s.feed.Withdraw()
+	if s.replaced || errors.Is(context.Cause(s.ctx), errDropped) || time.Since(s.process.held) > leaseDuration {
+		s.dispatcher.Revoke()
 	}
-	s.end(nil)
+	s.cancel(nil)
 	if s.walsender != nil {
 		_ = s.walsender.Conn().SetWriteDeadline(time.Now().Add(time.Second)) // a status update may be stuck
 	}

@@ -31,10 +31,10 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 	err = s.admin.QueryRow(ctx, slotSQL, s.slot).Scan(&slot.confirmed, &ours, &invalid, &slot.lacksFailover)
 	missing := errors.Is(err, pgx.ErrNoRows)
 	lost := func(what string) error {
-		return continuity.Stopf("slot %s %s, so changes have been missed. %s", s.slot, what, s.startAfresh(!missing))
+		return continuity.Stopf("slot %s %s, so changes have been missed. %s", s.slot, what, s.remedyStartOver(!missing))
 	}
 	switch {
-	case missing && (pub.state != nil || s.feed.HasStored()):
+	case missing && (pub.state != nil || s.dispatcher.HasStored()):
 		return slot, lost("is gone")
 	case missing:
 		return slot, nil
@@ -46,7 +46,7 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 		return slot, lost("has been invalidated, as when it falls behind by more than max_slot_wal_keep_size")
 	case !pub.exists:
 		return slot, lost("has no publication of the same name")
-	case pub.state == nil && s.feed.HasStored():
+	case pub.state == nil && s.dispatcher.HasStored():
 		return slot, lost("has lost its checkpoint, which was the comment on its publication")
 	case slot.confirmed == 0:
 		return slot, fmt.Errorf("slot %s is still being created by another session", s.slot)
@@ -59,15 +59,15 @@ func (s *session) connectWalsender(ctx context.Context) (err error) {
 	dial := s.conf.Dial.Config.Copy()
 	dial.RuntimeParams["replication"] = "database"
 	dial.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		s.pace = newPacer(watchedConn{link: &s.links.walsender, r: r})
-		return pgproto3.NewFrontend(s.pace, w)
+		s.reader = newBatchReader(monitoredConn{monitor: &s.monitors.walsender, r: r})
+		return pgproto3.NewFrontend(s.reader, w)
 	}
 	if s.walsender, err = pgconn.ConnectConfig(ctx, dial); hasCode(err, tooManyConnections) {
 		return fmt.Errorf("%w: raise the limit, for example with `alter system set max_wal_senders = 20;`, and restart the server", err)
 	} else if err != nil {
 		return fmt.Errorf("connecting for replication: %w", err)
 	}
-	if err := s.setUp(ctx, s.walsender, &s.links.walsender, "0"); err != nil {
+	if err := s.setUp(ctx, s.walsender, &s.monitors.walsender, "0"); err != nil {
 		return err
 	}
 	return s.identify(ctx)
@@ -76,7 +76,7 @@ func (s *session) connectWalsender(ctx context.Context) (err error) {
 // closeWalsender returns once the slot is free for another connection.
 func (s *session) closeWalsender(ctx context.Context) error {
 	_ = s.walsender.Close(ctx) // it has nothing to lose
-	return s.awaitGone(ctx, s.links.walsender.pid.Swap(0))
+	return s.awaitGone(ctx, s.monitors.walsender.pid.Swap(0))
 }
 
 func (s *session) enableFailover(ctx context.Context) error {
@@ -130,7 +130,7 @@ func (s *session) startReplication(ctx context.Context, from pglogrepl.LSN) erro
 }
 
 func (s *session) startStreaming(ctx context.Context) error {
-	from := lsnOf(s.feed.LSN())
+	from := lsnOf(s.dispatcher.LSN())
 	if err := s.startReplication(ctx, from); err != nil {
 		return fmt.Errorf("reading slot %s: %w", s.slot, err)
 	}
@@ -144,8 +144,8 @@ func (s *session) startStreaming(ctx context.Context) error {
 	if err := s.checkConfirmed(confirmed); err != nil {
 		return err
 	}
-	s.links.walsender.streaming.Store(true)
-	s.repeat(s.confirm)
+	s.monitors.walsender.streaming.Store(true)
+	s.runPeriodically(s.confirm)
 	s.log.Infof("Reading slot %s from LSN %v", s.slot, from)
 	return nil
 }

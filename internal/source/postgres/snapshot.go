@@ -12,7 +12,7 @@ import (
 )
 
 // resumeKeyInterval is how many rows a resumed snapshot may repeat, besides those in flight.
-const keyEvery = 1000
+const resumeKeyInterval = 1000
 
 // snapshot is a transaction that sees all that was committed before lsn, and nothing else.
 type snapshot struct {
@@ -22,7 +22,7 @@ type snapshot struct {
 }
 
 func (s *session) openSnapshot(ctx context.Context, name string, lsn pglogrepl.LSN) error {
-	conn, err := s.connect(ctx, &s.links.snapshot, "0")
+	conn, err := s.connect(ctx, &s.monitors.snapshot, "0")
 	if err != nil {
 		return err
 	}
@@ -105,19 +105,19 @@ func (l *layout) scanSQL(ordered, resumed bool) string {
 	return sql
 }
 
-func (s *session) copyTable(ctx context.Context, t *table) error {
-	s.past.copied, s.past.epoch = s.snapshot.lsn, s.feed.Epoch()
+func (s *session) snapshotTable(ctx context.Context, t *table) error {
+	s.process.snapshot, s.process.epoch = s.snapshot.lsn, s.dispatcher.Epoch()
 	l, estimate, err := s.describe(ctx, t)
 	if err != nil {
 		return err
 	}
 	order := l.order()
-	copying, err := s.feed.StartCopy(ctx, l.Table, order, estimate)
+	snapshot, err := s.dispatcher.StartTable(ctx, l.Table, order, estimate)
 	if err != nil {
 		return err
 	}
 	var after [][]byte
-	for _, text := range copying.After() {
+	for _, text := range snapshot.After() {
 		after = append(after, append([]byte{}, text...))
 	}
 	// On an error the result is left unread, as the connection is closed.
@@ -127,25 +127,25 @@ func (s *session) copyTable(ctx context.Context, t *table) error {
 		texts := result.Values()
 		err = s.checkLease(ctx)
 		for i := 0; i < len(texts) && err == nil; i++ {
-			l.now[i], err = l.spell(i, value{text: texts[i]})
+			l.now[i], err = l.decode(i, value{text: texts[i]})
 		}
 		if err == nil {
-			err = copying.Add(ctx, l.now)
+			err = snapshot.Add(ctx, l.now)
 		}
 		if err != nil {
 			return err
 		}
-		if n%keyEvery == 0 && order != nil {
+		if n%resumeKeyInterval == 0 && order != nil {
 			var key []string
 			for _, i := range l.Key {
 				key = append(key, string(texts[i]))
 			}
-			copying.Reached(key)
+			snapshot.Reached(key)
 		}
 	}
 	if _, err := result.Close(); err != nil {
 		return err
 	}
-	copying.Done()
+	snapshot.Done()
 	return nil
 }

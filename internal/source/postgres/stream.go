@@ -28,29 +28,29 @@ var errShutdown = errors.New("the server is shutting down")
 func (s *session) Read(ctx context.Context) error { return s.guard(ctx, s.read) }
 
 func (s *session) read(ctx context.Context) error {
-	if s.past.reading = true; s.source.Fork != 0 { // see End
+	if s.process.reading = true; s.source.Fork != 0 { // see End
 		source := s.source
 		source.Fork, source.Covered = 0, s.server.awaitsStandby
-		if err := s.feed.StoreSource(ctx, source.text()); err != nil {
+		if err := s.dispatcher.StoreSource(ctx, source.text()); err != nil {
 			return err
 		}
 	}
 	defer context.AfterFunc(ctx, func() { _ = s.walsender.Conn().SetDeadline(time.Now()) })()
-	s.pace.beforeWait = func() error {
+	s.reader.beforeWait = func() error {
 		if err := s.checkLease(ctx); err != nil {
 			return err
 		}
-		return s.feed.Flush(ctx)
+		return s.dispatcher.Flush(ctx)
 	}
 	st := &stream{session: s, layouts: map[uint32]*layout{}}
-	err := st.copyIfDue(ctx, lsnOf(s.feed.LSN()))
+	err := st.snapshotIfDue(ctx, lsnOf(s.dispatcher.LSN()))
 	for err == nil {
 		var received pgproto3.BackendMessage
 		// ReceiveMessage would keep Save from sending status updates in the meantime.
 		received, err = s.walsender.Frontend().Receive()
 		switch m := received.(type) {
 		case *pgproto3.CopyData:
-			err = st.take(ctx, m.Data)
+			err = st.handleCopyData(ctx, m.Data)
 		case *pgproto3.ErrorResponse:
 			err = pgconn.ErrorResponseToPgError(m)
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
@@ -61,23 +61,23 @@ func (s *session) read(ctx context.Context) error {
 }
 
 // parseCopyData returns either a keepalive or a pgoutput message.
-func unwrap(copied []byte) (alive pglogrepl.PrimaryKeepaliveMessage, data []byte, err error) {
-	if len(copied) == 0 {
+func parseCopyData(payload []byte) (alive pglogrepl.PrimaryKeepaliveMessage, data []byte, err error) {
+	if len(payload) == 0 {
 		return alive, nil, errMalformed
 	}
-	if copied[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
-		alive, err = pglogrepl.ParsePrimaryKeepaliveMessage(copied[1:])
+	if payload[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
+		alive, err = pglogrepl.ParsePrimaryKeepaliveMessage(payload[1:])
 		return alive, nil, err
 	}
-	logged, err := pglogrepl.ParseXLogData(copied[1:])
+	logged, err := pglogrepl.ParseXLogData(payload[1:])
 	if err != nil || len(logged.WALData) == 0 {
 		return alive, nil, errMalformed
 	}
 	return alive, logged.WALData, nil
 }
 
-func (s *stream) take(ctx context.Context, copied []byte) error {
-	alive, data, err := unwrap(copied)
+func (s *stream) handleCopyData(ctx context.Context, payload []byte) error {
+	alive, data, err := parseCopyData(payload)
 	if err == nil {
 		err = s.checkLease(ctx)
 	}
@@ -86,8 +86,8 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 	}
 	if data == nil {
 		// This advances the slot while only other tables change.
-		if err = s.copyIfDue(ctx, alive.ServerWALEnd); err == nil {
-			s.feed.Reach(before(alive.ServerWALEnd), alive.ServerTime)
+		if err = s.snapshotIfDue(ctx, alive.ServerWALEnd); err == nil {
+			s.dispatcher.Advance(before(alive.ServerWALEnd), alive.ServerTime)
 		}
 		return err
 	}
@@ -101,15 +101,15 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 	parsed, err := pglogrepl.Parse(data)
 	switch m := parsed.(type) {
 	case *pglogrepl.BeginMessage:
-		if err = s.copyIfDue(ctx, m.FinalLSN); err == nil {
+		if err = s.snapshotIfDue(ctx, m.FinalLSN); err == nil {
 			s.begun = *m
-			s.feed.Begin(at(m.FinalLSN), m.CommitTime)
+			s.dispatcher.Begin(at(m.FinalLSN), m.CommitTime)
 		}
 	case *pglogrepl.CommitMessage:
-		if s.begun.Xid = 0; s.past.last.FinalLSN == m.CommitLSN {
-			s.past.changed.Store(uint64(m.TransactionEndLSN))
+		if s.begun.Xid = 0; s.process.last.FinalLSN == m.CommitLSN {
+			s.process.changed.Store(uint64(m.TransactionEndLSN))
 		}
-		s.feed.Reach(before(m.TransactionEndLSN), m.CommitTime)
+		s.dispatcher.Advance(before(m.TransactionEndLSN), m.CommitTime)
 	case *pglogrepl.RelationMessage:
 		s.layouts[m.RelationID], err = s.layoutOf(ctx, m)
 	case *pglogrepl.TruncateMessage:
@@ -120,18 +120,18 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 
 // sending records that the current transaction changes a captured table.
 func (s *stream) sending() {
-	if s.begun.FinalLSN > s.past.last.FinalLSN {
-		s.past.last = s.begun
-		s.past.changed.Store(uint64(s.begun.FinalLSN) + 1)
+	if s.begun.FinalLSN > s.process.last.FinalLSN {
+		s.process.last = s.begun
+		s.process.changed.Store(uint64(s.begun.FinalLSN) + 1)
 	}
 }
 
 // snapshotIfDue reads the snapshot, once all that was committed before it has been streamed.
-func (s *stream) copyIfDue(ctx context.Context, reached pglogrepl.LSN) error {
+func (s *stream) snapshotIfDue(ctx context.Context, reached pglogrepl.LSN) error {
 	if s.snapshot == nil || reached < s.snapshot.lsn {
 		return nil
 	}
-	s.feed.Reach(before(s.snapshot.lsn), s.snapshot.taken)
+	s.dispatcher.Advance(before(s.snapshot.lsn), s.snapshot.taken)
 	defer s.endSnapshot(ctx)
-	return s.feed.Snapshot(ctx, func(i int) error { return s.copyTable(ctx, s.tables[i]) })
+	return s.dispatcher.Snapshot(ctx, func(i int) error { return s.snapshotTable(ctx, s.tables[i]) })
 }

@@ -39,10 +39,10 @@ type relation struct {
 	Primary, Identifying  []string
 	Deferrable, Generated bool
 	// Unpublishable is set if its identity has columns that the server won't publish.
-	Unpublishable    bool
-	Readable, Hidden bool
+	Unpublishable         bool
+	Readable, RowSecurity bool
 	// Parents are the tables that its foreign keys reference, and Cascading those with an ON UPDATE action.
-	Parents, Followed []uint32
+	Parents, Cascading []uint32
 }
 
 // key returns the primary key, or else the replica identity.
@@ -107,7 +107,7 @@ func (s *session) findTables(ctx context.Context, pub publication) error {
 		problems.AddIf(true, "table %v does not exist in this database", name)
 	}
 	parents := map[*table][]uint32{}
-	var found []cdc.Found
+	var found []cdc.SourceTable
 	for _, t := range tables {
 		relations, err := relationsOf(ctx, s.admin, t)
 		if err != nil {
@@ -117,13 +117,13 @@ func (s *session) findTables(ctx context.Context, pub publication) error {
 		}
 		root := relations[0]
 		t.sql, t.partitioned, parents[t] = root.SQL, root.Kind == "p", root.Parents
-		found = append(found, cdc.Found{Name: t.name, ID: pub.members[t.oid].ID})
-		s.judge(&problems, root, relations[1:])
+		found = append(found, cdc.SourceTable{Name: t.name, ID: pub.members[t.oid].ID})
+		s.checkTable(&problems, root, relations[1:])
 		for _, other := range tables {
 			if slices.Contains(root.Parents, other.oid) {
 				t.parents = append(t.parents, other.name)
 			}
-			if slices.Contains(root.Followed, other.oid) {
+			if slices.Contains(root.Cascading, other.oid) {
 				s.warnings = append(s.warnings, fmt.Sprintf("A foreign key of %v follows key changes of %v, which are sent as a delete and an insert. "+
 					"A replica with that foreign key would lose rows or reject them, unless its output has session_replication_role: replica", t.name, other.name))
 			}
@@ -140,9 +140,9 @@ func (s *session) findTables(ctx context.Context, pub publication) error {
 	return cdc.CheckOwner(*pub.state, found, "slot_name")
 }
 
-func (s *session) judge(problems *cdc.Problems, root relation, partitions []relation) {
+func (s *session) checkTable(problems *cdc.Problems, root relation, partitions []relation) {
 	problems.AddIf(!root.Readable, "user %s lacks the privilege to read %s: run `grant usage on schema %s to %[1]s; grant select on %[2]s to %[1]s;`", s.server.user, root.SQL, root.Schema)
-	problems.AddIf(root.Hidden, "row-level security hides rows of %s from a snapshot: run `alter role %s bypassrls;`", root.SQL, s.server.user)
+	problems.AddIf(root.RowSecurity, "row-level security hides rows of %s from a snapshot: run `alter role %s bypassrls;`", root.SQL, s.server.user)
 	if root.Kind == "p" && len(root.Primary) == 0 {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s has no primary key, so each new partition needs a replica identity of its own, or its updates and deletes fail", root.SQL))
 	}

@@ -43,14 +43,14 @@ func parseHistory(file string, current uint32) (history, error) {
 }
 
 // current names the current timeline, as a checkpoint stores it.
-func (h history) era() string { return h[len(h)-1].era() }
+func (h history) current() string { return h[len(h)-1].name() }
 
-func (t timeline) era() string { return strconv.FormatUint(uint64(t.id), 10) }
+func (t timeline) name() string { return strconv.FormatUint(uint64(t.id), 10) }
 
 // endOf returns where the WAL left the named timeline, or 0 if it was never on it.
-func (h history) endOf(era string) pglogrepl.LSN {
+func (h history) endOf(name string) pglogrepl.LSN {
 	for _, t := range h {
-		if t.era() == era {
+		if t.name() == name {
 			return t.end
 		}
 	}

@@ -42,7 +42,7 @@ func FuzzParseHistory(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
-		if h, err := parseHistory(file, 9); err == nil && (h.era() != "9" || h.fork(h) != never) {
+		if h, err := parseHistory(file, 9); err == nil && (h.current() != "9" || h.fork(h) != never) {
 			t.Errorf("it is read as %v", h)
 		}
 	})

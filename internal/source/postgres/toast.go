@@ -14,7 +14,7 @@ import (
 
 // fetchToast fills in a row's unchanged TOAST values from the table as it is now. If the row has
 // since been changed or deleted, that change is in the WAL too, so the destination ends up right.
-func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.Row) error {
+func (s *stream) fetchToast(ctx context.Context, l *layout, c *rowChange, r change.Row) error {
 	if len(l.Key) == 0 {
 		return nil
 	}
@@ -49,12 +49,12 @@ func (s *stream) lookUp(ctx context.Context, l *layout, c *rowChange, r change.R
 	if result.Err != nil || len(result.Rows) == 0 {
 		return result.Err
 	}
-	if err := s.past.lookedUp.Scan(result.Rows[0][len(absent)]); err != nil {
+	if err := s.process.toastRead.Scan(result.Rows[0][len(absent)]); err != nil {
 		return err
 	}
 	for n, i := range absent {
 		var err error
-		if r[i], err = l.spell(i, value{text: result.Rows[0][n]}); err != nil {
+		if r[i], err = l.decode(i, value{text: result.Rows[0][n]}); err != nil {
 			return err
 		}
 	}

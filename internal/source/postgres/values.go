@@ -12,23 +12,23 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-var errSpelling = errors.New("the server sent a value in a text format that Foz doesn't recognize")
+var errTextFormat = errors.New("the server sent a value in a text format that Foz doesn't recognize")
 
 var jsonTrue, jsonFalse = []byte("true"), []byte("false")
 
 // decoder converts values from the server's text format, as settingsSQL fixes it. The results are valid until reset.
-type speller struct {
-	cents   int
-	scratch []byte
+type decoder struct {
+	moneyScale int
+	scratch    []byte
 }
 
-func (s *speller) reset() {
+func (s *decoder) reset() {
 	if s.scratch = s.scratch[:0]; cap(s.scratch) > 1<<20 {
 		s.scratch = nil
 	}
 }
 
-func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
+func (s *decoder) convert(t *pgType, text []byte) (change.Value, error) {
 	if t.element != nil {
 		return s.array(t, text)
 	}
@@ -49,7 +49,7 @@ func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
 	case pgtype.ByteaOID:
 		data, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
 		if err != nil {
-			return change.Value{}, errSpelling
+			return change.Value{}, errTextFormat
 		}
 		s.scratch = base64.StdEncoding.AppendEncode(s.scratch, data)
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
@@ -59,7 +59,7 @@ func (s *speller) cell(t *pgType, text []byte) (change.Value, error) {
 			s.scratch = append(s.scratch, ":00"...) // as RFC 3339 has an offset
 		}
 	case moneyOID:
-		s.scratch = appendMoney(s.scratch, text, s.cents)
+		s.scratch = appendMoney(s.scratch, text, s.moneyScale)
 	default: // including numeric, as a consumer would parse a JSON number as a float
 		return change.Value{Kind: change.String, Text: text}, nil
 	}
@@ -72,30 +72,30 @@ func appendTimestamp(dst, text []byte) []byte {
 	if dst = append(dst, date...); !ok {
 		return dst
 	}
-	clock, era, inUTC := bytes.Cut(clock, []byte("+00"))
+	clock, name, inUTC := bytes.Cut(clock, []byte("+00"))
 	if dst = append(append(dst, 'T'), clock...); inUTC {
-		dst = append(append(dst, 'Z'), era...)
+		dst = append(append(dst, 'Z'), name...)
 	}
 	return dst
 }
 
 // appendMoney extracts the amount from any locale's format. Setting
 // lc_monetary instead would change the amount where a currency has no cents.
-func appendMoney(dst, text []byte, cents int) []byte {
-	digits := bytes.Repeat([]byte{'0'}, cents+1)
+func appendMoney(dst, text []byte, scale int) []byte {
+	digits := bytes.Repeat([]byte{'0'}, scale+1)
 	for _, c := range text {
 		if c >= '0' && c <= '9' {
 			digits = append(digits, c)
 		}
 	}
-	for len(digits) > cents+1 && digits[0] == '0' {
+	for len(digits) > scale+1 && digits[0] == '0' {
 		digits = digits[1:]
 	}
 	if bytes.ContainsAny(text, "-(\u2212") {
 		dst = append(dst, '-')
 	}
-	if dst = append(dst, digits[:len(digits)-cents]...); cents > 0 {
-		dst = append(append(dst, '.'), digits[len(digits)-cents:]...)
+	if dst = append(dst, digits[:len(digits)-scale]...); scale > 0 {
+		dst = append(append(dst, '.'), digits[len(digits)-scale:]...)
 	}
 	return dst
 }
@@ -104,7 +104,7 @@ var asLiteral = strings.NewReplacer("[", "{", "]", "}", "null", "NULL")
 
 // array converts an array literal to a JSON array. What JSON can't express stays a literal: lower
 // bounds other than 1, and arrays of JSON documents, which may themselves be arrays or null.
-func (s *speller) array(t *pgType, text []byte) (change.Value, error) {
+func (s *decoder) array(t *pgType, text []byte) (change.Value, error) {
 	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // the amounts still need converting
 		cell, err := s.array(t, append([]byte{'{'}, list...))
 		return change.Value{Kind: change.String, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
@@ -125,7 +125,7 @@ func (s *speller) array(t *pgType, text []byte) (change.Value, error) {
 			item, rest, err := cutItem(text, t.delimiter)
 			cell := change.Value{Kind: change.Null}
 			if err == nil && item != nil {
-				cell, err = s.cell(t.element, item)
+				cell, err = s.convert(t.element, item)
 			}
 			if err == nil {
 				out, err = cell.Append(out)
@@ -143,7 +143,7 @@ func cutItem(text []byte, delimiter byte) (item, rest []byte, err error) {
 	if text[0] != '"' {
 		end := bytes.IndexFunc(text, func(c rune) bool { return c == '}' || c == rune(delimiter) })
 		if end <= 0 {
-			return nil, nil, errSpelling
+			return nil, nil, errTextFormat
 		} else if string(text[:end]) == "NULL" {
 			return nil, text[end:], nil
 		}
@@ -158,5 +158,5 @@ func cutItem(text []byte, delimiter byte) (item, rest []byte, err error) {
 		}
 		item = append(item, text[i])
 	}
-	return nil, nil, errSpelling
+	return nil, nil, errTextFormat
 }

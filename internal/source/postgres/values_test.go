@@ -13,7 +13,7 @@ func arrayOf(oid uint32) *pgType { return &pgType{element: &pgType{oid: oid}, de
 
 func spelled(t *testing.T, typ *pgType, cents int, text string) string {
 	t.Helper()
-	cell, err := (&speller{cents: cents}).cell(typ, []byte(text))
+	cell, err := (&decoder{moneyScale: cents}).convert(typ, []byte(text))
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
@@ -24,7 +24,7 @@ func spelled(t *testing.T, typ *pgType, cents int, text string) string {
 	return string(out)
 }
 
-func TestSpelling(t *testing.T) {
+func TestValuesAreDecoded(t *testing.T) {
 	for _, c := range []struct {
 		typ        *pgType
 		text, want string
@@ -63,7 +63,7 @@ func FuzzArray(f *testing.F) {
 	f.Add("", "[0:0]={")
 	f.Fuzz(func(t *testing.T, a, b string) {
 		for _, oid := range []uint32{pgtype.TextOID, pgtype.ByteaOID, pgtype.TimetzOID, pgtype.TimestampOID, moneyOID} {
-			_, _ = new(speller).cell(arrayOf(oid), []byte(a))
+			_, _ = new(decoder).convert(arrayOf(oid), []byte(a))
 		}
 		if !utf8.ValidString(a) || !utf8.ValidString(b) {
 			return

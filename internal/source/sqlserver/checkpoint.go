@@ -16,7 +16,7 @@ import (
 )
 
 // backupSuffix names a second copy of the checkpoint, which is written first: a kill can leave an item of the file cache truncated.
-const copySuffix = ".copy"
+const backupSuffix = ".copy"
 
 // keyFor escapes the database's name, as the file cache uses a key as a path.
 func keyFor(setting, database string) string {
@@ -31,7 +31,7 @@ type checkpoint struct {
 
 func parseCheckpoint(text []byte) (c checkpoint, err error) {
 	if c.State, err = cdc.ParseState(text); err == nil && c.Source != nil && json.Unmarshal(c.Source, &c.history) != nil {
-		err = cdc.ErrDamaged
+		err = cdc.ErrCorrupt
 	}
 	return c, err
 }
@@ -42,7 +42,7 @@ func (c checkpoint) text() []byte {
 }
 
 // checkpointStore keeps the checkpoint in a cache, and outlives the sessions. Saves are concurrent with reads.
-type checkpoints struct {
+type checkpointStore struct {
 	res        *service.Resources
 	cache, key string
 
@@ -52,7 +52,7 @@ type checkpoints struct {
 	stored []byte
 }
 
-func (c *checkpoints) use(ctx context.Context, do func(service.Cache) error) (err error) {
+func (c *checkpointStore) use(ctx context.Context, do func(service.Cache) error) (err error) {
 	accessErr := c.res.AccessCache(ctx, c.cache, func(cache service.Cache) { err = do(cache) })
 	if err = cmp.Or(accessErr, err); err != nil {
 		return fmt.Errorf("checkpoint %s in cache %s: %w", c.key, c.cache, err)
@@ -62,7 +62,7 @@ func (c *checkpoints) use(ctx context.Context, do func(service.Cache) error) (er
 
 // load fails with [service.ErrKeyNotFound] if there is no checkpoint.
 // ours is set if this process stored it, and so may have newer state.
-func (c *checkpoints) load(ctx context.Context) (found checkpoint, ours bool, err error) {
+func (c *checkpointStore) load(ctx context.Context) (found checkpoint, ours bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stored = nil
@@ -75,7 +75,7 @@ func (c *checkpoints) load(ctx context.Context) (found checkpoint, ours bool, er
 	}
 	err = c.use(ctx, func(cache service.Cache) error {
 		err := read(cache, c.key)
-		if errors.Is(err, cdc.ErrDamaged) && read(cache, c.key+copySuffix) == nil {
+		if errors.Is(err, cdc.ErrCorrupt) && read(cache, c.key+backupSuffix) == nil {
 			return nil
 		}
 		return err
@@ -86,41 +86,41 @@ func (c *checkpoints) load(ctx context.Context) (found checkpoint, ours bool, er
 	return found, false, err
 }
 
-func (c *checkpoints) current() checkpoint {
+func (c *checkpointStore) current() checkpoint {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.last
 }
 
 // setHistory sets the history that the next save stores.
-func (c *checkpoints) adopt(h history) {
+func (c *checkpointStore) setHistory(h history) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last.history = h
 }
 
 // saveHistory stores a history at once.
-func (c *checkpoints) amend(ctx context.Context, h history) error {
+func (c *checkpointStore) saveHistory(ctx context.Context, h history) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last.history = h
 	return c.write(ctx)
 }
 
-func (c *checkpoints) save(ctx context.Context, state cdc.State) error {
+func (c *checkpointStore) save(ctx context.Context, state cdc.State) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last.State = state
 	return c.write(ctx)
 }
 
-func (c *checkpoints) write(ctx context.Context) error {
+func (c *checkpointStore) write(ctx context.Context) error {
 	text := c.last.text()
 	if bytes.Equal(text, c.stored) {
 		return nil
 	}
 	return c.use(ctx, func(cache service.Cache) error {
-		for _, key := range []string{c.key + copySuffix, c.key} {
+		for _, key := range []string{c.key + backupSuffix, c.key} {
 			if err := cache.Set(ctx, key, text, nil); err != nil {
 				return err
 			}

@@ -22,7 +22,9 @@ func commitAt(lsn cdc.LSN, at time.Time) commit {
 
 func (c commit) is(other commit) bool { return c.LSN == other.LSN && c.Clock.Equal(other.Clock) }
 
-func (c commit) String() string { return "LSN " + text(c.LSN) + " of " + c.Clock.Format(time.DateTime) }
+func (c commit) String() string {
+	return "LSN " + lsnText(c.LSN) + " of " + c.Clock.Format(time.DateTime)
+}
 
 // history is the SQL Server-specific part of a checkpoint. It shows whether a database has all that was sent.
 type history struct {

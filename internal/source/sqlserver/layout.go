@@ -23,7 +23,7 @@ type layout struct {
 	// recoded are the indexes of the columns that are [Column.Recoded] in the table.
 	recoded []int
 	// problem says why the table can't be captured, or is nil.
-	flaw error
+	problem error
 }
 
 func (s *session) layoutOf(ctx context.Context, t *table, instance Instance) (l *layout, err error) {
@@ -79,8 +79,8 @@ func keyOf(columns []Column) []Column {
 func (l *layout) describe(name cdc.Name) {
 	var named []change.SourceColumn
 	for _, c := range l.columns {
-		if named = append(named, change.SourceColumn{Name: c.Name, Type: c.header()}); c.Type == "sql_variant" {
-			l.flaw = fmt.Errorf("column %q of %v is a sql_variant, whose values arrive without their types: leave it out of @captured_column_list", c.Name, name)
+		if named = append(named, change.SourceColumn{Name: c.Name, Type: c.headerType()}); c.Type == "sql_variant" {
+			l.problem = fmt.Errorf("column %q of %v is a sql_variant, whose values arrive without their types: leave it out of @captured_column_list", c.Name, name)
 		}
 	}
 	key := keyOf(l.source)
@@ -92,7 +92,7 @@ func (l *layout) describe(name cdc.Name) {
 		if i := slices.IndexFunc(l.columns, func(c Column) bool { return c.Name == k.Name }); i >= 0 {
 			indexes = append(indexes, i)
 		} else {
-			l.flaw = fmt.Errorf("key column %q of %v is computed or not captured, so instance %s doesn't have its values", k.Name, name, l.instance.Name)
+			l.problem = fmt.Errorf("key column %q of %v is computed or not captured, so instance %s doesn't have its values", k.Name, name, l.instance.Name)
 		}
 	}
 	l.recoded = nil
@@ -101,7 +101,7 @@ func (l *layout) describe(name cdc.Name) {
 			continue
 		}
 		if l.recoded = append(l.recoded, i); len(indexes) == 0 || slices.Contains(indexes, i) {
-			l.flaw = fmt.Errorf("column %q of %v has another code page than its database, so its change table can lose characters, "+
+			l.problem = fmt.Errorf("column %q of %v has another code page than its database, so its change table can lose characters, "+
 				"and the table has no key without that column by which to look them up: make it nvarchar, or give it the database's collation", c.Name, name)
 		}
 	}
@@ -116,7 +116,7 @@ func (l *layout) key() (key []Column) {
 }
 
 // checkUnaltered is called after reading from a table, as a value's meaning depends on its column's type.
-func (s *session) unaltered(ctx context.Context, l *layout, objectID int64, was []Column) error {
+func (s *session) checkUnaltered(ctx context.Context, l *layout, objectID int64, was []Column) error {
 	now, err := s.server.Columns(ctx, objectID)
 	if err == nil && !slices.Equal(now, was) {
 		return fmt.Errorf("table %v has been altered, so Foz will read its definition again", l.Name)
@@ -124,11 +124,11 @@ func (s *session) unaltered(ctx context.Context, l *layout, objectID int64, was 
 	return err
 }
 
-func (l *layout) spell(values []any) (change.Row, error) {
+func (l *layout) decode(values []any) (change.Row, error) {
 	r := make(change.Row, len(values))
 	for i, v := range values {
 		var err error
-		if r[i], err = l.columns[i].cell(v); err != nil {
+		if r[i], err = l.columns[i].decode(v); err != nil {
 			return nil, fmt.Errorf("column %q of %v: %w", l.columns[i].Name, l.Name, err)
 		}
 	}
@@ -136,8 +136,8 @@ func (l *layout) spell(values []any) (change.Row, error) {
 }
 
 // decodeChange marks as absent a large (LOB) value that the change table doesn't have.
-func (l *layout) spellChange(c *Change) (change.Row, error) {
-	r, err := l.spell(c.Values)
+func (l *layout) decodeChange(c *Change) (change.Row, error) {
+	r, err := l.decode(c.Values)
 	for i := 0; i < len(r) && c.Op != OpInsert; i++ {
 		if column := l.columns[i]; r[i].Kind == change.Null && column.large() && !changed(c.Mask, column.Ordinal) {
 			r[i].Kind = change.Absent

@@ -11,7 +11,7 @@ import (
 
 // fillFromTable reads what a change table lacks from the table as it is now: text that was recoded and, if large is set, unchanged
 // LOB values. If the row has since been changed or deleted, the change table has that too, so the destination ends up right.
-func (s *session) lookUp(ctx context.Context, t *table, r change.Row, large bool) error {
+func (s *session) fillFromTable(ctx context.Context, t *table, r change.Row, large bool) error {
 	l := t.reading
 	if len(l.Key) == 0 || len(l.recoded) == 0 && !large {
 		return nil
@@ -34,10 +34,10 @@ func (s *session) lookUp(ctx context.Context, t *table, r change.Row, large bool
 	if err != nil {
 		return fmt.Errorf("reading a changed row from %v: %w", l.Name, err)
 	} else if len(found) == 0 {
-		return s.unfiltered(ctx, t) // the row may be hidden rather than deleted
+		return s.checkRowSecurity(ctx, t) // the row may be hidden rather than deleted
 	}
 	for n, i := range wanted {
-		now, err := q.Columns[n].cell(found[0][n])
+		now, err := q.Columns[n].decode(found[0][n])
 		if err != nil {
 			return fmt.Errorf("column %q of %v: %w", q.Columns[n].Name, l.Name, err)
 		}

@@ -23,18 +23,18 @@ type cursor struct {
 // poll reads changes up to latest, or up to where a table switches to another capture instance.
 func (s *session) poll(ctx context.Context, latest cdc.LSN) error {
 	// Refresh after latest was read, so that every instance that began before it is known.
-	if err := s.refresh(ctx); err != nil {
+	if err := s.refreshInstances(ctx); err != nil {
 		return err
 	}
-	from, to := s.feed.LSN(), latest
+	from, to := s.dispatcher.LSN(), latest
 	var cursors []*cursor
 	for _, t := range s.tables {
-		if s.feed.Table(t.Name).Phase == cdc.Waiting {
+		if s.dispatcher.Table(t.Name).Phase == cdc.Waiting {
 			continue
 		}
-		instance, err := s.choose(t, from, &to)
+		instance, err := s.chooseInstance(t, from, &to)
 		if err == nil {
-			err = s.turnTo(ctx, t, instance)
+			err = s.switchInstance(ctx, t, instance)
 		}
 		if err != nil {
 			return err
@@ -50,12 +50,12 @@ func (s *session) poll(ctx context.Context, latest cdc.LSN) error {
 	}
 	at, err := s.merge(ctx, cursors)
 	if err == nil {
-		s.feed.Reach(to, at)
+		s.dispatcher.Advance(to, at)
 	}
 	return err
 }
 
-func (s *session) turnTo(ctx context.Context, t *table, instance Instance) error {
+func (s *session) switchInstance(ctx context.Context, t *table, instance Instance) error {
 	if t.reading != nil && t.reading.instance.ID == instance.ID {
 		return nil
 	}
@@ -66,12 +66,12 @@ func (s *session) turnTo(ctx context.Context, t *table, instance Instance) error
 	if t.reading = l; len(t.instances) > 1 {
 		s.log.Infof("Table %v is read from capture instance %s", t.Name, instance.Name)
 	}
-	return l.flaw
+	return l.problem
 }
 
 // fetch reads each cursor's next page, and then checks that no changes were removed from it.
 func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
-	if err := s.feed.Flush(ctx); err != nil {
+	if err := s.dispatcher.Flush(ctx); err != nil {
 		return err
 	}
 	for _, c := range cursors {
@@ -81,16 +81,16 @@ func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
 			return c.page.take(change.Values)
 		})
 		if err == nil && len(c.changes) > 0 {
-			err = s.unaltered(ctx, c.reading, c.reading.instance.ID, c.reading.captured)
+			err = s.checkUnaltered(ctx, c.reading, c.reading.instance.ID, c.reading.captured)
 		}
 		if err == nil && len(c.changes) > 0 {
-			err = s.unmasked(ctx, c.Name, c.reading.instance.ID, c.reading.columns)
+			err = s.checkMasks(ctx, c.Name, c.reading.instance.ID, c.reading.columns)
 		}
 		if err != nil {
 			return fmt.Errorf("reading capture instance %s: %w", c.query.Instance, err)
 		}
 	}
-	if err := s.refresh(ctx); err != nil {
+	if err := s.refreshInstances(ctx); err != nil {
 		return err
 	}
 	var last commit
@@ -99,12 +99,12 @@ func (s *session) fetch(ctx context.Context, cursors ...*cursor) error {
 		if c.query.After != nil {
 			done = previous(c.query.After.LSN)
 		}
-		if err := s.intact(c.table, done); err != nil {
+		if err := s.checkRetained(c.table, done); err != nil {
 			return err
 		}
 		if n := len(c.changes); n > 0 {
 			end := &c.changes[n-1]
-			if c.query.After = new(end.Place); end.LSN.Compare(last.LSN) > 0 {
+			if c.query.After = new(end.ChangePosition); end.LSN.Compare(last.LSN) > 0 {
 				last = commitAt(end.LSN, end.Committed)
 			}
 		}
@@ -119,12 +119,12 @@ func (s *session) merge(ctx context.Context, cursors []*cursor) (committed time.
 		if cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return len(c.changes) == 0 }); len(cursors) == 0 {
 			return committed, nil
 		}
-		c := slices.MinFunc(cursors, func(a, b *cursor) int { return a.changes[0].Compare(b.changes[0].Place) })
+		c := slices.MinFunc(cursors, func(a, b *cursor) int { return a.changes[0].Compare(b.changes[0].ChangePosition) })
 		change := &c.changes[0]
 		if change.LSN != open {
-			s.feed.Reach(open, committed)
+			s.dispatcher.Advance(open, committed)
 			open, committed = change.LSN, change.Committed
-			s.feed.Begin(open, committed)
+			s.dispatcher.Begin(open, committed)
 		}
 		if err := s.apply(ctx, c, change); err != nil {
 			return committed, err
@@ -139,27 +139,27 @@ func (s *session) merge(ctx context.Context, cursors []*cursor) (committed time.
 
 func (s *session) apply(ctx context.Context, c *cursor, change *Change) error {
 	l, old := c.reading, c.before
-	r, err := l.spellChange(change)
+	r, err := l.decodeChange(change)
 	if c.before = nil; err != nil {
 		return err
 	}
 	switch change.Op {
 	case OpDelete:
-		return s.feed.Delete(ctx, l.Table, r)
+		return s.dispatcher.Delete(ctx, l.Table, r)
 	case OpInsert:
-		if err := s.lookUp(ctx, c.table, r, false); err != nil {
+		if err := s.fillFromTable(ctx, c.table, r, false); err != nil {
 			return err
 		}
-		return s.feed.Insert(ctx, l.Table, r)
+		return s.dispatcher.Insert(ctx, l.Table, r)
 	case OpBefore:
 		c.before = r
 		return nil
 	case OpAfter:
 	default:
-		return fmt.Errorf("capture instance %s has operation %d at LSN %s, which Foz doesn't recognize", l.instance.Name, change.Op, text(change.LSN))
+		return fmt.Errorf("capture instance %s has operation %d at LSN %s, which Foz doesn't recognize", l.instance.Name, change.Op, lsnText(change.LSN))
 	}
-	if err := s.lookUp(ctx, c.table, r, s.feed.NeedsLookup(l.Table, old, r)); err != nil {
+	if err := s.fillFromTable(ctx, c.table, r, s.dispatcher.NeedsLookup(l.Table, old, r)); err != nil {
 		return err
 	}
-	return s.feed.Update(ctx, l.Table, old, r)
+	return s.dispatcher.Update(ctx, l.Table, old, r)
 }

@@ -16,7 +16,7 @@ import (
 
 // resume continues from the checkpoint, after checking that the database still has what was
 // read. A restore or a failover ends every connection, so checking once per session is enough.
-func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) error {
+func (s *session) resume(ctx context.Context, found []cdc.SourceTable, latest commit) error {
 	stored, ours, err := s.store.load(ctx)
 	switch {
 	case err == nil:
@@ -25,7 +25,7 @@ func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) 
 		}
 	case !errors.Is(err, service.ErrKeyNotFound):
 		return err
-	case s.feed.HasStored():
+	case s.dispatcher.HasStored():
 		s.log.Warnf("Cache %s has lost checkpoint %s, so Foz is storing it again. Use a durable cache", s.conf.Cache, s.store.key)
 		stored, ours = s.store.current(), true
 	case s.textLimit != nil:
@@ -37,31 +37,31 @@ func (s *session) resume(ctx context.Context, found []cdc.Found, latest commit) 
 
 	read := stored.LSN
 	if ours {
-		read = s.feed.LSN()
+		read = s.dispatcher.LSN()
 	}
 	if len(stored.history.Commits) == 0 { // anything that is captured may have been sent
-		err, stored.history = s.reaches(latest, read), history{Commits: []commit{latest}}
+		err, stored.history = s.checkLogEnd(latest, read), history{Commits: []commit{latest}}
 	} else {
-		stored, err = s.rejoin(ctx, stored, read)
+		stored, err = s.rewindToShared(ctx, stored, read)
 	}
 	if err != nil {
 		return err
 	}
 	stored.history.Fork = s.db.Fork
-	s.store.adopt(stored.history)
-	s.feed.Resume(stored.State, "database "+s.db.Name, message.SQLServerLog)
+	s.store.setHistory(stored.history)
+	s.dispatcher.Resume(stored.State, "database "+s.db.Name, message.SQLServerLog)
 	return nil
 }
 
-func (s *session) reaches(latest commit, read cdc.LSN) error {
+func (s *session) checkLogEnd(latest commit, read cdc.LSN) error {
 	if latest.LSN.Compare(read) < 0 {
-		return s.lost("the database's transaction log ends at LSN %s, before the checkpoint at %s: it has been restored, or is another database", text(latest.LSN), text(read))
+		return s.stopf("the database's transaction log ends at LSN %s, before the checkpoint at %s: it has been restored, or is another database", lsnText(latest.LSN), lsnText(read))
 	}
 	return nil
 }
 
 // rewindToShared rewinds a checkpoint to the last of its commits that the database still has.
-func (s *session) rejoin(ctx context.Context, c checkpoint, read cdc.LSN) (checkpoint, error) {
+func (s *session) rewindToShared(ctx context.Context, c checkpoint, read cdc.LSN) (checkpoint, error) {
 	h := c.history
 	shared, err := s.sharedCommits(ctx, h)
 	if err != nil {
@@ -71,7 +71,7 @@ func (s *session) rejoin(ctx context.Context, c checkpoint, read cdc.LSN) (check
 	if !recovered && len(shared) == len(h.Commits) {
 		return c, nil
 	} else if h.Ahead {
-		return c, s.lost("database %s has been restored, or has failed over with data loss, since rows were read from its tables. "+
+		return c, s.stopf("database %s has been restored, or has failed over with data loss, since rows were read from its tables. "+
 			"The capture job had not caught up with those rows, so the destination may have changes that the database has lost", s.db.Name)
 	}
 	c.history.Commits = shared
@@ -98,14 +98,14 @@ func (s *session) sharedCommits(ctx context.Context, h history) ([]commit, error
 	if err != nil {
 		return nil, err
 	} else if first.LSN.Compare(h.last().LSN) <= 0 {
-		return nil, s.lost("changes were sent up to %v, but database %s doesn't have that commit: it has been restored to an earlier point, "+
+		return nil, s.stopf("changes were sent up to %v, but database %s doesn't have that commit: it has been restored to an earlier point, "+
 			"has failed over with data loss, or is another database. If dsn points to the wrong database, or to a replica that lags, fix that", h.sent(), s.db.Name)
 	}
 	var names []string
 	for _, t := range s.tables {
 		names = append(names, t.Name.String())
 	}
-	return nil, s.lost("changes of %.300s have been missed: they were read up to %v, but the database's captured changes begin at %v. "+
+	return nil, s.stopf("changes of %.300s have been missed: they were read up to %v, but the database's captured changes begin at %v. "+
 		"The CDC cleanup job has removed them, CDC was disabled and enabled again, or it is another database", strings.Join(names, ", "), h.last(), first)
 }
 
@@ -120,7 +120,7 @@ func (s *session) commitFrom(ctx context.Context, lsn cdc.LSN) (commit, error) {
 // willSend must be called before a commit's changes are dispatched, or a crash would hide that they were sent.
 func (s *session) willSend(ctx context.Context, c commit) error {
 	if h := s.store.current().history; c.LSN.Compare(h.sent().LSN) > 0 {
-		return s.store.amend(ctx, h.withSent(c))
+		return s.store.saveHistory(ctx, h.withSent(c))
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (s *session) willReadTables(ctx context.Context) error {
 		return nil
 	}
 	h.Ahead = true
-	return s.store.amend(ctx, h)
+	return s.store.saveHistory(ctx, h)
 }
 
 // catchUp takes the time of the last commit that was read. Once that is later than
@@ -147,19 +147,19 @@ func (s *session) catchUp(ctx context.Context, committed time.Time) (err error) 
 		}
 	case committed.After(s.tablesRead):
 		h.Ahead = false
-		s.store.adopt(h)
+		s.store.setHistory(h)
 	}
 	return nil
 }
 
 // Retains implements [cdc.Retainer]. If the cleanup job runs after it has answered, the next poll stops the input.
-func (s *session) Keeps(ctx context.Context, lsn cdc.LSN) (bool, error) {
-	if err := s.refresh(ctx); err != nil {
+func (s *session) Retains(ctx context.Context, lsn cdc.LSN) (bool, error) {
+	if err := s.refreshInstances(ctx); err != nil {
 		return false, err
 	}
 	for _, t := range s.tables {
 		has := func(instance Instance) bool { return instance.Min != cdc.LSN{} && s.covers(t, instance, lsn) }
-		if s.feed.Table(t.Name).Phase != cdc.Waiting && !slices.ContainsFunc(t.instances, has) {
+		if s.dispatcher.Table(t.Name).Phase != cdc.Waiting && !slices.ContainsFunc(t.instances, has) {
 			return false, nil
 		}
 	}

@@ -100,7 +100,7 @@ const (
 )
 
 // ChangePosition orders the rows of all change tables.
-type Place struct {
+type ChangePosition struct {
 	LSN cdc.LSN
 	// Command is NoCommand where the server recorded none.
 	Command  int64
@@ -112,13 +112,13 @@ type Place struct {
 const NoCommand = -1
 
 // Compare gives the order in which changes were made.
-func (a Place) Compare(b Place) int {
+func (a ChangePosition) Compare(b ChangePosition) int {
 	return cmp.Or(a.LSN.Compare(b.LSN), cmp.Compare(a.Command, b.Command), a.Sequence.Compare(b.Sequence), cmp.Compare(a.Op, b.Op))
 }
 
 // Change is a row of a change table.
 type Change struct {
-	Place
+	ChangePosition
 	Committed time.Time
 	Mask      []byte
 	Values    []any
@@ -132,7 +132,7 @@ type ChangeQuery struct {
 	Commands bool
 	From, To cdc.LSN
 	// After, if set, is the position of the last row of the previous page.
-	After *Place
+	After *ChangePosition
 	Limit int
 }
 

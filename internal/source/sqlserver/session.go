@@ -33,23 +33,23 @@ type Config struct {
 
 const (
 	// stalledAfter is well over the five minutes within which a running capture job records something, even when idle.
-	silentFor = 15 * time.Minute
+	stalledAfter = 15 * time.Minute
 	// stoppedAfter allows for a commit's time being an hour off when the clocks change.
-	stoppedAfter = silentFor + time.Hour
+	stoppedAfter = stalledAfter + time.Hour
 )
 
 type session struct {
-	conf   Config
-	res    *service.Resources
-	log    *service.Logger
-	feed   *cdc.Feed
-	server Server
-	db     Database
-	store  *checkpoints
-	tables []*table // parents first
+	conf       Config
+	res        *service.Resources
+	log        *service.Logger
+	dispatcher *cdc.Dispatcher
+	server     Server
+	db         Database
+	store      *checkpointStore
+	tables     []*table // parents first
 	// stalled is set while the capture job seems to have stopped.
-	stalled bool
-	silence *retry.Loop
+	stalled    bool
+	captureJob *retry.Loop
 	// textLimit is set if CDC would make the server reject the application's large values.
 	textLimit error
 	// tablesRead is a time on the server's clock after the last read from a table, or zero.
@@ -58,14 +58,14 @@ type session struct {
 
 // NewInput returns an input that connects when Benthos asks.
 func NewInput(res *service.Resources, conf Config) *cdc.Input {
-	store := &checkpoints{res: res, cache: conf.Cache}
+	store := &checkpointStore{res: res, cache: conf.Cache}
 	return cdc.NewInput(res, conf.Config, func() cdc.Session {
-		return &session{conf: conf, res: res, log: res.Logger(), store: store, silence: retry.NewLoop(res)}
+		return &session{conf: conf, res: res, log: res.Logger(), store: store, captureJob: retry.NewLoop(res)}
 	})
 }
 
-func (s *session) Start(ctx context.Context, feed *cdc.Feed) (err error) {
-	s.feed = feed
+func (s *session) Start(ctx context.Context, dispatcher *cdc.Dispatcher) (err error) {
+	s.dispatcher = dispatcher
 	if s.server, err = s.conf.Dial(ctx); err != nil {
 		return err
 	}
@@ -94,14 +94,14 @@ func (s *session) Start(ctx context.Context, feed *cdc.Feed) (err error) {
 	if s.textLimit != nil {
 		s.log.Warnf("Check the server: %v", s.textLimit)
 	}
-	s.log.Infof("Reading database %s from LSN %s", s.db.Name, text(feed.LSN()))
-	if err := feed.Follow(ctx, found, ""); err != nil {
+	s.log.Infof("Reading database %s from LSN %s", s.db.Name, lsnText(dispatcher.LSN()))
+	if err := dispatcher.SetTables(ctx, found, ""); err != nil {
 		return err
 	}
 	return s.checkSnapshots(ctx)
 }
 
-func text(lsn cdc.LSN) string { return lsn.Text(message.SQLServerLog) }
+func lsnText(lsn cdc.LSN) string { return lsn.Text(message.SQLServerLog) }
 
 // latest returns the last captured commit, and reports a capture job that has stopped.
 func (s *session) latest(ctx context.Context) (cdc.LSN, time.Time, error) {
@@ -113,13 +113,13 @@ func (s *session) latest(ctx context.Context) (cdc.LSN, time.Time, error) {
 		return lsn, at, errors.New("the capture job has recorded nothing yet: " + remedy)
 	}
 	was, age, when := s.stalled, time.Since(at), at.UTC().Format(time.RFC3339)
-	if s.stalled = age > silentFor; s.stalled && !was {
+	if s.stalled = age > stalledAfter; s.stalled && !was {
 		s.log.Warnf("The last commit that the capture job has recorded is from %s. If the job has stopped, %s", when, remedy)
 	}
 	if age > stoppedAfter {
-		s.silence.Stuck("", fmt.Errorf("the capture job has recorded no commit since %s, so no changes are arriving: %s. If it is running, see sys.dm_cdc_errors", when, remedy))
+		s.captureJob.Stuck("", fmt.Errorf("the capture job has recorded no commit since %s, so no changes are arriving: %s. If it is running, see sys.dm_cdc_errors", when, remedy))
 	} else {
-		s.silence.Reset()
+		s.captureJob.Reset()
 	}
 	return lsn, at, nil
 }
@@ -138,11 +138,11 @@ func (s *session) Read(ctx context.Context) error {
 		if s.stalled {
 			caughtUp = committed
 		}
-		s.feed.Reach(lsn, caughtUp)
-		if s.feed.Pending() {
-			err = s.copyTables(ctx, latest)
+		s.dispatcher.Advance(lsn, caughtUp)
+		if s.dispatcher.Pending() {
+			err = s.snapshotTables(ctx, latest)
 		} else {
-			err = s.rest(ctx, committed)
+			err = s.awaitNextPoll(ctx, committed)
 		}
 		if err != nil {
 			return err
@@ -151,11 +151,11 @@ func (s *session) Read(ctx context.Context) error {
 }
 
 func (s *session) readUpTo(ctx context.Context, latest commit) error {
-	if err := s.reaches(latest, s.feed.LSN()); err != nil {
+	if err := s.checkLogEnd(latest, s.dispatcher.LSN()); err != nil {
 		return err
 	}
-	s.store.adopt(s.store.current().history.withRead(latest))
-	for s.feed.LSN() != latest.LSN {
+	s.store.setHistory(s.store.current().history.withRead(latest))
+	for s.dispatcher.LSN() != latest.LSN {
 		if err := s.poll(ctx, latest.LSN); err != nil {
 			return err
 		}
@@ -164,17 +164,17 @@ func (s *session) readUpTo(ctx context.Context, latest commit) error {
 }
 
 // awaitNextPoll flushes what was read, and sleeps for the poll interval.
-func (s *session) rest(ctx context.Context, committed time.Time) error {
+func (s *session) awaitNextPoll(ctx context.Context, committed time.Time) error {
 	if err := s.catchUp(ctx, committed); err != nil {
 		return err
 	}
-	if err := s.feed.Flush(ctx); err != nil {
+	if err := s.dispatcher.Flush(ctx); err != nil {
 		return err
 	}
 	return retry.Sleep(ctx, s.conf.PollInterval)
 }
 
-func (s *session) lost(format string, args ...any) error {
+func (s *session) stopf(format string, args ...any) error {
 	return continuity.Stopf("%s. To start over, empty the destination and set another checkpoint_key than %s", fmt.Sprintf(format, args...), s.store.key)
 }
 
@@ -183,8 +183,8 @@ func (s *session) Save(ctx context.Context, state cdc.State, _ bool) error {
 }
 
 func (s *session) Close() {
-	s.silence.Reset() // closing now leaves no message unwritten
-	s.silence.Close()
+	s.captureJob.Reset() // closing now leaves no message unwritten
+	s.captureJob.Close()
 	if s.server != nil {
 		s.server.Close()
 	}

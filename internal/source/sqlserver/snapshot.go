@@ -10,14 +10,14 @@ import (
 
 // snapshotTables reads rows as they are when it gets to them, which is later than the last
 // commit that was read. The changes from that commit on bring each row to its final state.
-func (s *session) copyTables(ctx context.Context, place commit) error {
-	if err := s.willSend(ctx, place); err != nil {
+func (s *session) snapshotTables(ctx context.Context, latest commit) error {
+	if err := s.willSend(ctx, latest); err != nil {
 		return err
 	}
-	return s.feed.Snapshot(ctx, func(i int) error { return s.copyTable(ctx, s.tables[i]) })
+	return s.dispatcher.Snapshot(ctx, func(i int) error { return s.snapshotTable(ctx, s.tables[i]) })
 }
 
-func (s *session) copyTable(ctx context.Context, t *table) error {
+func (s *session) snapshotTable(ctx context.Context, t *table) error {
 	if len(t.instances) == 0 {
 		return fmt.Errorf("table %v has lost its capture instance", t.Name)
 	}
@@ -25,8 +25,8 @@ func (s *session) copyTable(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	if l = l.forRows(); l.flaw != nil {
-		return l.flaw
+	if l = l.forRows(); l.problem != nil {
+		return l.problem
 	} else if len(l.Key) == 0 {
 		return fmt.Errorf("table %v has no key", t.Name)
 	}
@@ -34,33 +34,33 @@ func (s *session) copyTable(ctx context.Context, t *table) error {
 	for _, c := range l.key() {
 		order = append(order, c.Name+" "+c.SQL()+" "+c.Collation)
 	}
-	copying, err := s.feed.StartCopy(ctx, l.Table, order, t.Rows)
+	snapshot, err := s.dispatcher.StartTable(ctx, l.Table, order, t.Rows)
 	if err != nil {
 		return err
 	}
 	for p := s.newPage(1); ; {
-		q, err := l.rowQuery(copying.After(), p.start())
+		q, err := l.rowQuery(snapshot.After(), p.start())
 		if err != nil {
 			return err
 		}
 		rows, err := s.readRows(ctx, t, q, p.take)
 		if err == nil {
-			err = s.unfiltered(ctx, t)
+			err = s.checkRowSecurity(ctx, t)
 		}
 		if err == nil {
-			err = s.unaltered(ctx, l, t.ID, l.source)
+			err = s.checkUnaltered(ctx, l, t.ID, l.source)
 		}
 		if err != nil {
 			return err
 		}
-		if err := l.copyRows(ctx, copying, rows); err != nil {
+		if err := l.addRows(ctx, snapshot, rows); err != nil {
 			return err
 		}
 		if p.last() {
-			copying.Done()
+			snapshot.Done()
 			return nil
 		}
-		if err := s.feed.Flush(ctx); err != nil {
+		if err := s.dispatcher.Flush(ctx); err != nil {
 			return err
 		}
 	}
@@ -77,20 +77,20 @@ func (s *session) readRows(ctx context.Context, t *table, q RowQuery, more func(
 	}); err != nil {
 		return nil, err
 	}
-	return rows, s.unmasked(ctx, t.Name, t.ID, q.Columns)
+	return rows, s.checkMasks(ctx, t.Name, t.ID, q.Columns)
 }
 
-func (l *layout) copyRows(ctx context.Context, copying *cdc.Copy, rows [][]any) error {
+func (l *layout) addRows(ctx context.Context, snapshot *cdc.TableSnapshot, rows [][]any) error {
 	for i, values := range rows {
-		r, err := l.spell(values)
+		r, err := l.decode(values)
 		if err == nil {
-			err = copying.Add(ctx, r)
+			err = snapshot.Add(ctx, r)
 		}
 		if err != nil {
 			return err
 		}
 		if i == len(rows)-1 {
-			copying.Reached(l.keyTexts(r))
+			snapshot.Reached(l.keyTexts(r))
 		}
 	}
 	return nil

@@ -48,7 +48,7 @@ func (s *session) checkDatabase(ctx context.Context) (err error) {
 }
 
 // findTables finds the configured tables, and rejects any that can't be captured safely.
-func (s *session) findTables(ctx context.Context) (found []cdc.Found, err error) {
+func (s *session) findTables(ctx context.Context) (found []cdc.SourceTable, err error) {
 	all, err := s.server.Tables(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("looking for the tables: %w", err)
@@ -61,7 +61,7 @@ func (s *session) findTables(ctx context.Context) (found []cdc.Found, err error)
 		s.tables = append(s.tables, &table{Table: t})
 	}
 	s.tables = cdc.ParentsFirst(s.tables, func(child, parent *table) bool { return slices.Contains(child.Parents, parent.ID) })
-	if err := s.refresh(ctx); err != nil {
+	if err := s.refreshInstances(ctx); err != nil {
 		return nil, err
 	}
 
@@ -70,11 +70,11 @@ func (s *session) findTables(ctx context.Context) (found []cdc.Found, err error)
 		problems.AddIf(true, "table %v is not in database %s, or is hidden from user %s: if it is there, run `%s`", name, s.db.Name, s.db.User, s.grant(name))
 	}
 	for _, t := range s.tables {
-		if err := s.judge(ctx, &problems, t); err != nil {
+		if err := s.checkTable(ctx, &problems, t); err != nil {
 			return nil, fmt.Errorf("describing table %v: %w", t.Name, err)
 		}
 		if len(t.instances) > 0 {
-			f := cdc.Found{Name: t.Name, ID: strconv.FormatInt(t.ID, 10), From: t.instances[0].Min}
+			f := cdc.SourceTable{Name: t.Name, ID: strconv.FormatInt(t.ID, 10), From: t.instances[0].Min}
 			for _, other := range s.tables {
 				if slices.Contains(t.Parents, other.ID) {
 					f.Parents = append(f.Parents, other.Name)
@@ -95,7 +95,7 @@ func enable(name cdc.Name, more string) string {
 	return fmt.Sprintf("exec sys.sp_cdc_enable_table @source_schema = %s, @source_name = %s, @role_name = null%s;", literal(name.Schema), literal(name.Table), more)
 }
 
-func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) error {
+func (s *session) checkTable(ctx context.Context, problems *cdc.Problems, t *table) error {
 	problems.AddIf(!t.Readable, "user %s lacks permission to read %v: run `%s`", s.db.User, t.Name, s.grant(t.Name))
 	problems.AddIf(len(t.instances) == 0, "table %v has no capture instance: run `%s`", t.Name, enable(t.Name, ""))
 	if len(t.instances) == 0 {
@@ -108,12 +108,12 @@ func (s *session) judge(ctx context.Context, problems *cdc.Problems, t *table) e
 		if err != nil {
 			return err
 		}
-		problems.AddIf(t.Readable && instance.Min == cdc.LSN{}, "%v", s.unstarted(instance))
+		problems.AddIf(t.Readable && instance.Min == cdc.LSN{}, "%v", s.noStartLSN(instance))
 		if i < len(t.instances)-1 {
 			continue // only the newest instance needs fixing
 		}
-		problems.AddIf(l.flaw != nil, "%v", l.flaw)
-		masked := s.unmasked(ctx, t.Name, t.ID, l.columns)
+		problems.AddIf(l.problem != nil, "%v", l.problem)
+		masked := s.checkMasks(ctx, t.Name, t.ID, l.columns)
 		problems.AddIf(masked != nil, "%v", masked)
 		s.checkTextLimit(t, l.columns)
 		problems.AddIf(len(l.Key) == 0 && s.conf.Snapshot,

@@ -30,7 +30,7 @@ func (c Column) SQL() string {
 }
 
 // headerType is how the types header names the column's type.
-func (c Column) header() string {
+func (c Column) headerType() string {
 	if c.Type == "hierarchyid" || c.Type == "geometry" || c.Type == "geography" || c.Type == CLRType {
 		return "varbinary(max)"
 	}
@@ -56,7 +56,7 @@ var timeLayouts = map[string]string{
 }
 
 // decode converts a value from the driver, whose GUID conversion must be off.
-func (c Column) cell(value any) (change.Value, error) {
+func (c Column) decode(value any) (change.Value, error) {
 	number := func(text []byte) (change.Value, error) { return change.Value{Kind: change.Number, Text: text}, nil }
 	text := func(text []byte) (change.Value, error) { return change.Value{Kind: change.String, Text: text}, nil }
 	switch v := value.(type) {
@@ -111,7 +111,7 @@ func (c Column) parameter(text string) (any, error) {
 }
 
 // sizeOf estimates how much memory values take.
-func weight(values []any) int {
+func sizeOf(values []any) int {
 	n := 64 + 48*len(values)
 	for _, value := range values {
 		switch v := value.(type) {

@@ -12,7 +12,7 @@ import (
 )
 
 // checkMasks fails if dynamic data masking would silently mask any of these columns for Foz's user.
-func (s *session) unmasked(ctx context.Context, name cdc.Name, objectID int64, columns []Column) error {
+func (s *session) checkMasks(ctx context.Context, name cdc.Name, objectID int64, columns []Column) error {
 	masked, err := s.server.Masked(ctx, objectID)
 	if err != nil {
 		return fmt.Errorf("checking for dynamic data masking on %v: %w", name, err)
@@ -30,8 +30,8 @@ func (s *session) checkSnapshots(ctx context.Context) error {
 	start := time.Now()
 	var problems cdc.Problems
 	for _, t := range s.tables {
-		if s.feed.Table(t.Name).Phase != cdc.Streaming {
-			err := s.unfiltered(ctx, t)
+		if s.dispatcher.Table(t.Name).Phase != cdc.Streaming {
+			err := s.checkRowSecurity(ctx, t)
 			problems.AddIf(err != nil, "%v", err)
 		}
 	}
@@ -43,7 +43,7 @@ func (s *session) checkSnapshots(ctx context.Context) error {
 
 // checkRowSecurity fails if row-level security hides rows of a table from Foz's user. A policy may
 // let the user see every row, and may itself be hidden, so when in doubt the rows are counted.
-func (s *session) unfiltered(ctx context.Context, t *table) error {
+func (s *session) checkRowSecurity(ctx context.Context, t *table) error {
 	policies, err := s.server.Policies(ctx, t.ID)
 	if err != nil {
 		return fmt.Errorf("looking for row-level security on %v: %w", t.Name, err)

@@ -123,7 +123,7 @@ func TestFedAuth(t *testing.T) {
 	for dsn, want := range map[string]string{
 		"server=127.0.0.1;fedauth=hunter2":                                     "fedauth in dsn is unknown",
 		"server=127.0.0.1;fedauth=ActiveDirectoryServicePrincipal":             "lacks a parameter",
-		"server=127.0.0.1;Authentication=Active Directory Interactive":         "ask a person",
+		"server=127.0.0.1;Authentication=Active Directory Interactive":         "interactive authentication",
 		"server=127.0.0.1;Authentication=Sql Password;user id=foz;password=pw": "",
 		"server=127.0.0.1;Authentication=SqlPassword;user id=foz;password=pw":  "",
 	} {

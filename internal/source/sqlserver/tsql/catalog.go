@@ -27,10 +27,10 @@ func (s *server) Database(ctx context.Context) (db sqlserver.Database, err error
 	if err := s.row(ctx, databaseSQL, nil, &db.Name, &db.User, &db.Enabled, &db.Readable, &db.SeesPolicies); err != nil {
 		return db, err
 	}
-	if err := unless(s.row(ctx, forkSQL, nil, &db.Fork), notShown...); err != nil {
+	if err := ignoring(s.row(ctx, forkSQL, nil, &db.Fork), viewUnavailable...); err != nil {
 		return db, err
 	}
-	err = unless(s.row(ctx, maxTextSQL, nil, &db.MaxText), notShown...)
+	err = ignoring(s.row(ctx, maxTextSQL, nil, &db.MaxText), viewUnavailable...)
 	return db, err
 }
 

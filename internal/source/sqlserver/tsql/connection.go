@@ -19,7 +19,7 @@ import (
 )
 
 // queryTimeout ends a wait for a lock or for a dead server, so that it gets reported.
-const answerWithin = 5 * time.Minute
+const queryTimeout = 5 * time.Minute
 
 // ParseDSN parses a dsn setting, and adds Foz's defaults.
 func ParseDSN(dsn string) (msdsn.Config, error) {
@@ -97,7 +97,7 @@ func (s *server) Close() {
 }
 
 func (s *server) Lock(ctx context.Context, name string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	var status mssql.ReturnStatus
 	// The wait gives the server time to notice that this process's previous connection has gone.
@@ -109,11 +109,11 @@ func (s *server) Lock(ctx context.Context, name string) (bool, error) {
 const noSuchObject = 208
 
 // viewUnavailable has the server's error numbers for a view that it lacks, or hides from the user.
-var notShown = []int32{noSuchObject, 229, 262, 297, 300, 916}
+var viewUnavailable = []int32{noSuchObject, 229, 262, 297, 300, 916}
 
 // ignoring returns nil for a server error with one of these numbers.
-func unless(err error, numbers ...int32) error {
-	if refusal, ok := errors.AsType[mssql.Error](err); ok && slices.Contains(numbers, refusal.Number) {
+func ignoring(err error, numbers ...int32) error {
+	if serverErr, ok := errors.AsType[mssql.Error](err); ok && slices.Contains(numbers, serverErr.Number) {
 		return nil
 	}
 	return err
@@ -126,7 +126,7 @@ func (s *server) row(ctx context.Context, statement string, args []any, fields .
 
 // query scans each row into fields, and then calls each, until that returns false.
 func (s *server) query(ctx context.Context, statement string, args, fields []any, each func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	rows, err := s.conn.QueryContext(ctx, statement, args...)
 	if err != nil {

@@ -15,10 +15,10 @@ import (
 const fedAuth = "fedauth"
 
 func connector(config msdsn.Config) (*mssql.Connector, error) {
-	way := strings.ToLower(config.Parameters[fedAuth])
-	if way == "" || way == "sqlpassword" {
+	method := strings.ToLower(config.Parameters[fedAuth])
+	if method == "" || method == "sqlpassword" {
 		return mssql.NewConnectorConfig(config), nil
-	} else if strings.Contains(way, "interactive") || strings.Contains(way, "device") {
+	} else if strings.Contains(method, "interactive") || strings.Contains(method, "device") {
 		return nil, errors.New("fedauth in dsn needs interactive authentication at each connection: use a service principal or a managed identity")
 	}
 	// This connector takes only a string. The ODBC form is the one that can quote any value.

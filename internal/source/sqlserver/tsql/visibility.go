@@ -34,7 +34,7 @@ func (s *server) names(ctx context.Context, statement string, objectID int64) (n
 		names = append(names, name)
 		return true
 	})
-	return names, unless(err, noSuchObject)
+	return names, ignoring(err, noSuchObject)
 }
 
 const storedSQL = `select coalesce(sum(p.rows), 0) from sys.partitions p where p.object_id = @p1 and p.index_id < 2`
