@@ -27,17 +27,17 @@ var mechanismNames = []string{"none", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512",
 
 func saslField() *service.ConfigField {
 	return service.NewObjectListField(fieldSASL,
-		service.NewStringEnumField("mechanism", mechanismNames...).Description("The SASL mechanism. OAUTHBEARER takes one of `token`, `token_file` and `token_url`."),
+		service.NewStringEnumField("mechanism", mechanismNames...).Description("How to sign in. OAUTHBEARER takes one of `token`, `token_file` and `token_url`."),
 		service.NewStringField("username").Description("For PLAIN and SCRAM.").Default(""),
 		service.NewStringField("password").Description("For PLAIN and SCRAM.").Default("").Secret(),
 		service.NewStringField("token").Description("For OAUTHBEARER: a fixed token.").Default("").Secret(),
-		service.NewStringField("token_file").Description("For OAUTHBEARER: a file that holds the token, read again at each authentication.").Default(""),
+		service.NewStringField("token_file").Description("For OAUTHBEARER: a file that holds the token, read again at each sign-in.").Default(""),
 		service.NewStringField("token_url").Description("For OAUTHBEARER: where to get tokens by the client credentials grant.").Default(""),
 		service.NewStringField("client_id").Description("For `token_url`.").Default(""),
 		service.NewStringField("client_secret").Description("For `token_url`.").Default("").Secret(),
 		service.NewStringListField("scopes").Description("For `token_url`.").Default([]string{}),
-		service.NewStringMapField("extensions").Description("For OAUTHBEARER: SASL extensions to send with the token.").Optional(),
-	).Description("SASL authentication. The first mechanism that the broker offers is used.").Optional().Advanced()
+		service.NewStringMapField("extensions").Description("For OAUTHBEARER: pairs sent with the token.").Optional(),
+	).Description("Ways to sign in. The first that the broker offers is used.").Optional().Advanced()
 }
 
 func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
@@ -72,7 +72,7 @@ func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
 	return mechanisms, nil
 }
 
-// tokenError is a failure to get an OAuth token, as opposed to an error from the broker.
+// tokenError is a failure to get a token, which is not the broker's.
 type tokenError struct{ error }
 
 func tokenSource(f *fields.Reader) func() (string, error) {
@@ -91,10 +91,10 @@ func tokenSource(f *fields.Reader) func() (string, error) {
 		return func() (string, error) {
 			t, err := source.Token()
 			if refused := (*oauth2.RetrieveError)(nil); errors.As(err, &refused) {
-				// The error's text has the response body, which may repeat the secret.
+				// Its own text has the reply's body, which may repeat the secret.
 				return "", fmt.Errorf("token_url answered %s %s", refused.Response.Status, refused.ErrorCode)
 			} else if failed := (*url.Error)(nil); errors.As(err, &failed) {
-				return "", fmt.Errorf("requesting a token from token_url: %w", failed.Err) // the URL may hold a secret
+				return "", fmt.Errorf("asking token_url: %w", failed.Err) // the URL may hold a secret
 			} else if err != nil {
 				return "", err
 			}

@@ -30,66 +30,66 @@ type Track struct {
 
 // Monitor starts from the output states in a [Result], and replaces the key's last monitor. Before
 // the input inspected the destinations, it must have revoked any messages that a gap makes invalid.
-func (o Outputs) Monitor(key dedup.Key, all Destinations, states []OutputState, recheck func()) *Track {
-	t := &Track{Key: key, recheck: recheck, states: slices.Clone(states), index: map[Destination]int{}}
-	for _, c := range all.States {
+func (o Outputs) Monitor(key dedup.Key, destinations Destinations, states []OutputState, recheck func()) *Track {
+	m := &Track{Key: key, recheck: recheck, states: slices.Clone(states), index: map[Destination]int{}}
+	for _, c := range destinations.States {
 		if i := slices.IndexFunc(states, c.owns); i >= 0 && c.IsTable() {
-			t.index[c.destination] = i
+			m.index[c.destination] = i
 		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.monitors[key] = t
-	return t
+	o.monitors[key] = m
+	return m
 }
 
 // OutputStates returns the states for the next checkpoint. Call it after reading that checkpoint's offset.
-func (t *Track) OutputStates() []OutputState {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.states)
+func (m *Track) OutputStates() []OutputState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.states)
 }
 
 // Acknowledge records the last record up to which all are acknowledged.
-func (t *Track) Acknowledge(p message.Position) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.read = &p
+func (m *Track) Acknowledge(p message.Position) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.read = &p
 }
 
 // Read returns what was last given to Acknowledge.
-func (t *Track) Read() (p message.Position, ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.read == nil {
+func (m *Track) Read() (p message.Position, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.read == nil {
 		return p, false
 	}
-	return *t.read, true
+	return *m.read, true
 }
 
 // Close records that the source is no longer read. Writes that are still in flight are still checked.
-func (t *Track) Close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.closed = true
+func (m *Track) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
 }
 
 // Observe takes a destination's current stored position. Calls for one destination must be in the order of its reads and writes.
-func (t *Track) Observe(d Destination, database string, held Held) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	i, ok := t.index[d]
+func (m *Track) Observe(d Destination, database string, position Held) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i, ok := m.index[d]
 	if !ok {
 		return nil
 	}
-	r := &t.states[i]
-	if r.Database != database || r.exceeds(held) {
-		if !t.closed {
-			t.recheck()
+	state := &m.states[i]
+	if state.Database != database || state.exceeds(position) {
+		if !m.closed {
+			m.recheck()
 		}
 		return ErrWentBack
 	}
-	r.Set(held)
+	state.Set(position)
 	return nil
 }
 
@@ -110,12 +110,12 @@ func (r Tracks) Of(key dedup.Key) *Track {
 func (r Tracks) Open(d Destination) (open []*Track) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, t := range r.monitors {
-		t.mu.Lock()
-		if _, ok := t.index[d]; ok && !t.closed {
-			open = append(open, t)
+	for _, m := range r.monitors {
+		m.mu.Lock()
+		if _, ok := m.index[d]; ok && !m.closed {
+			open = append(open, m)
 		}
-		t.mu.Unlock()
+		m.mu.Unlock()
 	}
 	return open
 }

@@ -60,8 +60,8 @@ type registry struct {
 type registryKey struct{}
 
 func registryOf(res *service.Resources) *registry {
-	all, _ := res.GetOrSetGeneric(registryKey{}, &registry{monitors: map[dedup.Key]*Track{}})
-	return all.(*registry)
+	destinations, _ := res.GetOrSetGeneric(registryKey{}, &registry{monitors: map[dedup.Key]*Track{}})
+	return destinations.(*registry)
 }
 
 // Register adds the output that owns res. Call it from the output's constructor, and call leave when
@@ -126,31 +126,31 @@ func (m member) describe(c Contents) Contents {
 }
 
 // Inspect reads what the destinations have stored.
-func (o Outputs) Inspect(ctx context.Context, group string) (all Destinations, err error) {
+func (o Outputs) Inspect(ctx context.Context, group string) (destinations Destinations, err error) {
 	for _, m := range o.ofStream() {
 		if m.destination == nil {
-			all.Unchecked = true
+			destinations.Unchecked = true
 			continue
 		}
 		c, err := m.destination.Inspect(ctx, group)
 		if err != nil {
-			return all, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
+			return destinations, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
 		}
-		all.States = append(all.States, m.describe(c))
+		destinations.States = append(destinations.States, m.describe(c))
 	}
-	return all, nil
+	return destinations, nil
 }
 
 // Check calls decide with what the destinations have stored. A destination with no id gets one only after decide
 // has accepted it, because writing earlier would get in the way of a restore. decide is then called again.
 func (o Outputs) Check(ctx context.Context, group string, decide func(Destinations) error) error {
 	for identified := false; ; identified = true {
-		all, err := o.Inspect(ctx, group)
+		destinations, err := o.Inspect(ctx, group)
 		if err != nil {
 			return err
 		}
 		var unidentified []int
-		for i, c := range all.States {
+		for i, c := range destinations.States {
 			if c.Database == Unidentified {
 				unidentified = append(unidentified, i)
 			}
@@ -158,11 +158,11 @@ func (o Outputs) Check(ctx context.Context, group string, decide func(Destinatio
 		if identified && len(unidentified) > 0 {
 			return ErrWentBack
 		}
-		if err := decide(all); err != nil || len(unidentified) == 0 {
+		if err := decide(destinations); err != nil || len(unidentified) == 0 {
 			return err
 		}
 		for _, i := range unidentified {
-			c := all.States[i]
+			c := destinations.States[i]
 			if err := c.destination.(Table).Identify(ctx, group, c.Database); err != nil {
 				return fmt.Errorf("storing an id for the database of %s: %w", c.Name, err)
 			}

@@ -57,16 +57,16 @@ type Held struct {
 }
 
 // exceeds reports whether the output had stored a later position than it has now.
-func (r OutputState) exceeds(now Held) bool {
-	if at := r.Stored; at != nil && (now.Offset == nil || dedup.StoredOffset{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Offset)) {
+func (s OutputState) exceeds(now Held) bool {
+	if at := s.Stored; at != nil && (now.Offset == nil || dedup.StoredOffset{Epoch: at[0], Offset: at[1], Row: at[2], Count: at[3]}.After(*now.Offset)) {
 		return true
 	}
-	return r.Writes > now.Writes
+	return s.Writes > now.Writes
 }
 
 // Set records the output's stored position.
-func (r *OutputState) Set(held Held) {
-	if r.Stored, r.Writes = nil, held.Writes; held.Offset != nil {
-		r.Stored = &[4]int64{held.Offset.Epoch, held.Offset.Offset, held.Offset.Row, held.Offset.Count}
+func (s *OutputState) Set(position Held) {
+	if s.Stored, s.Writes = nil, position.Writes; position.Offset != nil {
+		s.Stored = &[4]int64{position.Offset.Epoch, position.Offset.Offset, position.Offset.Row, position.Offset.Count}
 	}
 }

@@ -44,65 +44,67 @@ type Result struct {
 }
 
 // Reconcile compares a checkpoint with what the stream's destinations have stored.
-func Reconcile(cp Checkpoint, all Destinations) (v Result) {
-	tables := slices.DeleteFunc(slices.Clone(all.States), func(c Contents) bool { return !c.IsTable() })
-	if len(tables) == 0 && all.Unchecked {
-		return v
+func Reconcile(cp Checkpoint, destinations Destinations) (result Result) {
+	tables := slices.DeleteFunc(slices.Clone(destinations.States), func(c Contents) bool { return !c.IsTable() })
+	if len(tables) == 0 && destinations.Unchecked {
+		return result
 	} else if len(tables) == 0 {
 		tables = []Contents{{}} // a table that is added later must find out that it has missed records
 	}
-	v.Added, v.Mismatch = cp.checkTargets(tables)
+	result.Added, result.Mismatch = cp.checkTargets(tables)
 
 	for _, c := range tables {
-		r := OutputState{Target: c.Target, Output: c.Output, From: cp.Offset}
+		state := OutputState{Target: c.Target, Output: c.Output, From: cp.Offset}
 		if i := slices.IndexFunc(cp.Outputs, c.owns); i >= 0 {
-			r.From = cp.Outputs[i].From
+			state.From = cp.Outputs[i].From
 		}
-		r.Set(c.Held(cp.Key))
-		v.Outputs = append(v.Outputs, r)
+		state.Set(c.Held(cp.Key))
+		result.Outputs = append(result.Outputs, state)
 	}
-	for _, r := range cp.Outputs {
-		if r.Database == "" {
+	for _, state := range cp.Outputs {
+		if state.Database == "" {
 			continue
 		}
-		own := slices.IndexFunc(tables, func(c Contents) bool { return c.owns(r) })
-		same := slices.IndexFunc(tables, func(c Contents) bool { return c.Target == r.Target })
+		own := slices.IndexFunc(tables, func(c Contents) bool { return c.owns(state) })
+		same := slices.IndexFunc(tables, func(c Contents) bool { return c.Target == state.Target })
 		switch {
 		case own >= 0:
-			v.compare(cp, r, tables[own])
+			result.compare(cp, state, tables[own])
 			continue
 		case same < 0:
-			if r.RemovedAt == nil {
-				r.RemovedAt = &cp.Offset
+			if state.RemovedAt == nil {
+				state.RemovedAt = &cp.Offset
 			}
 		default: // the output was renamed, and its old positions count until it has new ones
 			c := tables[same]
-			if _, hasStored := c.storedOffset(c.Output, cp.Key); !hasStored || r.RemovedAt != nil {
-				v.compare(cp, r, c)
-				r.Set(c.under(r.Output).Held[cp.Key])
+			if _, hasStored := c.storedOffset(c.Output, cp.Key); !hasStored || state.RemovedAt != nil {
+				result.compare(cp, state, c)
+				state.Set(c.under(state.Output).Held[cp.Key])
 			}
-			r.RemovedAt, r.Renamed = nil, true
+			state.RemovedAt, state.Renamed = nil, true
 		}
-		if len(v.Outputs) < len(tables)+maxRetired {
-			v.Outputs = append(v.Outputs, r)
+		if len(result.Outputs) < len(tables)+maxRetired {
+			result.Outputs = append(result.Outputs, state)
 		}
 	}
-	return v
+	return result
 }
 
-func (c Contents) owns(r OutputState) bool { return c.Target == r.Target && c.Output == r.Output }
+func (c Contents) owns(state OutputState) bool {
+	return c.Target == state.Target && c.Output == state.Output
+}
 
 // Adopt gives a database with no id the id in the checkpoint, if it has positions for the same source and
 // output: it is then a backup from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
-func (all Destinations) Adopt(cp Checkpoint) {
+func (destinations Destinations) Adopt(cp Checkpoint) {
 	sameSource := func(key dedup.Key) bool {
 		key.Source.Partition = cp.Key.Source.Partition
 		return key == cp.Key
 	}
-	for i, c := range all.States {
-		for _, r := range cp.Outputs {
-			if c.Database == Unidentified && r.Tables == c.Tables && r.Output == c.Output && r.RemovedAt == nil && slices.ContainsFunc(c.Keys(), sameSource) {
-				all.States[i].Database = r.Database
+	for i, c := range destinations.States {
+		for _, state := range cp.Outputs {
+			if c.Database == Unidentified && state.Tables == c.Tables && state.Output == c.Output && state.RemovedAt == nil && slices.ContainsFunc(c.Keys(), sameSource) {
+				destinations.States[i].Database = state.Database
 				break
 			}
 		}
@@ -111,22 +113,22 @@ func (all Destinations) Adopt(cp Checkpoint) {
 
 // sharedByTwoPipelines tells two pipelines that share a target from one whose output was renamed and then renamed back.
 func (cp Checkpoint) sharedByTwoPipelines(c Contents) bool {
-	if !slices.ContainsFunc(cp.Outputs, func(r OutputState) bool { return c.owns(r) && r.Renamed }) {
+	if !slices.ContainsFunc(cp.Outputs, func(state OutputState) bool { return c.owns(state) && state.Renamed }) {
 		return false
 	}
 	ours := c.under(c.Output).Filled
-	return len(ours) > 0 && slices.ContainsFunc(cp.Outputs, func(r OutputState) bool {
-		theirs := c.under(r.Output).Filled
-		return r.Target == c.Target && !r.Renamed && len(theirs) > 0 && !slices.ContainsFunc(theirs, func(table string) bool { return slices.Contains(ours, table) })
+	return len(ours) > 0 && slices.ContainsFunc(cp.Outputs, func(state OutputState) bool {
+		theirs := c.under(state.Output).Filled
+		return state.Target == c.Target && !state.Renamed && len(theirs) > 0 && !slices.ContainsFunc(theirs, func(table string) bool { return slices.Contains(ours, table) })
 	})
 }
 
 // checkTargets allows outputs to be removed, and a switch to gain cases. Any other change would leave a destination incomplete.
 func (cp Checkpoint) checkTargets(tables []Contents) (added []string, err error) {
 	var used, missing bool
-	for _, r := range cp.Outputs {
-		if r.RemovedAt == nil && (r.Stored != nil || r.Writes > 0 || cp.Offset > r.From) {
-			here := slices.ContainsFunc(tables, func(c Contents) bool { return c.Target == r.Target })
+	for _, state := range cp.Outputs {
+		if state.RemovedAt == nil && (state.Stored != nil || state.Writes > 0 || cp.Offset > state.From) {
+			here := slices.ContainsFunc(tables, func(c Contents) bool { return c.Target == state.Target })
 			used, missing = true, missing || !here
 		}
 	}
@@ -134,7 +136,7 @@ func (cp Checkpoint) checkTargets(tables []Contents) (added []string, err error)
 		return nil, nil
 	}
 	for _, c := range tables {
-		i := slices.IndexFunc(cp.Outputs, func(r OutputState) bool { return r.Target == c.Target })
+		i := slices.IndexFunc(cp.Outputs, func(state OutputState) bool { return state.Target == c.Target })
 		switch {
 		case !c.IsTable() && missing:
 			return nil, errors.New("has been feeding a database that this pipeline doesn't write to, and that database would miss every record that this pipeline reads")
@@ -152,20 +154,20 @@ func (cp Checkpoint) checkTargets(tables []Contents) (added []string, err error)
 	return added, nil
 }
 
-func (v *Result) compare(cp Checkpoint, r OutputState, c Contents) {
-	held := c.under(r.Output).Held[cp.Key]
-	gap := Gap{Output: c.Name, From: ResumePoint{Offset: r.From}, Stored: held.Offset}
-	if r.exceeds(held) {
-		if end, ok := c.endOf(r.Output, cp.Key); ok {
+func (result *Result) compare(cp Checkpoint, state OutputState, c Contents) {
+	position := c.under(state.Output).Held[cp.Key]
+	gap := Gap{Output: c.Name, From: ResumePoint{Offset: state.From}, Stored: position.Offset}
+	if state.exceeds(position) {
+		if end, ok := c.endOf(state.Output, cp.Key); ok {
 			gap.From = end
 		}
 		gap.Cause = "holds less than it had stored, as after a restore or a failover"
-	} else if r.RemovedAt != nil && *r.RemovedAt < cp.Offset {
-		gap.From, gap.Cause = ResumePoint{Offset: *r.RemovedAt}, "was left out of the pipeline for a time"
+	} else if state.RemovedAt != nil && *state.RemovedAt < cp.Offset {
+		gap.From, gap.Cause = ResumePoint{Offset: *state.RemovedAt}, "was left out of the pipeline for a time"
 	} else {
 		return
 	}
-	v.Gaps = append(v.Gaps, gap)
+	result.Gaps = append(result.Gaps, gap)
 }
 
 // StopError stops an input until an operator fixes or skips its cause. Unlike other errors, it is not retried.

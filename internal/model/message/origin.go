@@ -75,7 +75,7 @@ func BlankOf(value []byte) Blank {
 // Input describes the input that read a message.
 type Input struct {
 	// Group is the name under which the input stores its progress: the
-	// consumer group. It is empty when every start reads afresh.
+	// consumer group. It is empty when every start reads from start_offset.
 	Group string
 	// Acknowledged returns the last record up to which all of the source's records are acknowledged.
 	Acknowledged func(Source) (Position, bool)

@@ -226,6 +226,7 @@ func (d *Dispatcher) checkAhead(ctx context.Context, session Session, resumed St
 	return d.diverged(expected)
 }
 
+// diverged handles a destination that has a transaction that the source has lost.
 func (d *Dispatcher) diverged(e *Expected) error {
 	return d.stopOrSkip("the destination has changes up to LSN %s that the source doesn't have, as after the source was restored or failed over. %s",
 		LSN{Block: e.Block}.Text(d.key().Source.Partition), remedyStartOver)

@@ -136,7 +136,7 @@ func (in *input) restartIfStaleLeader(failed kgo.FetchError) bool {
 	in.mu.Lock()
 	next := in.next[a.partition()]
 	in.mu.Unlock()
-	logs, _ := in.inspector.Logs(in.ctx, failed.Topic) // if we can't tell now, the restart will
+	logs, _ := in.inspector.Logs(in.ctx, failed.Topic) // on failure, the restart checks again
 	if log := logs[failed.Partition]; log != nil && log.LoadOffsets(in.ctx) == nil {
 		if short, _ := log.EndsBefore(in.ctx, next); short || next < log.Start {
 			return false

@@ -55,11 +55,11 @@ func (l *layout) decode(i int, v value) (change.Value, error) {
 	case v.text == nil:
 		return change.Value{Kind: change.Null}, nil
 	}
-	cell, err := l.convert(l.types[i], v.text)
+	decoded, err := l.convert(l.types[i], v.text)
 	if err != nil {
-		return cell, fmt.Errorf("column %q of %v: %w", l.Columns[i].Name, l.Name, err)
+		return decoded, fmt.Errorf("column %q of %v: %w", l.Columns[i].Name, l.Name, err)
 	}
-	return cell, nil
+	return decoded, nil
 }
 
 func (l *layout) decodeChange(c *rowChange) (old, now change.Row, err error) {

@@ -21,8 +21,8 @@ func (s *stream) fetchToast(ctx context.Context, l *layout, c *rowChange, r chan
 	var absent []int
 	var wanted, conditions []string
 	var key [][]byte
-	for i, cell := range r {
-		if cell.Kind == change.Absent {
+	for i, v := range r {
+		if v.Kind == change.Absent {
 			absent, wanted = append(absent, i), append(wanted, pgx.Identifier{l.Columns[i].Name}.Sanitize())
 		}
 	}

@@ -22,17 +22,17 @@ type decoder struct {
 	scratch    []byte
 }
 
-func (s *decoder) reset() {
-	if s.scratch = s.scratch[:0]; cap(s.scratch) > 1<<20 {
-		s.scratch = nil
+func (d *decoder) reset() {
+	if d.scratch = d.scratch[:0]; cap(d.scratch) > 1<<20 {
+		d.scratch = nil
 	}
 }
 
-func (s *decoder) convert(t *pgType, text []byte) (change.Value, error) {
+func (d *decoder) convert(t *pgType, text []byte) (change.Value, error) {
 	if t.element != nil {
-		return s.array(t, text)
+		return d.array(t, text)
 	}
-	start := len(s.scratch)
+	start := len(d.scratch)
 	switch t.oid {
 	case pgtype.BoolOID:
 		if string(text) == "t" {
@@ -51,19 +51,19 @@ func (s *decoder) convert(t *pgType, text []byte) (change.Value, error) {
 		if err != nil {
 			return change.Value{}, errTextFormat
 		}
-		s.scratch = base64.StdEncoding.AppendEncode(s.scratch, data)
+		d.scratch = base64.StdEncoding.AppendEncode(d.scratch, data)
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		s.scratch = appendTimestamp(s.scratch, text)
+		d.scratch = appendTimestamp(d.scratch, text)
 	case pgtype.TimetzOID:
-		if s.scratch = append(s.scratch, text...); len(text) > 3 && text[len(text)-3] != ':' {
-			s.scratch = append(s.scratch, ":00"...) // as RFC 3339 has an offset
+		if d.scratch = append(d.scratch, text...); len(text) > 3 && text[len(text)-3] != ':' {
+			d.scratch = append(d.scratch, ":00"...) // as RFC 3339 has an offset
 		}
 	case moneyOID:
-		s.scratch = appendMoney(s.scratch, text, s.moneyScale)
+		d.scratch = appendMoney(d.scratch, text, d.moneyScale)
 	default: // including numeric, as a consumer would parse a JSON number as a float
 		return change.Value{Kind: change.String, Text: text}, nil
 	}
-	return change.Value{Kind: change.String, Text: s.scratch[start:]}, nil
+	return change.Value{Kind: change.String, Text: d.scratch[start:]}, nil
 }
 
 // appendTimestamp converts "2031-01-02 03:04:05+00" to ISO 8601. A BC suffix, or infinity, is kept.
@@ -104,10 +104,10 @@ var asLiteral = strings.NewReplacer("[", "{", "]", "}", "null", "NULL")
 
 // array converts an array literal to a JSON array. What JSON can't express stays a literal: lower
 // bounds other than 1, and arrays of JSON documents, which may themselves be arrays or null.
-func (s *decoder) array(t *pgType, text []byte) (change.Value, error) {
+func (d *decoder) array(t *pgType, text []byte) (change.Value, error) {
 	if bounds, list, ok := bytes.Cut(text, []byte("={")); ok && text[0] == '[' && t.element.oid == moneyOID { // the amounts still need converting
-		cell, err := s.array(t, append([]byte{'{'}, list...))
-		return change.Value{Kind: change.String, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(cell.Text)))}, err
+		decoded, err := d.array(t, append([]byte{'{'}, list...))
+		return change.Value{Kind: change.String, Text: []byte(string(bounds) + "=" + asLiteral.Replace(string(decoded.Text)))}, err
 	}
 	if len(text) == 0 || text[0] != '{' || t.element.oid == pgtype.JSONOID || t.element.oid == pgtype.JSONBOID {
 		return change.Value{Kind: change.String, Text: text}, nil
@@ -123,12 +123,12 @@ func (s *decoder) array(t *pgType, text []byte) (change.Value, error) {
 			out, text = append(out, ','), text[1:]
 		default:
 			item, rest, err := cutItem(text, t.delimiter)
-			cell := change.Value{Kind: change.Null}
+			decoded := change.Value{Kind: change.Null}
 			if err == nil && item != nil {
-				cell, err = s.convert(t.element, item)
+				decoded, err = d.convert(t.element, item)
 			}
 			if err == nil {
-				out, err = cell.Append(out)
+				out, err = decoded.Append(out)
 			}
 			if text = rest; err != nil {
 				return change.Value{}, err
