@@ -189,7 +189,7 @@ func (c *connection) Changes(_ context.Context, q ms.ChangeQuery, each func(ms.C
 			return errors.New("the query is wrong about __$command_id")
 		}
 		in := c.instances[i]
-		slices.SortFunc(in.changes, func(a, b change) int { return a.Compare(b.Place) })
+		slices.SortFunc(in.changes, func(a, b change) int { return a.Compare(b.ChangePosition) })
 		for _, change := range in.changes {
 			if change.LSN.Compare(q.From) <= 0 || change.LSN.Compare(q.To) > 0 || q.After != nil && change.Compare(*q.After) <= 0 {
 				continue
@@ -206,7 +206,7 @@ var notASCII = regexp.MustCompile(`[^[:ascii:]]`)
 
 // stored is a change as its table has it.
 func (m *model) stored(in *instance, c change, columns []ms.Column) ms.Change {
-	stored := ms.Change{ChangePosition: c.Place, Committed: m.local(c.at), Mask: make([]byte, (len(in.columns)+7)/8)}
+	stored := ms.Change{ChangePosition: c.ChangePosition, Committed: m.local(c.at), Mask: make([]byte, (len(in.columns)+7)/8)}
 	row := values{}
 	for i, column := range in.columns {
 		_, changed := c.changed[column.Name]

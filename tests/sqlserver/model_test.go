@@ -233,7 +233,7 @@ func (m *model) numbered(changes []change) commit {
 func (m *model) run(t *table, s statement) (changes []change) {
 	defer func() { slices.SortStableFunc(t.rows, t.compareKeys) }()
 	record := func(op int, sequence cdc.LSN, row, changed values) change {
-		return change{Place: ms.ChangePosition{Sequence: sequence, Op: op}, table: t, row: row, changed: changed}
+		return change{ChangePosition: ms.ChangePosition{Sequence: sequence, Op: op}, table: t, row: row, changed: changed}
 	}
 	if s.where == nil && s.set != nil {
 		t.rows = append(t.rows, s.set)
