@@ -10,27 +10,27 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// answerWithin is how long a question to the cluster may take before we say
-// what seems to be wrong.
-const answerWithin = 4 * time.Second
+// requestTimeout is how long a request may take before Foz reports what seems to be wrong.
+const requestTimeout = 4 * time.Second
 
 // Client is a franz-go client that can explain its failures.
 type Client struct {
 	*kgo.Client
-	faults *faults
-	cancel context.CancelFunc
-	// needs is what to ask for when a topic can't even be described.
-	needs Rights
+	diagnostics *diagnostics
+	cancel      context.CancelFunc
+	// needs is the permissions to ask for when a topic can't even be described.
+	needs Permissions
 }
 
-// Open makes a client. It connects when first used.
+// Open creates a client. It connects when first used.
 func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) {
-	f := &faults{conn: c, last: map[string]fault{}}
+	f := &diagnostics{conn: c, last: map[string]failure{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.WithContext(ctx),
@@ -38,7 +38,7 @@ func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) 
 		kgo.ClientID(cmp.Or(c.clientID, "foz")),
 		kgo.WithHooks(f),
 		kgo.WithLogger(clientLog{log, f}),
-		kgo.DialTimeout(answerWithin - time.Second/2),
+		kgo.DialTimeout(requestTimeout - time.Second/2),
 		kgo.MetadataMaxAge(time.Minute),
 		kgo.MetadataMinAge(time.Second),
 		kgo.DisableClientMetrics(),
@@ -47,7 +47,7 @@ func (c Connection) Open(log *service.Logger, opts ...kgo.Opt) (*Client, error) 
 		cancel()
 		return nil, err
 	}
-	return &Client{Client: client, faults: f, cancel: cancel, needs: Read}, nil
+	return &Client{Client: client, diagnostics: f, cancel: cancel, needs: Read}, nil
 }
 
 // Abort closes the client without waiting for the cluster.
@@ -56,36 +56,35 @@ func (c *Client) Abort() {
 	c.Close()
 }
 
-// Topic is what the cluster says of a topic.
+// Topic is a topic's metadata.
 type Topic struct {
 	Name       string
 	ID         [16]byte
 	Partitions int
 	// Offline lists the partitions that have no leader.
 	Offline []int32
-	// Elections is the sum of the leaders' epochs.
-	Elections int
-	// Err says why it can't be used.
+	// EpochSum is the sum of the partitions' leader epochs, which changes at each election.
+	EpochSum int
+	// Err says why the topic can't be used.
 	Err error
 }
 
-// Topics describes the named topics, or all if names is nil. With create, a
-// cluster that makes topics on first use does so.
+// Topics describes the named topics, or all if names is nil. With create, a cluster that auto-creates topics does so.
 func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Topic, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.AllowAutoTopicCreation = create
 	for _, name := range names {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	resp, err := req.RequestWith(ctx, c)
 	if err != nil {
 		return nil, c.Explain(err)
 	}
-	c.faults.keepOnly(resp.Brokers)
+	c.diagnostics.keepOnly(resp.Brokers)
 	if names != nil && len(resp.Topics) == 0 {
-		return nil, fmt.Errorf("the cluster said nothing of topic %q", names[0])
+		return nil, fmt.Errorf("the cluster returned no metadata for topic %q", names[0])
 	}
 
 	topics := make([]Topic, 0, len(resp.Topics))
@@ -95,13 +94,13 @@ func (c *Client) Topics(ctx context.Context, names []string, create bool) ([]Top
 		}
 		topic := Topic{Name: *t.Topic, ID: t.TopicID, Partitions: len(t.Partitions)}
 		for _, p := range t.Partitions {
-			if topic.Elections += int(p.LeaderEpoch); p.Leader < 0 {
+			if topic.EpochSum += int(p.LeaderEpoch); p.Leader < 0 {
 				topic.Offline = append(topic.Offline, p.Partition)
 			}
 		}
 		switch err := kerr.ErrorForCode(t.ErrorCode); {
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			topic.Err = missingTopicError{topic.Name, c.faults.seeds()}
+			topic.Err = missingTopicError{topic.Name, c.diagnostics.seeds()}
 		case errors.Is(err, kerr.TopicAuthorizationFailed):
 			topic.Err = c.needs.OnTopic(topic.Name, err)
 		case err != nil:
@@ -118,32 +117,17 @@ func (e missingTopicError) Error() string {
 	return fmt.Sprintf("topic %q does not exist on %s: check its name, or create it", e.name, e.cluster)
 }
 
-// clientLog shows the client's own warnings at debug level, as what matters is
-// reported elsewhere. Only its log tells why it keeps retrying a write.
-type clientLog struct {
-	log    *service.Logger
-	faults *faults
+// createTopic uses the brokers' default replication factor. It succeeds if the topic exists.
+func (c *Client) createTopic(ctx context.Context, name string, partitions int32, configs map[string]*string) error {
+	_, err := kadm.NewClient(c.Client).CreateTopic(ctx, partitions, brokerDefault, configs, name)
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
+	}
+	return create.OnTopic(name, err)
 }
 
-func (l clientLog) Level() kgo.LogLevel {
-	if l.faults.slowWrite.Load() {
-		return kgo.LogLevelDebug
-	}
-	return kgo.LogLevelWarn
-}
-
-var retrying = regexp.MustCompile(`([\w.-]+)\[(?:[^\]]*, )?(\d+)\{retrying@[-\d,]+\((.*?)\)\}`)
-
-func (l clientLog) Log(level kgo.LogLevel, text string, keyvals ...any) {
-	if text == "produced" {
-		if found := retrying.FindStringSubmatch(fmt.Sprint(keyvals[len(keyvals)-1])); found != nil {
-			l.faults.refused(fmt.Errorf("topic %q partition %s refuses writes: %s", found[1], found[2], found[3]))
-		}
-	}
-	if level <= kgo.LogLevelWarn {
-		l.log.With(keyvals...).Debugf("%s", text)
-	}
-}
+// brokerDefault stands for a partition count or a replication factor.
+const brokerDefault = -1
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 

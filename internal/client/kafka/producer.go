@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// partitionsLast is how long a topic's partition count is taken as known.
-	partitionsLast = time.Minute
-	// createdWithin is how long a cluster gets to create a topic. It is under http_server's timeout.
-	createdWithin = 3 * time.Second
+	// partitionCountTTL is how long a topic's partition count is cached.
+	partitionCountTTL = time.Minute
+	// createTimeout is how long a cluster gets to auto-create a topic. It is under http_server's timeout.
+	createTimeout = 3 * time.Second
 )
 
 // ProducerConfig is the settings of a [Producer].
@@ -30,22 +30,22 @@ type ProducerConfig struct {
 	Opts       []kgo.Opt
 	// MaxBatch bounds a batch of records, before compression. It is at most [Connection.MaxRecord].
 	MaxBatch int
-	// CreateTopics lets a cluster that makes topics on first use do so.
+	// CreateTopics lets a cluster that auto-creates topics do so.
 	CreateTopics bool
 	// Timeout is how long a write may take before it counts as stuck.
 	Timeout time.Duration
-	// needs is set by a user of the topic that does more than write.
-	needs Rights
+	// needs is set by a component that does more with the topic than write.
+	needs Permissions
 }
 
-// Producer writes idempotently, with acks=all, so that no record overtakes one
-// of its partition that failed. It is not safe for concurrent use.
+// Producer writes idempotently, with acks=all, so that no record overtakes
+// a failed one in its partition. It is not safe for concurrent use.
 type Producer struct {
-	conf   ProducerConfig
-	res    *service.Resources
-	client *Client
-	topics map[string]int // partition counts; 0 for one that the cluster did not create in time
-	asked  time.Time
+	conf     ProducerConfig
+	res      *service.Resources
+	client   *Client
+	topics   map[string]int // partition counts; 0 for one that the cluster did not create in time
+	cachedAt time.Time
 }
 
 // NewProducer returns a producer that connects when first used.
@@ -61,8 +61,8 @@ func (p *Producer) Client() (*Client, error) {
 	var err error
 	p.client, err = p.conf.Connection.Open(p.res.Logger(), slices.Concat([]kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		// A failure fails all that is buffered for its partition. Buffering the
-		// whole batch first leaves nothing to slip in behind it.
+		// A failure fails every record that is buffered for its partition. Buffering
+		// the whole batch first means that no later record can get past a failed one.
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32),
 	}, p.conf.Connection.sizeOpts(p.conf.MaxBatch), p.conf.Opts)...)
@@ -72,7 +72,7 @@ func (p *Producer) Client() (*Client, error) {
 	return p.client, err
 }
 
-// Close drops the client and all that it knows. The producer can be used again.
+// Close drops the client and its cached metadata. The producer can be used again.
 func (p *Producer) Close() {
 	if p.client != nil {
 		p.client.Abort()
@@ -82,14 +82,14 @@ func (p *Producer) Close() {
 
 // Partitions counts a topic's partitions, or says why it can't be written to.
 func (p *Producer) Partitions(ctx context.Context, name string) (int, error) {
-	if p.topics == nil || time.Since(p.asked) > partitionsLast {
-		p.topics, p.asked = map[string]int{}, time.Now()
+	if p.topics == nil || time.Since(p.cachedAt) > partitionCountTTL {
+		p.topics, p.cachedAt = map[string]int{}, time.Now()
 	}
 	if n := p.topics[name]; n > 0 {
 		return n, nil
 	}
 	topic, err := p.describe(ctx, name, false)
-	if notYet(topic) && p.conf.CreateTopics {
+	if mayBeCreating(topic) && p.conf.CreateTopics {
 		missing := errors.As(err, new(missingTopicError))
 		if topic, err = p.create(ctx, name); err == nil && missing {
 			p.res.Logger().Warnf("Topic %q did not exist; the cluster created it with %d partition(s)", name, topic.Partitions)
@@ -102,21 +102,21 @@ func (p *Producer) Partitions(ctx context.Context, name string) (int, error) {
 	return topic.Partitions, nil
 }
 
-// notYet is what a cluster says of a topic that it is creating: under KRaft, the same as of one that it never will.
-func notYet(t Topic) bool {
+// mayBeCreating reports an error that a topic has while it is being created. Under KRaft, a topic that never will be has the same.
+func mayBeCreating(t Topic) bool {
 	return errors.As(t.Err, new(missingTopicError)) || errors.Is(t.Err, kerr.LeaderNotAvailable)
 }
 
-// create waits only the first time, or a cluster that creates no topics would hold up every write.
+// create waits only the first time, or a cluster that doesn't auto-create topics would delay every write.
 func (p *Producer) create(ctx context.Context, name string) (Topic, error) {
 	_, waited := p.topics[name]
 	for start := time.Now(); ; {
 		topic, err := p.describe(ctx, name, true)
 		if errors.Is(err, kerr.TopicAuthorizationFailed) { // it could be described a moment ago
 			return topic, fmt.Errorf("topic %q does not exist, and %w", name, create.OnTopic(name, kerr.TopicAuthorizationFailed))
-		} else if !notYet(topic) || waited {
+		} else if !mayBeCreating(topic) || waited {
 			return topic, err
-		} else if time.Since(start) >= createdWithin {
+		} else if time.Since(start) >= createTimeout {
 			p.topics[name] = 0
 			return topic, err
 		}
@@ -138,12 +138,12 @@ func (p *Producer) describe(ctx context.Context, name string, create bool) (Topi
 	return topics[0], topics[0].Err
 }
 
-// Wait says what to do while the cluster doesn't answer a write.
+// Wait says what to do while the cluster doesn't acknowledge a write.
 type Wait struct {
-	// Position is where the write starts, for the record of what is stuck.
+	// Position is where the write starts, for reporting it as stuck.
 	Position string
-	// GiveUp is asked each second, and told whether the timeout has passed.
-	// Giving up may duplicate records, which waiting never does.
+	// GiveUp is called every second, and told whether the timeout has
+	// passed. Giving up may duplicate records, which waiting never does.
 	GiveUp func(late bool) bool
 }
 
@@ -173,7 +173,7 @@ func (p *Producer) Produce(ctx context.Context, records []*kgo.Record, wait Wait
 	go func() { _ = client.Flush(flush) }()
 
 	if cause := p.await(ctx, client, done, wait); cause != nil {
-		p.Close() // the one way to take back records that were sent
+		p.Close() // the only way to cancel records that were already sent
 		<-done
 		for i, err := range errs {
 			if err != nil {
@@ -186,11 +186,11 @@ func (p *Producer) Produce(ctx context.Context, records []*kgo.Record, wait Wait
 
 func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct{}, wait Wait) error {
 	start := time.Now()
-	loop := retry.NewLoop(p.res) // the client does the retrying; this is for the record
+	loop := retry.NewLoop(p.res) // franz-go does the retrying; the loop only reports it
 	defer loop.Close()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	defer client.faults.slowWrite.Store(false)
+	defer client.diagnostics.slowWrite.Store(false)
 	for {
 		select {
 		case <-done:
@@ -200,14 +200,14 @@ func (p *Producer) await(ctx context.Context, client *Client, done <-chan struct
 			return ctx.Err()
 		case <-tick.C:
 		}
-		client.faults.slowWrite.Store(true)
-		fault, late := client.Fault(), time.Since(start) >= p.conf.Timeout
-		cause := cmp.Or(fault, client.faults.refusedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
+		client.diagnostics.slowWrite.Store(true)
+		unreachable, late := client.ConnectError(), time.Since(start) >= p.conf.Timeout
+		cause := cmp.Or(unreachable, client.diagnostics.rejectedSince(start), fmt.Errorf("the brokers have not acknowledged a write within %v", p.conf.Timeout))
 		if wait.GiveUp(late) {
 			loop.Reset()
 			return cause
 		}
-		if late || fault != nil {
+		if late || unreachable != nil {
 			loop.Stuck(wait.Position, cause)
 		}
 	}

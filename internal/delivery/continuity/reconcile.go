@@ -6,144 +6,147 @@ import (
 	"slices"
 
 	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// maxRetired bounds the receipts that are kept for outputs that the pipeline no longer has.
+// maxRetired bounds the states that are kept for outputs that the pipeline no longer has.
 const maxRetired = 8
 
 // Checkpoint is where a source will resume, and what its outputs had stored by then.
 type Checkpoint struct {
 	Key    dedup.Key
 	Offset int64
-	// Receipts is empty if the checkpoint is new, was set by hand or was written by an earlier release.
-	Receipts []Receipt
+	// Outputs is empty if the checkpoint is new, was set by hand or was written by an earlier release.
+	Outputs []OutputState
 }
 
-// Gap is a destination that lacks what was acknowledged.
+// Gap is a destination that lacks records that were acknowledged.
 type Gap struct {
 	// Output names it.
 	Output string
-	// From is where the source must go back to.
-	From Place
-	// Holds is its last stored position, if it has one.
-	Holds *dedup.StoredOffset
-	// Cause says how the gap came about.
+	// From is where the source must rewind to.
+	From ResumePoint
+	// Stored is the destination's last stored offset, if it has one.
+	Stored *dedup.StoredOffset
+	// Cause says how the gap came about. It follows the output's name in a sentence.
 	Cause string
 }
 
-// Verdict is what [Reconcile] finds.
-type Verdict struct {
-	// Foreign is set if the checkpoint was made for other destinations than the pipeline's. Its text follows the checkpoint's name.
-	Foreign error
-	Gaps    []Gap
+// Result is what [Reconcile] finds.
+type Result struct {
+	// Mismatch is set if the checkpoint was made for other destinations than the pipeline's. Its text follows the checkpoint's name.
+	Mismatch error
+	Gaps     []Gap
 	// Added names the new cases of a switch, which start where the source is.
 	Added []string
-	// Receipts replace the checkpoint's, once all the above is mended or accepted.
-	Receipts []Receipt
+	// Outputs replaces the checkpoint's, once all of the above is fixed or skipped.
+	Outputs []OutputState
 }
 
-// Reconcile compares a checkpoint with what the stream's destinations hold.
-func Reconcile(cp Checkpoint, found Found) (v Verdict) {
-	mine := slices.DeleteFunc(slices.Clone(found.Contents), func(c Contents) bool { return !c.IsTable() })
-	if len(mine) == 0 && found.Unchecked {
-		return v
-	} else if len(mine) == 0 {
-		mine = []Contents{{}} // a table that joins later must learn that it has missed records
+// Reconcile compares a checkpoint with what the stream's destinations have stored.
+func Reconcile(cp Checkpoint, destinations Destinations) (result Result) {
+	tables := slices.DeleteFunc(slices.Clone(destinations.States), func(c Contents) bool { return !c.IsTable() })
+	if len(tables) == 0 && destinations.Unchecked {
+		return result
+	} else if len(tables) == 0 {
+		tables = []Contents{{}} // a table that is added later must find out that it has missed records
 	}
-	v.Added, v.Foreign = cp.judgeTargets(mine)
+	result.Added, result.Mismatch = cp.checkTargets(tables)
 
-	for _, c := range mine {
-		r := Receipt{Target: c.Target, Output: c.Output, From: cp.Offset}
-		if i := slices.IndexFunc(cp.Receipts, c.owns); i >= 0 {
-			r.From = cp.Receipts[i].From
+	for _, c := range tables {
+		state := OutputState{Target: c.Target, Output: c.Output, From: cp.Offset}
+		if i := slices.IndexFunc(cp.Outputs, c.owns); i >= 0 {
+			state.From = cp.Outputs[i].From
 		}
-		r.Set(c.Held(cp.Key))
-		v.Receipts = append(v.Receipts, r)
+		state.Set(c.Held(cp.Key))
+		result.Outputs = append(result.Outputs, state)
 	}
-	for _, r := range cp.Receipts {
-		if r.Database == "" {
+	for _, state := range cp.Outputs {
+		if state.Database == "" {
 			continue
 		}
-		own := slices.IndexFunc(mine, func(c Contents) bool { return c.owns(r) })
-		same := slices.IndexFunc(mine, func(c Contents) bool { return c.Target == r.Target })
+		own := slices.IndexFunc(tables, func(c Contents) bool { return c.owns(state) })
+		same := slices.IndexFunc(tables, func(c Contents) bool { return c.Target == state.Target })
 		switch {
 		case own >= 0:
-			v.compare(cp, r, mine[own])
+			result.compare(cp, state, tables[own])
 			continue
 		case same < 0:
-			if r.Left == nil {
-				r.Left = &cp.Offset
+			if state.RemovedAt == nil {
+				state.RemovedAt = &cp.Offset
 			}
-		default: // the output has another name now, and its old positions count until it has new ones
-			c := mine[same]
-			if _, marked := c.mark(c.Output, cp.Key); !marked || r.Left != nil {
-				v.compare(cp, r, c)
-				r.Set(c.under(r.Output).Held[cp.Key])
+		default: // the output was renamed, and its old positions count until it has new ones
+			c := tables[same]
+			if _, hasStored := c.storedOffset(c.Output, cp.Key); !hasStored || state.RemovedAt != nil {
+				result.compare(cp, state, c)
+				state.Set(c.under(state.Output).Held[cp.Key])
 			}
-			r.Left, r.Renamed = nil, true
+			state.RemovedAt, state.Renamed = nil, true
 		}
-		if len(v.Receipts) < len(mine)+maxRetired {
-			v.Receipts = append(v.Receipts, r)
+		if len(result.Outputs) < len(tables)+maxRetired {
+			result.Outputs = append(result.Outputs, state)
 		}
 	}
-	return v
+	return result
 }
 
-func (c Contents) owns(r Receipt) bool { return c.Target == r.Target && c.Output == r.Output }
+func (c Contents) owns(state OutputState) bool {
+	return c.Target == state.Target && c.Output == state.Output
+}
 
-// Adopt gives a database with no id the one in a receipt, if it has positions of the same source and
-// output: it is then a copy from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
-func (found Found) Adopt(cp Checkpoint) {
+// Adopt gives a database with no id the id in the checkpoint, if it has positions for the same source and
+// output: it is then a backup from before Foz stored ids. Call it before [Reconcile], inside [Outputs.Check].
+func (destinations Destinations) Adopt(cp Checkpoint) {
 	sameSource := func(key dedup.Key) bool {
 		key.Source.Partition = cp.Key.Source.Partition
 		return key == cp.Key
 	}
-	for i, c := range found.Contents {
-		for _, r := range cp.Receipts {
-			if c.Database == Unidentified && r.Tables == c.Tables && r.Output == c.Output && r.Left == nil && slices.ContainsFunc(c.Keys(), sameSource) {
-				found.Contents[i].Database = r.Database
+	for i, c := range destinations.States {
+		for _, state := range cp.Outputs {
+			if c.Database == Unidentified && state.Tables == c.Tables && state.Output == c.Output && state.RemovedAt == nil && slices.ContainsFunc(c.Keys(), sameSource) {
+				destinations.States[i].Database = state.Database
 				break
 			}
 		}
 	}
 }
 
-// tookTurns tells two pipelines that share a target from one whose output was renamed and named back.
-func (cp Checkpoint) tookTurns(c Contents) bool {
-	if !slices.ContainsFunc(cp.Receipts, func(r Receipt) bool { return c.owns(r) && r.Renamed }) {
+// sharedByTwoPipelines tells two pipelines that share a target from one whose output was renamed and then renamed back.
+func (cp Checkpoint) sharedByTwoPipelines(c Contents) bool {
+	if !slices.ContainsFunc(cp.Outputs, func(state OutputState) bool { return c.owns(state) && state.Renamed }) {
 		return false
 	}
 	ours := c.under(c.Output).Filled
-	return len(ours) > 0 && slices.ContainsFunc(cp.Receipts, func(r Receipt) bool {
-		theirs := c.under(r.Output).Filled
-		return r.Target == c.Target && !r.Renamed && len(theirs) > 0 && !slices.ContainsFunc(theirs, func(table string) bool { return slices.Contains(ours, table) })
+	return len(ours) > 0 && slices.ContainsFunc(cp.Outputs, func(state OutputState) bool {
+		theirs := c.under(state.Output).Filled
+		return state.Target == c.Target && !state.Renamed && len(theirs) > 0 && !slices.ContainsFunc(theirs, func(table string) bool { return slices.Contains(ours, table) })
 	})
 }
 
-// judgeTargets lets outputs go, and a switch gain cases. Any other change leaves a destination with a part.
-func (cp Checkpoint) judgeTargets(mine []Contents) (added []string, err error) {
+// checkTargets allows outputs to be removed, and a switch to gain cases. Any other change would leave a destination incomplete.
+func (cp Checkpoint) checkTargets(tables []Contents) (added []string, err error) {
 	var used, missing bool
-	for _, r := range cp.Receipts {
-		if r.Left == nil && (r.Stored != nil || r.Writes > 0 || cp.Offset > r.From) {
-			here := slices.ContainsFunc(mine, func(c Contents) bool { return c.Target == r.Target })
+	for _, state := range cp.Outputs {
+		if state.RemovedAt == nil && (state.Stored != nil || state.Writes > 0 || cp.Offset > state.From) {
+			here := slices.ContainsFunc(tables, func(c Contents) bool { return c.Target == state.Target })
 			used, missing = true, missing || !here
 		}
 	}
 	if !used {
 		return nil, nil
 	}
-	for _, c := range mine {
-		i := slices.IndexFunc(cp.Receipts, func(r Receipt) bool { return r.Target == c.Target })
+	for _, c := range tables {
+		i := slices.IndexFunc(cp.Outputs, func(state OutputState) bool { return state.Target == c.Target })
 		switch {
 		case !c.IsTable() && missing:
-			return nil, errors.New("has been feeding a database that this pipeline doesn't write to, which would miss whatever this one reads")
-		case missing && (i < 0 || cp.Receipts[i].Left != nil):
+			return nil, errors.New("has been feeding a database that this pipeline doesn't write to, and that database would miss every record that this pipeline reads")
+		case missing && (i < 0 || cp.Outputs[i].RemovedAt != nil):
 			return nil, fmt.Errorf("has been feeding another destination, so %s would get only a part of the records. "+
 				"Either another pipeline uses it, or the database, its table of positions, or the output's schema or table is not the same as before", c.Name)
-		case cp.tookTurns(c):
+		case cp.sharedByTwoPipelines(c):
 			return nil, fmt.Errorf("has been feeding other tables, through another output, since it last fed %s: another pipeline uses it, and each gets only a part of the records", c.Name)
 		case i < 0 && !c.Routed:
-			return nil, fmt.Errorf("has been feeding other outputs; %s is new to it, and lacks all that was read before", c.Name)
+			return nil, fmt.Errorf("has been feeding other outputs; %s is new to it, and lacks all the records that were read before", c.Name)
 		case i < 0:
 			added = append(added, c.Name)
 		}
@@ -151,18 +154,31 @@ func (cp Checkpoint) judgeTargets(mine []Contents) (added []string, err error) {
 	return added, nil
 }
 
-func (v *Verdict) compare(cp Checkpoint, r Receipt, c Contents) {
-	held := c.under(r.Output).Held[cp.Key]
-	gap := Gap{Output: c.Name, From: Place{Offset: r.From}, Holds: held.Offset}
-	if r.exceeds(held) {
-		if end, ok := c.endOf(r.Output, cp.Key); ok {
+func (result *Result) compare(cp Checkpoint, state OutputState, c Contents) {
+	position := c.under(state.Output).Held[cp.Key]
+	gap := Gap{Output: c.Name, From: ResumePoint{Offset: state.From}, Stored: position.Offset}
+	if state.exceeds(position) {
+		if end, ok := c.endOf(state.Output, cp.Key); ok {
 			gap.From = end
 		}
 		gap.Cause = "holds less than it had stored, as after a restore or a failover"
-	} else if r.Left != nil && *r.Left < cp.Offset {
-		gap.From, gap.Cause = Place{Offset: *r.Left}, "was left out of the pipeline for a time"
+	} else if state.RemovedAt != nil && *state.RemovedAt < cp.Offset {
+		gap.From, gap.Cause = ResumePoint{Offset: *state.RemovedAt}, "was left out of the pipeline for a time"
 	} else {
 		return
 	}
-	v.Gaps = append(v.Gaps, gap)
+	result.Gaps = append(result.Gaps, gap)
+}
+
+// StopError stops an input until an operator fixes or skips its cause. Unlike other errors, it is not retried.
+type StopError struct{ Err error }
+
+func (e StopError) Error() string { return e.Err.Error() }
+
+// Stopf formats a [StopError].
+func Stopf(format string, args ...any) error { return StopError{fmt.Errorf(format, args...)} }
+
+// StopAtGap returns the [StopError] for a gap. The text gives its cause and what to do.
+func StopAtGap(source message.Source, text string) error {
+	return Stopf("the input has stopped at a gap in %v: %s", source, text)
 }

@@ -1,5 +1,4 @@
-// Package health is the one record of what is not moving, and why. The log, the
-// /ready endpoint and the exit status all come from it.
+// Package health is the one record of what is stuck, and why. The log, the /ready endpoint and the exit status all come from it.
 package health
 
 import (
@@ -14,8 +13,8 @@ import (
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
-// repeatEvery is how often an unchanged cause is logged again.
-const repeatEvery = 30 * time.Second
+// repeatInterval is how often an unchanged cause is logged again.
+const repeatInterval = 30 * time.Second
 
 // Record is one thing that is stuck.
 type Record struct {
@@ -32,20 +31,20 @@ type Registry struct {
 	abandoned bool
 }
 
-type boardKey struct{}
+type registryKey struct{}
 
-// RegistryOf returns the board that all of an engine's components share.
+// RegistryOf returns the registry that all of an engine's components share.
 func RegistryOf(res *service.Resources) *Registry {
-	board, _ := res.GetOrSetGeneric(boardKey{}, &Registry{records: map[*Slot]Record{}})
-	return board.(*Registry)
+	registry, _ := res.GetOrSetGeneric(registryKey{}, &Registry{records: map[*Slot]Record{}})
+	return registry.(*Registry)
 }
 
 // Records lists what is stuck now, oldest first.
-func (b *Registry) Records() []Record {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	records := make([]Record, 0, len(b.records))
-	for _, r := range b.records {
+func (reg *Registry) Records() []Record {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	records := make([]Record, 0, len(reg.records))
+	for _, r := range reg.records {
 		records = append(records, r)
 	}
 	slices.SortFunc(records, func(a, b Record) int {
@@ -55,16 +54,15 @@ func (b *Registry) Records() []Record {
 }
 
 // Unfinished reports whether something is stuck, or was when it was closed.
-func (b *Registry) Unfinished() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.abandoned || len(b.records) > 0
+func (reg *Registry) Unfinished() bool {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	return reg.abandoned || len(reg.records) > 0
 }
 
-// Slot is a place on the board for one activity of a component. It costs
-// nothing while it is clear, and is safe for concurrent use.
+// Slot holds the health of one activity of a component. It costs nothing while it is clear, and is safe for concurrent use.
 type Slot struct {
-	board     *Registry
+	registry  *Registry
 	component string
 	res       *service.Resources
 	log       *service.Logger
@@ -74,25 +72,25 @@ type Slot struct {
 
 // NewSlot returns a clear slot for the component that owns res.
 func NewSlot(res *service.Resources) *Slot {
-	return &Slot{board: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
+	return &Slot{registry: RegistryOf(res), component: engine.Name(res), res: res, log: res.Logger()}
 }
 
-// Set records and logs that the activity can't go on. position may be empty.
+// Set records and logs that the activity is stuck. position may be empty.
 func (s *Slot) Set(position string, cause error) {
 	now := time.Now()
 	r := Record{Component: s.component, Position: position, Cause: redact.Error(cause), Since: now}
 
-	s.board.mu.Lock()
-	defer s.board.mu.Unlock()
-	old, was := s.board.records[s]
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	old, was := s.registry.records[s]
 	if was {
 		r.Since = old.Since
 	}
-	if s.board.records[s] = r; !was {
-		s.count()
+	if s.registry.records[s] = r; !was {
+		s.setGauge()
 	}
 	// Causes that differ only by a port or a counter must not flood the log.
-	if quiet := now.Sub(s.loggedAt); was && (quiet < time.Second || r == s.logged && quiet < repeatEvery) {
+	if quiet := now.Sub(s.loggedAt); was && (quiet < time.Second || r == s.logged && quiet < repeatInterval) {
 		return
 	}
 	s.logged, s.loggedAt = r, now
@@ -102,7 +100,7 @@ func (s *Slot) Set(position string, cause error) {
 	s.log.Errorf("Stuck%s: %s", position, r.Cause)
 }
 
-// Clear records that the activity moves again.
+// Clear records that the activity is no longer stuck.
 func (s *Slot) Clear() {
 	if r, was := s.remove(false); was {
 		s.log.Infof("Moving again after %v", time.Since(r.Since).Round(time.Millisecond))
@@ -113,22 +111,22 @@ func (s *Slot) Clear() {
 func (s *Slot) Abandon() { s.remove(true) }
 
 func (s *Slot) remove(abandon bool) (Record, bool) {
-	s.board.mu.Lock()
-	defer s.board.mu.Unlock()
-	r, was := s.board.records[s]
-	if delete(s.board.records, s); was {
-		s.count()
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	r, was := s.registry.records[s]
+	if delete(s.registry.records, s); was {
+		s.setGauge()
 	}
 	if was && abandon {
-		s.board.abandoned = true
+		s.registry.abandoned = true
 	}
 	return r, was
 }
 
-// count sets the component's gauge. The board must be locked.
-func (s *Slot) count() {
+// setGauge counts the component's records. The registry must be locked.
+func (s *Slot) setGauge() {
 	var n int64
-	for other := range s.board.records {
+	for other := range s.registry.records {
 		if other.component == s.component {
 			n++
 		}
@@ -138,8 +136,8 @@ func (s *Slot) count() {
 
 type stopKey struct{ component string }
 
-// NewStop returns the slot for why an input has stopped for good. Never abandon it: the
-// cause stays while other inputs or streams go on, until the component is built anew.
+// NewStop returns the slot for why an input has stopped permanently. Never abandon it: the
+// cause stays while other inputs or streams continue, until the component is built again.
 func NewStop(res *service.Resources) *Slot {
 	found, _ := res.GetOrSetGeneric(stopKey{engine.Name(res)}, NewSlot(res))
 	slot := found.(*Slot)

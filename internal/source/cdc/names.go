@@ -11,9 +11,9 @@ import (
 type Name struct{ Schema, Table string }
 
 // String is the name as the tables setting takes it.
-func (n Name) String() string { return quoteOdd(n.Schema) + "." + quoteOdd(n.Table) }
+func (n Name) String() string { return quoteIfNeeded(n.Schema) + "." + quoteIfNeeded(n.Table) }
 
-func quoteOdd(part string) string {
+func quoteIfNeeded(part string) string {
 	if !strings.ContainsAny(part, `."[]`) {
 		return part
 	}
@@ -28,7 +28,7 @@ var nameSyntax = regexp.MustCompile(`^` + namePart + `\.` + namePart + `$`)
 func ParseName(text string) (Name, error) {
 	parts := nameSyntax.FindStringSubmatch(text)
 	if parts == nil || strings.ContainsRune(text, 0) {
-		return Name{}, fmt.Errorf("tables has %.300q, which is not schema.table", text)
+		return Name{}, fmt.Errorf("tables has %.300q, which is not of the form schema.table", text)
 	}
 	return Name{unquote(parts[1]), unquote(parts[2])}, nil
 }
@@ -44,29 +44,29 @@ func unquote(part string) string {
 // Match finds each wanted table among those that exist: by its exact name, or else ignoring case.
 func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, missing []Name, err error) {
 	for _, want := range wanted {
-		var alike []T
+		var matches []T
 		for _, t := range existing {
 			if name := nameOf(t); name == want {
-				alike = []T{t}
+				matches = []T{t}
 				break
 			} else if strings.EqualFold(name.Schema, want.Schema) && strings.EqualFold(name.Table, want.Table) {
-				alike = append(alike, t)
+				matches = append(matches, t)
 			}
 		}
 		switch {
-		case len(alike) == 0:
+		case len(matches) == 0:
 			missing = append(missing, want)
-		case len(alike) > 1:
-			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: spell it exactly", want, nameOf(alike[0]), nameOf(alike[1]))
-		case !slices.ContainsFunc(found, func(t T) bool { return nameOf(t) == nameOf(alike[0]) }):
-			found = append(found, alike[0])
+		case len(matches) > 1:
+			return nil, nil, fmt.Errorf("tables has %v, which could be %v or %v: write the name in its exact case", want, nameOf(matches[0]), nameOf(matches[1]))
+		case !slices.ContainsFunc(found, func(t T) bool { return nameOf(t) == nameOf(matches[0]) }):
+			found = append(found, matches[0])
 		}
 	}
 	return found, missing, nil
 }
 
-// ParentsFirst orders tables so that each follows those that its foreign keys
-// point to, as far as cycles allow, and otherwise as they are.
+// ParentsFirst orders tables so that each follows those that its foreign
+// keys reference, as far as cycles allow. Otherwise it keeps their order.
 func ParentsFirst[T comparable](tables []T, refersTo func(child, parent T) bool) (ordered []T) {
 	seen := map[T]bool{}
 	var visit func(T)

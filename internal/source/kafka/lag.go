@@ -14,15 +14,15 @@ import (
 
 func (in *input) reportAge() {
 	age := in.res.Metrics().NewGauge(inflight.AgeMetric)
-	for ok := true; ok; ok = retry.Sleep(in.life, time.Second) == nil {
+	for ok := true; ok; ok = retry.Sleep(in.ctx, time.Second) == nil {
 		age.Set(in.window.Age(time.Now().UnixMilli()))
 	}
 }
 
-// reportLag asks for the partitions' ends, as a partition that is stuck isn't fetched.
+// reportLag asks the brokers for end offsets, as a partition that is stuck isn't fetched.
 func (in *input) reportLag() {
 	gauge, reported := in.res.Metrics().NewGauge("foz_kafka_lag", "topic", "partition"), map[partition]int64{}
-	for retry.Sleep(in.life, watchEvery) == nil {
+	for retry.Sleep(in.ctx, watchInterval) == nil {
 		lags, err := in.lags()
 		if err != nil {
 			continue // watch reports it
@@ -37,7 +37,7 @@ func (in *input) reportLag() {
 	}
 }
 
-// lags counts the offsets from each of our partitions' first unacknowledged record to its end.
+// lags returns the number of offsets from each assigned partition's first unacknowledged record to its end.
 func (in *input) lags() (map[partition]int64, error) {
 	done, ours := map[partition]int64{}, kadm.TopicsSet{}
 	in.mu.Lock()
@@ -58,7 +58,7 @@ func (in *input) lags() (map[partition]int64, error) {
 		return nil, nil
 	}
 
-	ctx, cancel := context.WithTimeout(in.life, watchEvery)
+	ctx, cancel := context.WithTimeout(in.ctx, watchInterval)
 	defer cancel()
 	admin := kadm.NewClient(in.client.Client)
 	starts, err := admin.ListStartOffsets(ctx, ours.Topics()...)

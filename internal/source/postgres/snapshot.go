@@ -4,18 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
-
-	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// keyEvery is how many rows a resumed snapshot may repeat, beside those in flight.
-const keyEvery = 1000
+// resumeKeyInterval is how many rows a resumed snapshot may repeat, besides those in flight.
+const resumeKeyInterval = 1000
 
 // snapshot is a transaction that sees all that was committed before lsn, and nothing else.
 type snapshot struct {
@@ -25,12 +22,12 @@ type snapshot struct {
 }
 
 func (s *session) openSnapshot(ctx context.Context, name string, lsn pglogrepl.LSN) error {
-	conn, err := s.connect(ctx, &s.links.snapshot, "0")
+	conn, err := s.connect(ctx, &s.monitors.snapshot, "0")
 	if err != nil {
 		return err
 	}
 	s.snapshot = &snapshot{conn: conn, lsn: lsn, taken: time.Now()}
-	// A sort would fill the server's disk before it gave a row.
+	// A sort could fill the server's disk before it returned a row.
 	_, err = conn.Exec(ctx, "begin isolation level repeatable read, read only; set transaction snapshot '"+strings.ReplaceAll(name, "'", "''")+"'; set local enable_sort = off; set local jit = off")
 	return err
 }
@@ -42,14 +39,6 @@ func (s *session) endSnapshot(ctx context.Context) {
 	}
 }
 
-func (s *session) copyTables(ctx context.Context) error {
-	var names []cdc.Name
-	for _, t := range s.tables {
-		names = append(names, t.name)
-	}
-	return s.feed.Snapshot(ctx, names, func(name cdc.Name) error { return s.copyTable(ctx, s.tables[slices.Index(names, name)]) })
-}
-
 const (
 	// A table that was rewritten after the snapshot was taken looks empty to it.
 	// pg_class is read as of the snapshot, and the functions as of now.
@@ -58,11 +47,11 @@ select coalesce(bool_and(relkind = 'p' or relfilenode = pg_relation_filenode(oid
   coalesce(sum(greatest(reltuples, 0)) filter (where relkind = 'r'), 0)::bigint
 from pg_class where oid = $1 or oid in (select relid from pg_partition_tree($1::oid))`
 
-	// The log has no generated columns.
+	// Logical replication sends no generated columns.
 	columnsSQL = `select attname::text, atttypid, atttypmod from pg_attribute where attrelid = $1 and attnum > 0 and not attisdropped and attgenerated = '' order by attnum`
 )
 
-// describe locks a table against DDL, and gives its layout and about how many rows it has.
+// describe locks a table against DDL, and returns its layout and its estimated row count.
 func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate int64, err error) {
 	conn := s.snapshot.conn
 	if _, err := conn.Exec(ctx, "lock table "+t.only()+" in access share mode"); err != nil {
@@ -72,7 +61,7 @@ func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate i
 	if err := conn.QueryRow(ctx, intactSQL, t.oid, t.sql).Scan(&intact, &estimate); err != nil {
 		return nil, 0, err
 	} else if !intact {
-		return nil, 0, errors.New("it was rewritten or replaced just now, so another snapshot is taken")
+		return nil, 0, errors.New("the table was rewritten or replaced after the snapshot began, so a new snapshot will be taken")
 	}
 	relations, err := relationsOf(ctx, conn, t)
 	if err != nil {
@@ -86,7 +75,7 @@ func (s *session) describe(ctx context.Context, t *table) (l *layout, estimate i
 	return l, estimate, err
 }
 
-// order describes the key for [cdc.Feed.StartCopy].
+// order describes the key for [cdc.Dispatcher.StartTable].
 func (l *layout) order() (key []string) {
 	for _, i := range l.Key {
 		if !l.types[i].ordered {
@@ -116,19 +105,19 @@ func (l *layout) scanSQL(ordered, resumed bool) string {
 	return sql
 }
 
-func (s *session) copyTable(ctx context.Context, t *table) error {
-	s.past.copied, s.past.epoch = s.snapshot.lsn, s.feed.Epoch()
+func (s *session) snapshotTable(ctx context.Context, t *table) error {
+	s.process.snapshot, s.process.epoch = s.snapshot.lsn, s.dispatcher.Epoch()
 	l, estimate, err := s.describe(ctx, t)
 	if err != nil {
 		return err
 	}
 	order := l.order()
-	copying, err := s.feed.StartCopy(ctx, l.Table, order, estimate)
+	snapshot, err := s.dispatcher.StartTable(ctx, l.Table, order, estimate)
 	if err != nil {
 		return err
 	}
 	var after [][]byte
-	for _, text := range copying.After() {
+	for _, text := range snapshot.After() {
 		after = append(after, append([]byte{}, text...))
 	}
 	// On an error the result is left unread, as the connection is closed.
@@ -138,25 +127,25 @@ func (s *session) copyTable(ctx context.Context, t *table) error {
 		texts := result.Values()
 		err = s.checkLease(ctx)
 		for i := 0; i < len(texts) && err == nil; i++ {
-			l.now[i], err = l.spell(i, value{text: texts[i]})
+			l.now[i], err = l.decode(i, value{text: texts[i]})
 		}
 		if err == nil {
-			err = copying.Add(ctx, l.now)
+			err = snapshot.Add(ctx, l.now)
 		}
 		if err != nil {
 			return err
 		}
-		if n%keyEvery == 0 && order != nil {
+		if n%resumeKeyInterval == 0 && order != nil {
 			var key []string
 			for _, i := range l.Key {
 				key = append(key, string(texts[i]))
 			}
-			copying.Reached(key)
+			snapshot.Reached(key)
 		}
 	}
 	if _, err := result.Close(); err != nil {
 		return err
 	}
-	copying.Done()
+	snapshot.Done()
 	return nil
 }

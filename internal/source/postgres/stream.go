@@ -11,14 +11,14 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// stream is the reading of the log. Under protocol 1 the server spills a large
-// transaction to its own disk, and sends it whole once it is committed.
+// stream decodes the WAL stream. Under pgoutput's protocol 1 the server spills
+// a large transaction to its own disk, and sends it whole once it is committed.
 type stream struct {
 	*session
-	layouts map[uint32]*layout // nil for a table that is not ours
-	// begun is the transaction being sent. Its Xid is 0 between two.
+	layouts map[uint32]*layout // nil for a table that is not captured
+	// begun is the transaction being received. Its Xid is 0 between transactions.
 	begun pglogrepl.BeginMessage
-	// visible is the last xid that queries were seen to see.
+	// visible is the last xid that is known to be visible to queries.
 	visible uint32
 	change  rowChange
 }
@@ -28,29 +28,29 @@ var errShutdown = errors.New("the server is shutting down")
 func (s *session) Read(ctx context.Context) error { return s.guard(ctx, s.read) }
 
 func (s *session) read(ctx context.Context) error {
-	if s.past.reading = true; s.source.Fork != 0 { // see End
+	if s.process.reading = true; s.source.Fork != 0 { // see End
 		source := s.source
 		source.Fork, source.Covered = 0, s.server.awaitsStandby
-		if err := s.feed.StoreSource(ctx, source.text()); err != nil {
+		if err := s.dispatcher.StoreSource(ctx, source.text()); err != nil {
 			return err
 		}
 	}
 	defer context.AfterFunc(ctx, func() { _ = s.walsender.Conn().SetDeadline(time.Now()) })()
-	s.pace.beforeWait = func() error {
+	s.reader.beforeWait = func() error {
 		if err := s.checkLease(ctx); err != nil {
 			return err
 		}
-		return s.feed.Flush(ctx)
+		return s.dispatcher.Flush(ctx)
 	}
 	st := &stream{session: s, layouts: map[uint32]*layout{}}
-	err := st.copyIfDue(ctx, lsnOf(s.feed.LSN()))
+	err := st.snapshotIfDue(ctx, lsnOf(s.dispatcher.LSN()))
 	for err == nil {
 		var received pgproto3.BackendMessage
-		// Not ReceiveMessage, which would keep Save from sending meanwhile.
+		// ReceiveMessage would keep Save from sending status updates in the meantime.
 		received, err = s.walsender.Frontend().Receive()
 		switch m := received.(type) {
 		case *pgproto3.CopyData:
-			err = st.take(ctx, m.Data)
+			err = st.handleCopyData(ctx, m.Data)
 		case *pgproto3.ErrorResponse:
 			err = pgconn.ErrorResponseToPgError(m)
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
@@ -60,24 +60,24 @@ func (s *session) read(ctx context.Context) error {
 	return fmt.Errorf("reading slot %s: %w", s.slot, err)
 }
 
-// unwrap gives either a keepalive or a message of pgoutput's.
-func unwrap(copied []byte) (alive pglogrepl.PrimaryKeepaliveMessage, data []byte, err error) {
-	if len(copied) == 0 {
+// parseCopyData returns either a keepalive or a pgoutput message.
+func parseCopyData(payload []byte) (alive pglogrepl.PrimaryKeepaliveMessage, data []byte, err error) {
+	if len(payload) == 0 {
 		return alive, nil, errMalformed
 	}
-	if copied[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
-		alive, err = pglogrepl.ParsePrimaryKeepaliveMessage(copied[1:])
+	if payload[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
+		alive, err = pglogrepl.ParsePrimaryKeepaliveMessage(payload[1:])
 		return alive, nil, err
 	}
-	logged, err := pglogrepl.ParseXLogData(copied[1:])
+	logged, err := pglogrepl.ParseXLogData(payload[1:])
 	if err != nil || len(logged.WALData) == 0 {
 		return alive, nil, errMalformed
 	}
 	return alive, logged.WALData, nil
 }
 
-func (s *stream) take(ctx context.Context, copied []byte) error {
-	alive, data, err := unwrap(copied)
+func (s *stream) handleCopyData(ctx context.Context, payload []byte) error {
+	alive, data, err := parseCopyData(payload)
 	if err == nil {
 		err = s.checkLease(ctx)
 	}
@@ -85,9 +85,9 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 		return err
 	}
 	if data == nil {
-		// This moves the slot on while only other tables change.
-		if err = s.copyIfDue(ctx, alive.ServerWALEnd); err == nil {
-			s.feed.Reach(before(alive.ServerWALEnd), alive.ServerTime)
+		// This advances the slot while only other tables change.
+		if err = s.snapshotIfDue(ctx, alive.ServerWALEnd); err == nil {
+			s.dispatcher.Advance(before(alive.ServerWALEnd), alive.ServerTime)
 		}
 		return err
 	}
@@ -101,15 +101,15 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 	parsed, err := pglogrepl.Parse(data)
 	switch m := parsed.(type) {
 	case *pglogrepl.BeginMessage:
-		if err = s.copyIfDue(ctx, m.FinalLSN); err == nil {
+		if err = s.snapshotIfDue(ctx, m.FinalLSN); err == nil {
 			s.begun = *m
-			s.feed.Begin(at(m.FinalLSN), m.CommitTime)
+			s.dispatcher.Begin(at(m.FinalLSN), m.CommitTime)
 		}
 	case *pglogrepl.CommitMessage:
-		if s.begun.Xid = 0; s.past.last.FinalLSN == m.CommitLSN {
-			s.past.changed.Store(uint64(m.TransactionEndLSN))
+		if s.begun.Xid = 0; s.process.last.FinalLSN == m.CommitLSN {
+			s.process.changed.Store(uint64(m.TransactionEndLSN))
 		}
-		s.feed.Reach(before(m.TransactionEndLSN), m.CommitTime)
+		s.dispatcher.Advance(before(m.TransactionEndLSN), m.CommitTime)
 	case *pglogrepl.RelationMessage:
 		s.layouts[m.RelationID], err = s.layoutOf(ctx, m)
 	case *pglogrepl.TruncateMessage:
@@ -118,20 +118,20 @@ func (s *stream) take(ctx context.Context, copied []byte) error {
 	return err
 }
 
-// sending notes that the transaction has a change for us.
+// sending records that the current transaction changes a captured table.
 func (s *stream) sending() {
-	if s.begun.FinalLSN > s.past.last.FinalLSN {
-		s.past.last = s.begun
-		s.past.changed.Store(uint64(s.begun.FinalLSN) + 1)
+	if s.begun.FinalLSN > s.process.last.FinalLSN {
+		s.process.last = s.begun
+		s.process.changed.Store(uint64(s.begun.FinalLSN) + 1)
 	}
 }
 
-// copyIfDue takes the snapshot's turn, once all that was committed before it has been read.
-func (s *stream) copyIfDue(ctx context.Context, reached pglogrepl.LSN) error {
+// snapshotIfDue reads the snapshot, once all that was committed before it has been streamed.
+func (s *stream) snapshotIfDue(ctx context.Context, reached pglogrepl.LSN) error {
 	if s.snapshot == nil || reached < s.snapshot.lsn {
 		return nil
 	}
-	s.feed.Reach(before(s.snapshot.lsn), s.snapshot.taken)
+	s.dispatcher.Advance(before(s.snapshot.lsn), s.snapshot.taken)
 	defer s.endSnapshot(ctx)
-	return s.copyTables(ctx)
+	return s.dispatcher.Snapshot(ctx, func(i int) error { return s.snapshotTable(ctx, s.tables[i]) })
 }
