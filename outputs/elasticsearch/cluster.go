@@ -17,13 +17,13 @@ func clusterFields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewObjectField("basic_auth",
 			service.NewBoolField("enabled").Description("Set it to `false` to leave the two fields unused.").Default(true).Advanced(),
-			service.NewStringField("username").Description("The user.").Default(""),
+			service.NewStringField("username").Description("The username.").Default(""),
 			service.NewStringField("password").Description("The user's password.").Default("").Secret(),
-		).Description("Sign in with a password."),
-		service.NewStringField("api_key").Description("Sign in with an API key, in its `encoded` form.").Default("").Secret(),
+		).Description("Authenticate with a username and a password."),
+		service.NewStringField("api_key").Description("Authenticate with an API key, in its `encoded` form.").Default("").Secret(),
 		service.NewTLSToggledField("tls").Description("Settings for `https` URLs. Certificates are verified unless `skip_cert_verify` is set."),
 		service.NewStringEnumField("compression", "none", "gzip").Description("How requests are compressed.").Default("none").Advanced(),
-		// The server itself waits a minute for a shard, and a request that we give up on may still be applied.
+		// The server itself waits a minute for a shard, and a request that we abandon may still be applied.
 		service.NewDurationField("timeout").Description("How long a request may take before it counts as stuck and is sent again.").Default("90s").Advanced(),
 	}
 }

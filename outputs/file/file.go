@@ -1,4 +1,4 @@
-// Package file registers the file_roll output, which writes rolling files to a local folder.
+// Package file registers the file_roll output, which writes rolling files to a local directory.
 package file
 
 import (
@@ -18,15 +18,15 @@ func init() {
 		Name:    "file_roll",
 		Summary: "Writes rolling NDJSON or Parquet files to a local folder.",
 		Fields: []*service.ConfigField{
-			service.NewStringField("directory").Description("The folder, which is made if it is missing. A relative one starts at the working folder."),
+			service.NewStringField("directory").Description("The directory to write to, which is created if it is missing. A relative path starts at the working directory."),
 		},
 		Every: "300s", Idle: "0s", Period: 10 * time.Millisecond,
 		Open: open,
 	}.Register()
 }
 
-func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, string) {
+func open(f *fields.Reader, dir string, _ *service.Logger) (store.Store, string) {
 	directory, err := filepath.Abs(f.Required("directory"))
 	f.Check(err)
-	return local.New(filepath.Join(directory, folder)), directory
+	return local.New(filepath.Join(directory, dir)), directory
 }

@@ -20,24 +20,24 @@ func init() {
 		Summary: "Writes rolling NDJSON or Parquet files to a Google Cloud Storage bucket.",
 		Fields: []*service.ConfigField{
 			service.NewStringField("bucket").Description("The bucket, which must exist. The account needs the role Storage Object User on it."),
-			service.NewStringField("credentials_file").Description("A key file. With no credentials set, the default credentials are used.").Default(""),
-			service.NewStringField("credentials_json").Description("The text of a key file.").Default("").Secret(),
-			service.NewStringField("endpoint").Description("Another server, such as an emulator. It gets no credentials unless `credentials_file` or `credentials_json` is set.").
+			service.NewStringField("credentials_file").Description("The path of a service account key file. With no credentials set, Application Default Credentials are used.").Default(""),
+			service.NewStringField("credentials_json").Description("The contents of a key file, instead of `credentials_file`.").Default("").Secret(),
+			service.NewStringField("endpoint").Description("The URL of another server, such as an emulator. It gets no credentials unless `credentials_file` or `credentials_json` is set.").
 				Example("http://localhost:4443").Default("").Advanced(),
 			files.TimeoutField(),
 		},
-		Every: "300s", Idle: "0s", Period: 500 * time.Millisecond, // each batch is an operation to pay for
+		Every: "300s", Idle: "0s", Period: 500 * time.Millisecond, // GCS bills each batch as an operation
 		Open: open,
 	}.Register()
 }
 
-func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, string) {
+func open(f *fields.Reader, dir string, _ *service.Logger) (store.Store, string) {
 	c := gcs.Config{
-		Bucket: strings.TrimSuffix(strings.TrimPrefix(f.Required("bucket"), "gs://"), "/"), Folder: folder,
+		Bucket: strings.TrimSuffix(strings.TrimPrefix(f.Required("bucket"), "gs://"), "/"), Prefix: dir,
 		Credentials: f.TextOrFile("credentials_json", "credentials_file"), Endpoint: f.String("endpoint"), Timeout: f.Duration("timeout"),
 	}
 	if strings.Contains(c.Bucket, "/") {
-		f.Check(fmt.Errorf("bucket is %q; put its folders in prefix", c.Bucket))
+		f.Check(fmt.Errorf("bucket is %q; give its name alone, and put the path in prefix", c.Bucket))
 	}
 	st, err := gcs.New(c)
 	f.Check(err)

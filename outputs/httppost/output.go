@@ -15,7 +15,7 @@ type output struct {
 	workers int
 }
 
-// Connect has nothing to try: no request but a message's is known to be harmless.
+// Connect does nothing, as no request other than a message's is known to be harmless.
 func (o *output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {

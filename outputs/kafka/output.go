@@ -15,6 +15,7 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -64,7 +65,7 @@ func (o *output) Connect(ctx context.Context) error {
 }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	w := write{output: o, limit: len(batch)}
+	w := write{output: o}
 	return o.policy.Run(ctx, batch, failure.Work{Attempt: w.attempt})
 }
 
@@ -80,20 +81,19 @@ func (o *output) Close(context.Context) error {
 // write is the progress through one batch.
 type write struct {
 	*output
-	// limit halves when a broker refuses a request for one record in it, until
-	// that record is alone.
-	limit int
+	// limit halves when a broker refuses a request because of one record, until that record is alone.
+	limit retry.BatchLimit
 }
 
 func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
-	records := make([]*kgo.Record, 0, min(len(msgs), w.limit))
+	records := make([]*kgo.Record, 0, w.limit.Of(len(msgs)))
 	producer := w.producer
 	for _, m := range msgs[:cap(records)] {
 		r, err := w.record(ctx, m)
 		if err != nil && len(records) == 0 {
 			return msgs, err
 		} else if err != nil {
-			break // it comes first next time
+			break // it comes first in the next attempt
 		}
 		if kafka.Size(r) > w.usualBatch {
 			if len(records) == 0 {
@@ -120,7 +120,7 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 		}
 	}
 	if cause == nil {
-		w.limit = min(2*w.limit, len(msgs))
+		w.limit.Double()
 		return msgs[len(records):], nil
 	}
 
@@ -131,7 +131,7 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 		w.forLarge.Close()
 		return rest, cause
 	case len(records) > 1:
-		w.limit = (len(failed) + 1) / 2
+		w.limit.Halve(len(failed))
 		return rest, nil
 	}
 	return rest, failure.Bad(cause)
@@ -149,7 +149,7 @@ func (o *output) record(ctx context.Context, m *service.Message) (*kgo.Record, e
 		if topic, err = o.topic.TryString(m); err != nil {
 			return nil, failure.Badf("topic: %w", err)
 		} else if !kafka.IsTopicName(topic) {
-			return nil, failure.Badf("topic gives %.260q, which is not a topic's name", topic)
+			return nil, failure.Badf("topic gives %.260q, which is not a valid topic name", topic)
 		}
 	}
 	partitions, err := o.producer.Partitions(ctx, topic)
@@ -180,11 +180,11 @@ func (o *output) record(ctx context.Context, m *service.Message) (*kgo.Record, e
 	if partitions > 1 && message.IsTruncate(m) && message.Meta(m, message.HeaderError) == "" {
 		return nil, failure.Badf("a truncate has no order against the other partitions of topic %q, which has %d: use a topic with one, or drop truncates", topic, partitions)
 	}
-	return r, o.place(r, m, partitions)
+	return r, o.setPartition(r, m, partitions)
 }
 
-// place sets the partition where the client doesn't choose it.
-func (o *output) place(r *kgo.Record, m *service.Message, partitions int) error {
+// setPartition sets the partition, unless the client's partitioner chooses it.
+func (o *output) setPartition(r *kgo.Record, m *service.Message, partitions int) error {
 	var partition int64
 	var err error
 	switch o.partitioner {
@@ -198,7 +198,7 @@ func (o *output) place(r *kgo.Record, m *service.Message, partitions int) error 
 		}
 	}
 	if partition >= int64(partitions) {
-		o.producer.Close() // so that we see them added
+		o.producer.Close() // so that the next client sees any partitions that are added
 		return fmt.Errorf("topic %q has %d partition(s), and the message is for partition %d: add partitions", r.Topic, partitions, partition)
 	}
 	r.Partition = int32(partition)

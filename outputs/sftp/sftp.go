@@ -20,16 +20,16 @@ func init() {
 		Summary: "Writes rolling NDJSON or Parquet files to an SFTP server.",
 		Fields: []*service.ConfigField{
 			service.NewStringField("address").Description("The server, as `host` or `host:port`.").Example("files.example.com:22"),
-			service.NewStringField("user").Description("The user's name."),
-			service.NewStringField("password").Description("The user's password. It also answers a server that asks in a dialogue.").Default("").Secret(),
-			service.NewStringField("private_key").Description("The text of the user's key file.").Default("").Secret(),
-			service.NewStringField("private_key_file").Description("The user's key file, in OpenSSH or PEM form.").Default(""),
+			service.NewStringField("user").Description("The username."),
+			service.NewStringField("password").Description("The user's password. It is also used for keyboard-interactive authentication.").Default("").Secret(),
+			service.NewStringField("private_key").Description("The user's private key, instead of `private_key_file`.").Default("").Secret(),
+			service.NewStringField("private_key_file").Description("The path of the user's private key, in OpenSSH or PEM format.").Default(""),
 			service.NewStringField("private_key_pass").Description("The passphrase of an encrypted key.").Default("").Secret(),
 			service.NewStringField("host_key").Description("The server's public key (`ssh-ed25519 AAAA…`) or its fingerprint (`SHA256:…`). " +
-				"A fingerprint must be that of the first kind that the server has of Ed25519, ECDSA and RSA.").Default(""),
-			service.NewStringField("known_hosts_file").Description("Where to find the server's key without `host_key`. If unset, `~/.ssh/known_hosts`.").Default(""),
-			service.NewBoolField("skip_host_key_verify").Description("Trust whoever answers at `address`, with the password and the data.").Default(false).Advanced(),
-			service.NewStringField("directory").Description("The folder, which is made if it is missing. A relative one starts where the user signs in.").Default("."),
+				"A fingerprint must be that of the first key type that the server has, in the order Ed25519, ECDSA, RSA.").Default(""),
+			service.NewStringField("known_hosts_file").Description("The file that has the server's key, if `host_key` is not set. If unset, `~/.ssh/known_hosts`.").Default(""),
+			service.NewBoolField("skip_host_key_verify").Description("Don't verify the host key. Any server that answers at `address` then receives the password and the data.").Default(false).Advanced(),
+			service.NewStringField("directory").Description("The directory to write to, which is created if it is missing. A relative path starts at the user's login directory.").Default("."),
 			files.TimeoutField(),
 		},
 		Every: "1h", Idle: "60s", Period: 25 * time.Millisecond,
@@ -37,9 +37,9 @@ func init() {
 	}.Register()
 }
 
-func open(f *fields.Reader, folder string, log *service.Logger) (store.Store, string) {
+func open(f *fields.Reader, dir string, log *service.Logger) (store.Store, string) {
 	c := sftp.Config{
-		Address: f.Address("address", "22"), Folder: path.Join(f.Required("directory"), folder), Timeout: f.Duration("timeout"), Warn: log.Warn,
+		Address: f.Address("address", "22"), Dir: path.Join(f.Required("directory"), dir), Timeout: f.Duration("timeout"), Warn: log.Warn,
 		Account: sftp.Account{
 			User: f.Required("user"), Password: f.String("password"),
 			PrivateKey: f.TextOrFile("private_key", "private_key_file"), Passphrase: f.String("private_key_pass"),
@@ -54,5 +54,5 @@ func open(f *fields.Reader, folder string, log *service.Logger) (store.Store, st
 	}
 	st, err := sftp.New(c)
 	f.Check(err)
-	return st, c.User + "@" + c.Address + "/" + c.Folder
+	return st, c.User + "@" + c.Address + "/" + c.Dir
 }

@@ -24,9 +24,9 @@ func init() {
 		Fields: []*service.ConfigField{
 			service.NewStringField("address").Description("The server, as `host` or `host:port`.").Example("files.example.com:445"),
 			service.NewStringField("share").Description("The share's name."),
-			service.NewStringField("directory").Description("The folder in the share, which is made if it is missing.").Default(""),
+			service.NewStringField("directory").Description("The directory in the share, which is created if it is missing.").Default(""),
 			service.NewStringField("domain").Description("The user's domain.").Default(""),
-			service.NewStringField("user").Description("The user's name, or `DOMAIN\\name`."),
+			service.NewStringField("user").Description("The username, or `DOMAIN\\name`."),
 			service.NewStringField("password").Description("The user's password, for NTLMv2.").Secret(),
 			service.NewBoolField("require_signing").Description("Refuse a session that is not signed, and so a guest session.").Default(true).Advanced(),
 			service.NewBoolField("require_encryption").Description("Refuse a share that does not ask for encryption. Traffic is encrypted whenever the server or the share asks for it.").Default(false),
@@ -38,10 +38,10 @@ func init() {
 	}.Register()
 }
 
-func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, string) {
+func open(f *fields.Reader, dir string, _ *service.Logger) (store.Store, string) {
 	c := smb.Config{
 		Address: f.Address("address", "445"), Share: f.Required("share"),
-		Folder: path.Join(".", strings.ReplaceAll(f.String("directory"), `\`, "/"), folder),
+		Dir:    path.Join(".", strings.ReplaceAll(f.String("directory"), `\`, "/"), dir),
 		Domain: f.String("domain"), User: f.Required("user"), Password: f.String("password"),
 		RequireSigning: f.Bool("require_signing"), RequireEncryption: f.Bool("require_encryption"), Timeout: f.Duration("timeout"),
 	}
@@ -49,12 +49,12 @@ func open(f *fields.Reader, folder string, _ *service.Logger) (store.Store, stri
 		c.Domain, c.User = cmp.Or(c.Domain, domain), user
 	}
 	if strings.ContainsAny(c.Share, `/\`) {
-		f.Check(fmt.Errorf("share is %q; give its name alone, with the server in address and folders in directory", c.Share))
+		f.Check(fmt.Errorf("share is %q; give its name alone, with the server in address and directories in directory", c.Share))
 	}
-	if err := checkName(c.Folder); c.Folder != "." && err != nil {
+	if err := checkName(c.Dir); c.Dir != "." && err != nil {
 		f.Check(fmt.Errorf("directory is %q, which %w", f.String("directory"), err))
 	}
-	return smb.New(c), strings.ToLower(path.Join(c.Address, c.Share, c.Folder))
+	return smb.New(c), strings.ToLower(path.Join(c.Address, c.Share, c.Dir))
 }
 
 func checkName(name string) error {

@@ -87,7 +87,7 @@ func filesPost(p *rig.Process, body string) int {
 	return resp.StatusCode
 }
 
-// No position helps here, and the second process has another working folder.
+// No position helps here, and the second process has another working directory.
 func TestFilesBehindHTTP(t *testing.T) {
 	dest.EachDestination(t, func(t *testing.T, d *dest.Destination) {
 		config := "input: {http_server: {timeout: 60s}}\n" + filesOutput(d, filesQuick)

@@ -64,14 +64,14 @@ func (b bed) has(want map[string]string) {
 	}
 }
 
-func (b bed) notes() (size int64, notes []string) {
+func (b bed) index() (size int64, index []string) {
 	b.Helper()
-	size, err := b.Notes(b.Context(), log, func(_ int64, note []byte) error {
-		notes = append(notes, string(note))
+	size, err := b.ReadIndex(b.Context(), log, func(_ int64, entry []byte) error {
+		index = append(index, string(entry))
 		return nil
 	})
 	b.must(err)
-	return size, notes
+	return size, index
 }
 
 func (b bed) readLog(size int) (string, error) {
@@ -84,7 +84,7 @@ func (b bed) readLog(size int) (string, error) {
 	return string(text), err
 }
 
-func sumOf(text string) store.Sum { return store.Sum{}.Plus([]byte(text)) }
+func sumOf(text string) store.Checksum { return store.Checksum{}.Plus([]byte(text)) }
 
 // join copies the log where the store can't join it, as the roller does.
 func (b bed) join(want string) error {
@@ -125,7 +125,7 @@ func TestSmallFiles(t *testing.T) {
 		b.fails(b.Touch(ctx, "_foz/a"), fs.ErrNotExist)
 		_, err = b.Read(ctx, "_foz/a")
 		b.fails(err, fs.ErrNotExist)
-		_, err = b.Sum(ctx, "_foz/a")
+		_, err = b.Checksum(ctx, "_foz/a")
 		b.fails(err, fs.ErrNotExist)
 		b.must(b.Remove(ctx, "_foz/a"))
 		b.has(nil)
@@ -140,7 +140,7 @@ func TestSmallFiles(t *testing.T) {
 		b.must(err)
 		folders := map[string]bool{}
 		for _, e := range entries {
-			folders[e.Name] = e.Folder
+			folders[e.Name] = e.IsDir
 		}
 		if !maps.Equal(folders, map[string]bool{"a": false, "ação 1%": true}) {
 			b.Fatalf("listed %v", entries)
@@ -176,7 +176,7 @@ func TestALargeFileArrivesWhole(t *testing.T) {
 	each(t, func(b bed) {
 		content := noise(20<<20 + 1)
 		b.must(b.write(ready, content))
-		if sum, err := b.Sum(b.Context(), ready); err != nil || sum != sumOf(content) {
+		if sum, err := b.Checksum(b.Context(), ready); err != nil || sum != sumOf(content) {
 			b.Fatalf("its sum is %v, %v", sum, err)
 		}
 		b.must(b.Move(b.Context(), ready, "day=1/hour=2/São João.parquet"))
@@ -261,26 +261,26 @@ func TestAMoveThatWasCutShortIsFinished(t *testing.T) {
 func TestLogs(t *testing.T) {
 	each(t, func(b bed) {
 		ctx := b.Context()
-		if size, notes := b.notes(); size != 0 || notes != nil {
-			b.Fatalf("a missing log has %d bytes and notes %q", size, notes)
+		if size, index := b.index(); size != 0 || index != nil {
+			b.Fatalf("a missing log has %d bytes and notes %q", size, index)
 		}
 		b.must(b.RemoveLog(ctx, log))
 
 		// More than two composes take, with one larger than a request.
 		var whole bytes.Buffer
-		var notes []string
+		var index []string
 		var kept int
 		for i := range 70 {
-			data, note := fmt.Sprintf("line %d\n", i), fmt.Sprintf(`{"ação": %d}`, i)
+			data, entry := fmt.Sprintf("line %d\n", i), fmt.Sprintf(`{"ação": %d}`, i)
 			if i == 3 {
-				data, note = noise(3<<20), strings.Repeat("n", store.MaxNote)
+				data, entry = noise(3<<20), strings.Repeat("n", store.MaxIndexEntry)
 			}
 			kept = whole.Len()
-			b.must(b.Append(ctx, log, int64(kept), []byte(data), []byte(note)))
+			b.must(b.Append(ctx, log, int64(kept), []byte(data), []byte(entry)))
 			whole.WriteString(data)
-			notes = append(notes, note)
+			index = append(index, entry)
 		}
-		if size, got := b.notes(); size != int64(whole.Len()) || !slices.Equal(got, notes) {
+		if size, got := b.index(); size != int64(whole.Len()) || !slices.Equal(got, index) {
 			b.Fatalf("it has %d bytes and the notes %.30q", size, got)
 		}
 		if text, err := b.readLog(kept); err != nil || text != whole.String()[:kept] {
@@ -310,9 +310,9 @@ func TestAnAppendIsWholeOrAbsent(t *testing.T) {
 			b.Proxy.Instead(n, func() { cuts <- true })
 			appendErr := b.Append(b.Context(), log, 4, []byte("two\n"), []byte("2"))
 			b.Proxy.Instead(0, nil)
-			size, notes := b.notes()
+			size, index := b.index()
 			text, err := b.readLog(int(size))
-			if got := fmt.Sprint(text, notes, err); got != "one\ntwo\n[1 2] <nil>" && (appendErr == nil || got != "one\n[1] <nil>") {
+			if got := fmt.Sprint(text, index, err); got != "one\ntwo\n[1 2] <nil>" && (appendErr == nil || got != "one\n[1] <nil>") {
 				b.Fatalf("after %v it has %q", appendErr, got)
 			}
 			if store.IsRefused(appendErr) {
@@ -331,7 +331,7 @@ func TestALogThatLostAPartSaysSo(t *testing.T) {
 		}
 		b.change("two\n", "tw")
 		var ends []int64
-		_, err := b.Notes(ctx, log, func(end int64, _ []byte) error {
+		_, err := b.ReadIndex(ctx, log, func(end int64, _ []byte) error {
 			ends = append(ends, end)
 			return nil
 		})

@@ -1,8 +1,8 @@
-// Package dedup decides which messages an output has written before, from
-// marks that the output stores with its data. It knows no database.
+// Package dedup implements deduplication by stored offsets: an output stores offsets atomically with its data,
+// and skips the messages that they cover when those are delivered again. It knows no database.
 //
-// A mark must never cover a message that was not applied. Where the stream is
-// proved sequential, it is the last message written. Otherwise it is the last
+// A stored offset must never cover a message that was not applied. If the stream is proved sequential,
+// it is that of the last message written, which gives exactly-once delivery. Otherwise it is the last
 // that the input has had acknowledged, which is up to a batch behind.
 package dedup
 
@@ -21,7 +21,7 @@ type Key struct {
 	Source message.Source
 }
 
-// KeyOf finds none for a message whose replay could not be told from new data.
+// KeyOf finds no key for a message whose replay could not be told from new data.
 func KeyOf(o *message.Origin) (Key, bool) {
 	if o.Delivery == nil || o.Input == nil || o.Input.Group == "" || o.Position.Source.ID == "" {
 		return Key{}, false
@@ -43,14 +43,14 @@ func Keys(msgs service.MessageBatch) (keys []Key) {
 	return keys
 }
 
-// StoredOffset says that all before a row is done, and the first Count messages of that row.
+// StoredOffset covers everything before a row, and the first Count messages of that row.
 type StoredOffset struct {
 	Epoch, Offset, Row, Count int64
-	// Checksum is that of [Mark.Last], if it is known.
+	// Checksum is that of the record at [StoredOffset.Last], if it is known.
 	Checksum uint32
 }
 
-// Last is the position of the last record that the mark covers.
+// Last is the position of the last record that the stored offset covers.
 func (a StoredOffset) Last(source message.Source) message.Position {
 	p := message.Position{Source: source, Epoch: a.Epoch, Offset: a.Offset, Row: a.Row, Checksum: a.Checksum}
 	if a.Row == 0 && a.Count == 0 {
@@ -61,32 +61,32 @@ func (a StoredOffset) Last(source message.Source) message.Position {
 
 // After reports whether a is later than b.
 func (a StoredOffset) After(b StoredOffset) bool {
-	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.comparePlace(b)) > 0
+	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), a.compareOffset(b)) > 0
 }
 
-func markAfter(o *message.Origin) StoredOffset {
+func offsetAfter(o *message.Origin) StoredOffset {
 	return StoredOffset{o.Position.Epoch, o.Position.Offset, o.Position.Row, o.Nth + 1, o.Position.Checksum}
 }
 
-func (a StoredOffset) comparePlace(b StoredOffset) int {
+func (a StoredOffset) compareOffset(b StoredOffset) int {
 	return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Row, b.Row), cmp.Compare(a.Count, b.Count))
 }
 
-// Before reports whether a reader that starts at the offset gets nothing that a covers.
+// Before reports whether a consumer that starts at the offset gets nothing that a covers.
 func (a StoredOffset) Before(offset int64) bool {
-	return a.comparePlace(StoredOffset{Offset: offset}) <= 0
+	return a.compareOffset(StoredOffset{Offset: offset}) <= 0
 }
 
-// StoredOffsets has the mark of each key that has one.
+// StoredOffsets has the stored offset of each key that has one.
 type StoredOffsets map[Key]StoredOffset
 
-// Filter tells which messages some marks cover. It is not safe for concurrent use.
+// Filter tells which messages are duplicates. It is not safe for concurrent use.
 type Filter struct {
 	Stored StoredOffsets
-	// The mark of the last message's delivery, which the next mostly shares.
+	// These cache the stored offset for the last message's delivery, which the next message usually shares.
 	delivery message.Delivery
-	mark     StoredOffset
-	marked   bool
+	offset   StoredOffset
+	found    bool
 }
 
 // IsDuplicate reports whether the message was applied before.
@@ -95,21 +95,21 @@ func (c *Filter) IsDuplicate(m *service.Message) bool {
 	if o.Delivery != c.delivery {
 		key, _ := KeyOf(o)
 		c.delivery = o.Delivery
-		c.mark, c.marked = c.Stored[key]
+		c.offset, c.found = c.Stored[key]
 	}
-	if !c.marked || o.Position.Epoch > c.mark.Epoch || markAfter(o).comparePlace(c.mark) > 0 {
+	if !c.found || o.Position.Epoch > c.offset.Epoch || offsetAfter(o).compareOffset(c.offset) > 0 {
 		return false // under a later epoch, an offset may be used again
 	}
-	// Behind a buffer, a message is acknowledged, and so passed, before it is written.
+	// Behind a buffer, a message is acknowledged, and so covered, before it is written.
 	return o.Delivery.InFlight() || o.Revoked()
 }
 
-// Beyond returns those of the marks that are later than the stored ones.
-func (marks StoredOffsets) Beyond(stored StoredOffsets) StoredOffsets {
+// Beyond returns the offsets that are later than the stored ones.
+func (offsets StoredOffsets) Beyond(stored StoredOffsets) StoredOffsets {
 	later := StoredOffsets{}
-	for key, mark := range marks {
-		if old, ok := stored[key]; !ok || mark.After(old) {
-			later[key] = mark
+	for key, offset := range offsets {
+		if old, ok := stored[key]; !ok || offset.After(old) {
+			later[key] = offset
 		}
 	}
 	return later
@@ -126,10 +126,10 @@ func NewTracker(sequential bool) *Tracker {
 	return &Tracker{sequential: sequential, last: map[Key]*message.Origin{}}
 }
 
-// Trails reports whether a mark may be behind the messages that it is stored with.
+// Trails reports whether a stored offset may be behind the messages that it is stored with.
 func (t *Tracker) Trails() bool { return !t.sequential }
 
-// Number tells apart the messages that were made of one row, across batches.
+// Number sets Nth in consecutive messages that were made from one row, across batches.
 // It must see each batch once, as it arrives.
 func (t *Tracker) Number(batch service.MessageBatch) service.MessageBatch {
 	numbered := slices.Clone(batch)
@@ -142,7 +142,7 @@ func (t *Tracker) Number(batch service.MessageBatch) service.MessageBatch {
 			continue
 		}
 		if next != key {
-			t.note(key, last)
+			t.remember(key, last)
 			key, last = next, t.last[next]
 		}
 		if last != nil && last.Delivery == o.Delivery && last.Position.Offset == o.Position.Offset && last.Position.Row == o.Position.Row {
@@ -152,19 +152,19 @@ func (t *Tracker) Number(batch service.MessageBatch) service.MessageBatch {
 		}
 		last = o
 	}
-	t.note(key, last)
+	t.remember(key, last)
 	return numbered
 }
 
-func (t *Tracker) note(key Key, o *message.Origin) {
+func (t *Tracker) remember(key Key, o *message.Origin) {
 	if o != nil {
 		t.last[key] = new(*o) // o would keep its whole batch alive
 	}
 }
 
-// After gives the marks to store with these messages.
+// After returns the offsets to store with these messages.
 func (t *Tracker) After(msgs service.MessageBatch) StoredOffsets {
-	marks := StoredOffsets{}
+	offsets := StoredOffsets{}
 	var seen message.Delivery
 	for _, m := range slices.Backward(msgs) {
 		o := message.OriginOf(m)
@@ -173,35 +173,35 @@ func (t *Tracker) After(msgs service.MessageBatch) StoredOffsets {
 		}
 		seen = o.Delivery
 		key, ok := KeyOf(o)
-		if _, done := marks[key]; done || !ok {
+		if _, done := offsets[key]; done || !ok {
 			continue
 		}
 		if t.sequential {
-			marks[key] = markAfter(o)
+			offsets[key] = offsetAfter(o)
 		} else {
-			marks.addAcknowledged(key, o.Input)
+			offsets.addAcknowledged(key, o.Input)
 		}
 	}
-	return marks
+	return offsets
 }
 
-func (marks StoredOffsets) addAcknowledged(key Key, feed *message.Input) {
-	if p, ok := feed.Acknowledged(key.Source); ok {
-		marks[key] = StoredOffset{Epoch: p.Epoch, Offset: p.Offset + 1, Checksum: p.Checksum}
+func (offsets StoredOffsets) addAcknowledged(key Key, input *message.Input) {
+	if p, ok := input.Acknowledged(key.Source); ok {
+		offsets[key] = StoredOffset{Epoch: p.Epoch, Offset: p.Offset + 1, Checksum: p.Checksum}
 	}
 }
 
-// Settled gives, once, the marks of sources whose last batch has been
-// acknowledged since. A sequential stream has stored them already.
+// Settled returns, once, the offsets of the sources whose last batch has since been acknowledged. A
+// sequential stream has stored them already.
 func (t *Tracker) Settled() StoredOffsets {
-	marks := StoredOffsets{}
+	offsets := StoredOffsets{}
 	for key, o := range t.last {
 		if !o.Delivery.InFlight() {
 			delete(t.last, key)
 			if !t.sequential {
-				marks.addAcknowledged(key, o.Input)
+				offsets.addAcknowledged(key, o.Input)
 			}
 		}
 	}
-	return marks
+	return offsets
 }

@@ -15,15 +15,15 @@ type delivery struct {
 	settled          bool
 }
 
-func (d *delivery) Open() bool         { return !d.settled }
-func (*delivery) Withdrawn(int64) bool { return false }
+func (d *delivery) InFlight() bool   { return !d.settled }
+func (*delivery) Revoked(int64) bool { return false }
 
 var orders = message.Source{Name: "orders", ID: "first"}
 
 func at(o message.Origin) *service.Message { return message.WithOrigin(service.NewMessage(nil), &o) }
 
-func covers(marks StoredOffsets, m *service.Message) bool {
-	return (&Filter{Stored: marks}).IsDuplicate(m)
+func covers(offsets StoredOffsets, m *service.Message) bool {
+	return (&Filter{Stored: offsets}).IsDuplicate(m)
 }
 
 // Each record becomes several messages, batches end anywhere, and after a crash
@@ -37,7 +37,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 				offsets = append(offsets, int64(offset))
 			}
 		}
-		stored, applied, feed := StoredOffsets{}, 0, &message.Input{Group: "group"}
+		stored, applied, input := StoredOffsets{}, 0, &message.Input{Group: "group"}
 		for applied < len(offsets) {
 			next := rapid.IntRange(0, applied).Draw(t, "restart")
 			for next > 0 && offsets[next-1] == offsets[next] {
@@ -47,7 +47,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 			for alive := true; alive && next < len(offsets); alive = next <= applied && rapid.Bool().Draw(t, "alive") {
 				var batch service.MessageBatch
 				for _, offset := range offsets[next:rapid.IntRange(next+1, len(offsets)).Draw(t, "end")] {
-					batch = append(batch, at(message.Origin{Input: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}}))
+					batch = append(batch, at(message.Origin{Input: input, Delivery: d, Position: message.Position{Source: orders, Offset: offset}}))
 				}
 				batch = tracker.Number(batch)
 				for _, m := range batch {
@@ -64,9 +64,9 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 }
 
 func TestNewDataIsNeverCovered(t *testing.T) {
-	marks := StoredOffsets{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
+	offsets := StoredOffsets{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
 	old := message.Origin{Input: &message.Input{Group: "group"}, Delivery: &delivery{}, Position: message.Position{Source: orders, Epoch: 2, Offset: 10, Row: 1}}
-	if !covers(marks, at(old)) {
+	if !covers(offsets, at(old)) {
 		t.Fatal("the marked message is not covered")
 	}
 	for name, change := range map[string]func(*message.Origin){
@@ -83,7 +83,7 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 		"one that left a buffer": func(o *message.Origin) { o.Delivery = &delivery{settled: true} },
 	} {
 		o := old
-		if change(&o); covers(marks, at(o)) {
+		if change(&o); covers(offsets, at(o)) {
 			t.Errorf("%s is covered", name)
 		}
 	}
@@ -91,18 +91,18 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 
 func TestWithNoProofOfOrderOnlyTheAcknowledgedIsMarked(t *testing.T) {
 	acknowledged, d, tracker := int64(3), &delivery{}, NewTracker(false)
-	feed := &message.Input{Group: "group", Acknowledged: func(message.Source) (message.Position, bool) {
+	input := &message.Input{Group: "group", Acknowledged: func(message.Source) (message.Position, bool) {
 		return message.Position{Offset: acknowledged}, true
 	}}
 	record := func(offset int64) *service.Message {
-		return at(message.Origin{Input: feed, Delivery: d, Position: message.Position{Source: orders, Offset: offset}})
+		return at(message.Origin{Input: input, Delivery: d, Position: message.Position{Source: orders, Offset: offset}})
 	}
-	marks := tracker.After(tracker.Number(service.MessageBatch{record(9)}))
-	if !covers(marks, record(3)) || covers(marks, record(4)) || len(tracker.Settled()) > 0 {
-		t.Errorf("got %+v while offset 4 is open", marks)
+	offsets := tracker.After(tracker.Number(service.MessageBatch{record(9)}))
+	if !covers(offsets, record(3)) || covers(offsets, record(4)) || len(tracker.Settled()) > 0 {
+		t.Errorf("got %+v while offset 4 is open", offsets)
 	}
 	acknowledged, d.settled = 9, true
-	if marks = tracker.Settled(); marks[Key{"group", orders}] != (StoredOffset{Offset: 10}) || len(tracker.Settled()) > 0 {
-		t.Errorf("got %+v once all is acknowledged", marks)
+	if offsets = tracker.Settled(); offsets[Key{"group", orders}] != (StoredOffset{Offset: 10}) || len(tracker.Settled()) > 0 {
+		t.Errorf("got %+v once all is acknowledged", offsets)
 	}
 }

@@ -10,31 +10,30 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/engine"
 )
 
-// Progress tells outputs where an engine's inputs would start again, and so
-// which marks are of no more use.
+// Progress tells outputs where an engine's inputs would restart, and so which stored offsets are no longer needed.
 type Progress struct {
 	inputs sync.Map // a component's name to its Ask
 	wanted atomic.Bool
 }
 
-// Ask gives an input's committed offsets, or nil if it can't now.
+// Ask returns an input's committed offsets, or nil if they are unavailable.
 type Ask func(context.Context) map[Key]int64
 
 type progressKey struct{}
 
-// ProgressOf returns the one that all of an engine's components share.
+// ProgressOf returns the Progress that all of an engine's components share.
 func ProgressOf(res *service.Resources) *Progress {
 	found, _ := res.GetOrSetGeneric(progressKey{}, &Progress{})
 	return found.(*Progress)
 }
 
-// Offer adds the input that owns res. It is asked after it has closed too.
+// Offer registers the input that owns res. It is still asked after it has closed.
 func (p *Progress) Offer(res *service.Resources, ask Ask) { p.inputs.Store(engine.Name(res), ask) }
 
-// Want says that an output will ask.
+// Want records that an output will call Committed.
 func (p *Progress) Want() { p.wanted.Store(true) }
 
-// Wanted reports whether any will.
+// Wanted reports whether any output will.
 func (p *Progress) Wanted() bool { return p.wanted.Load() }
 
 // Committed asks every input, and reports whether all answered.

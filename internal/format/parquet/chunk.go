@@ -9,7 +9,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// chunk is some rows: first as lines, and then as the values of each column.
+// chunk is a group of rows: first as JSON lines, and then as the values of each column.
 type chunk struct {
 	*layout
 	lines     []byte
@@ -18,9 +18,9 @@ type chunk struct {
 
 	values [][]pq.Value
 	// The values point into these, and into lines.
-	buf     []byte
-	objects change.Objects
-	places  places
+	buf         []byte
+	objects     change.Objects
+	columnCache columnCache
 }
 
 func (c *chunk) take(row []byte) {
@@ -28,7 +28,7 @@ func (c *chunk) take(row []byte) {
 	c.ends = append(c.ends, len(c.lines))
 }
 
-// size also counts cells, as a short row of a wide file takes many.
+// size also counts cells, as a short row of a wide file takes many of them.
 func (c *chunk) size() int { return max(len(c.lines), 4*len(c.ends)*len(c.values)) }
 
 func (c *chunk) reset() {
@@ -50,13 +50,13 @@ func (c *chunk) convert() error {
 		}
 		for i := range fields {
 			f := &fields[i]
-			column := c.places.find(i, f.Name, c.byName)
+			column := c.columnCache.find(i, f.Name, c.byName)
 			if column == nil {
-				return damaged(fmt.Errorf("field %.70q was not there before", f.Name))
+				return damaged(fmt.Errorf("field %.70q is not in the schema", f.Name))
 			} else if f.Value.Kind == change.Null {
 				continue
 			}
-			v, err := c.kinds[column.index].encode(f.Value, &c.buf)
+			v, err := c.types[column.index].encode(f.Value, &c.buf)
 			if err != nil {
 				return damaged(fmt.Errorf("field %.70q %w", f.Name, err))
 			}

@@ -10,36 +10,36 @@ import (
 type column struct {
 	name  string
 	index int
-	facts
+	observed
 
 	// row is the last row that had the column.
 	row int64
-	// header is what the last types header said of it.
+	// header caches the type that the last types header gave the column.
 	header struct {
-		of   *change.Types
-		kind kind
-		has  bool
+		of         *change.Types
+		columnType columnType
+		has        bool
 	}
 }
 
-// facts are what the rows so far say of a column.
-type facts struct {
-	// pin is the type that columns or a types header gave it.
-	pin            kind
-	pinned, config bool
-	// mixed is set once no pin can hold for all its values.
+// observed is what the rows so far show about a column.
+type observed struct {
+	// fixedType is the type that the columns setting or a types header gave it.
+	fixedType     columnType
+	fixed, config bool
+	// mixed is set once no fixed type fits all its values.
 	mixed bool
 
 	kinds uint8 // a bit for each change.Kind
-	// unbounded is set by a value that should be no minimum or maximum.
+	// unbounded is set by a value that must not become a minimum or maximum in the statistics.
 	unbounded bool
 	numbers   numbers
 }
 
-// pinOf gives the type that a row's own value must fit, if there is one.
-func (c *column) pinOf(v change.Value, types *change.Types) (kind, bool) {
+// fixedTypeOf returns the type that a row's own value must fit, if there is one.
+func (c *column) fixedTypeOf(v change.Value, types *change.Types) (columnType, bool) {
 	if c.config || types == nil {
-		return c.pin, c.config
+		return c.fixedType, c.config
 	}
 	if h := &c.header; h.of != types {
 		t, has := types.Of(c.name)
@@ -48,20 +48,20 @@ func (c *column) pinOf(v change.Value, types *change.Types) (kind, bool) {
 			h.of = nil
 			t, h.has = change.TypeFor(c.name, v, types)
 		}
-		h.kind, _ = kindOf(t)
+		h.columnType, _ = columnTypeOf(t)
 	}
-	return c.header.kind, c.header.has
+	return c.header.columnType, c.header.has
 }
 
-// observe takes in a value of a row that is accepted.
+// observe records a value of an accepted row.
 func (c *column) observe(v change.Value, types *change.Types, buf *[]byte) {
-	switch pin, own := c.pinOf(v, types); {
-	case own && !c.pinned:
-		c.pin, c.pinned, c.mixed = pin, true, c.kinds != 0
+	switch fixedType, own := c.fixedTypeOf(v, types); {
+	case own && !c.fixed:
+		c.fixedType, c.fixed, c.mixed = fixedType, true, c.kinds != 0
 	case own:
-		c.mixed = c.mixed || pin != c.pin
-	case c.pinned && !c.mixed && v.Kind != change.Null:
-		_, err := c.pin.encode(v, buf)
+		c.mixed = c.mixed || fixedType != c.fixedType
+	case c.fixed && !c.mixed && v.Kind != change.Null:
+		_, err := c.fixedType.encode(v, buf)
 		c.mixed = err != nil
 	}
 	if v.Kind == change.Null {
@@ -71,20 +71,20 @@ func (c *column) observe(v change.Value, types *change.Types, buf *[]byte) {
 	c.unbounded = c.unbounded || len(v.Text) > maxBound
 	if v.Kind == change.Number && !c.config {
 		c.numbers.observe(v.Text)
-	} else if c.pin.family == change.Float32 || c.pin.family == change.Float64 {
+	} else if c.fixedType.family == change.Float32 || c.fixedType.family == change.Float64 {
 		f, _ := v.Special()
 		c.unbounded = c.unbounded || math.IsNaN(f)
 	}
 }
 
-func (c *column) kind() kind {
+func (c *column) columnType() columnType {
 	switch {
-	case c.pinned && !c.mixed:
-		return c.pin
+	case c.fixed && !c.mixed:
+		return c.fixedType
 	case c.kinds == 1<<change.Bool:
-		return kind{family: change.Boolean}
+		return columnType{family: change.Boolean}
 	case c.kinds == 1<<change.Number:
-		return c.numbers.kind()
+		return c.numbers.columnType()
 	}
 	return text
 }
@@ -118,7 +118,7 @@ func (n *numbers) observe(number []byte) {
 	}
 }
 
-// observeShort takes a number with no exponent, and so few digits that any double holds them.
+// observeShort is the fast path for a number with no exponent, and so few digits that a double holds it exactly.
 func (n *numbers) observeShort(number []byte) bool {
 	whole, scale := len(number), 0
 	for i, c := range number {
@@ -138,14 +138,14 @@ func (n *numbers) observeShort(number []byte) bool {
 	return true
 }
 
-func (n *numbers) kind() kind {
+func (n *numbers) columnType() columnType {
 	switch {
 	case !n.fractions && !n.notInt64:
-		return kind{family: change.Int64}
+		return columnType{family: change.Int64}
 	case n.fractions && !n.notDouble:
-		return kind{family: change.Float64}
+		return columnType{family: change.Float64}
 	case !n.notDecimal && n.whole+n.scale <= maxPrecision:
-		return kind{family: change.Numeric, precision: maxPrecision, scale: n.scale}
+		return columnType{family: change.Numeric, precision: maxPrecision, scale: n.scale}
 	}
 	return text
 }

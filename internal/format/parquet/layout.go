@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxBound is the longest value in a column with minimum and maximum, which the footer holds whole.
+	// maxBound is the longest value in a column with minimum and maximum statistics, which the footer holds whole.
 	maxBound = 4096
 	// pagesBytes is shared among the open pages of all columns.
 	pagesBytes = 16 << 20
@@ -23,7 +23,7 @@ var zstdCodec = &zstd.Codec{Level: zstd.SpeedFastest}
 // layout is a schema once all its rows are known.
 type layout struct {
 	columns []*column
-	kinds   []kind
+	types   []columnType
 	byName  map[string]*column
 	sortBy  []*column
 	snappy  bool
@@ -35,7 +35,7 @@ func declaredName(c change.Column) string { return c.Name }
 
 func (s *Schema) layout() *layout {
 	l := &layout{columns: slices.Clone(s.columns), byName: s.byName, snappy: s.options.Snappy}
-	for i, p := range s.promised {
+	for i, p := range s.announced {
 		absent := s.byName[p.Name] == nil && (i < len(s.declared.Columns) || match(l.columns, p.Name, nameOf) < 0)
 		if absent && len(l.columns) < MaxColumns {
 			l.columns = append(l.columns, &column{name: p.Name, index: len(l.columns)})
@@ -45,7 +45,7 @@ func (s *Schema) layout() *layout {
 		l.columns = append(l.columns, &column{name: noColumns})
 	}
 	for _, c := range l.columns {
-		l.kinds = append(l.kinds, s.kindOf(c))
+		l.types = append(l.types, s.columnTypeOf(c))
 	}
 	for _, name := range s.options.Sort {
 		if i := match(l.columns, name, nameOf); i >= 0 && !slices.Contains(l.sortBy, l.columns[i]) {
@@ -55,15 +55,15 @@ func (s *Schema) layout() *layout {
 	return l
 }
 
-// kindOf goes by what was promised where no value has spoken.
-func (s *Schema) kindOf(c *column) kind {
-	if c.kinds == 0 && !c.pinned {
-		if i := match(s.promised, c.name, declaredName); i >= 0 {
-			k, _ := kindOf(s.promised[i].Type)
+// columnTypeOf uses the announced type for a column that has had no value.
+func (s *Schema) columnTypeOf(c *column) columnType {
+	if c.kinds == 0 && !c.fixed {
+		if i := match(s.announced, c.name, declaredName); i >= 0 {
+			k, _ := columnTypeOf(s.announced[i].Type)
 			return k
 		}
 	}
-	return c.kind()
+	return c.columnType()
 }
 
 // Unsorted lists the sort columns that the file lacks.
@@ -72,7 +72,7 @@ func (s *Schema) Unsorted() []string {
 	return slices.DeleteFunc(slices.Clone(s.options.Sort), func(name string) bool { return match(columns, name, nameOf) >= 0 })
 }
 
-// options keep to version 1 pages and the encodings that every reader has.
+// options keeps to version 1 pages and the encodings that every reader supports.
 // Text that repeats in the sample gets a dictionary.
 func (l *layout) options(sample *chunk) []pq.WriterOption {
 	root := ordered{Group: pq.Group{}}
@@ -86,9 +86,9 @@ func (l *layout) options(sample *chunk) []pq.WriterOption {
 		options = append(options, pq.Compression(&pq.Snappy))
 	}
 	for i, c := range l.columns {
-		node := pq.Encoded(l.kinds[i].node(), &pq.Plain)
-		if l.kinds[i].family == change.Text && repeats(sample.values[i]) {
-			node = pq.Encoded(l.kinds[i].node(), &pq.RLEDictionary)
+		node := pq.Encoded(l.types[i].node(), &pq.Plain)
+		if l.types[i].family == change.Text && repeats(sample.values[i]) {
+			node = pq.Encoded(l.types[i].node(), &pq.RLEDictionary)
 		}
 		root.Group[c.name] = pq.Optional(node)
 		root.fields = append(root.fields, pq.Group{c.name: root.Group[c.name]}.Fields()...)
@@ -114,7 +114,7 @@ func repeats(values []pq.Value) bool {
 	return len(distinct) < n/2
 }
 
-// ordered is a group that keeps its order; the library's sorts by name.
+// ordered is a group that keeps the order of its fields. The library's Group sorts them by name.
 type ordered struct {
 	pq.Group
 	fields []pq.Field

@@ -1,8 +1,7 @@
 // Package parquet turns JSON objects into a Parquet file, and alters no value.
 //
-// Rows are first staged as lines, through a [Schema] that refuses those that
-// could not be written and learns the columns from the rest. So [Schema.Write]
-// never meets a row that it can't take.
+// Rows are first staged as lines, through a [Schema] that refuses those that could not be written and
+// infers the columns from the rest. So [Schema.Write] never meets a row that it can't write.
 package parquet
 
 import (
@@ -14,19 +13,19 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// The limits of a row. Its file has at most MaxColumns too.
+// These are the limits of a row. A file also has at most MaxColumns.
 const (
 	MaxColumns = 1000
 	MaxDepth   = 100
 	maxName    = 1024
 )
 
-// Options are stored with staged work, so their JSON names are fixed.
+// Options are stored with staged data, so their JSON names are fixed.
 type Options struct {
-	// Columns pins types, by column name.
+	// Columns fixes types, by column name.
 	Columns map[string]string `json:"columns,omitempty"`
 	Sort    []string          `json:"sort,omitempty"`
-	// Snappy takes the place of zstd.
+	// Snappy is used instead of zstd.
 	Snappy bool `json:"snappy,omitempty"`
 }
 
@@ -51,7 +50,7 @@ func (o Options) declared() (*change.Types, error) {
 			text = alias
 		}
 		t := change.ParseType(text)
-		if _, ok := kindOf(t); !ok && t.Family == change.Numeric {
+		if _, ok := columnTypeOf(t); !ok && t.Family == change.Numeric {
 			return nil, fmt.Errorf("columns: %q has type %q; a decimal needs a precision of 1 to %d and a scale within it, as in decimal(18,2)", name, text, maxPrecision)
 		} else if !ok {
 			return nil, fmt.Errorf("columns: %q has type %q; it must be one of boolean, smallint, int, bigint, real, double, "+

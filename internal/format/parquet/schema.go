@@ -12,22 +12,22 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// The errors of [Schema.Stage] that are no refusal of the row.
+// These errors of [Schema.Stage] don't mean a bad row.
 var (
 	ErrNotObject = errors.New("the value is not a JSON object")
 	ErrFull      = errors.New("the file has no room for the row's columns")
 )
 
-// typesMark starts a staged line that gives the types header of the rows after it.
-const typesMark = '#'
+// typesPrefix starts a staged line that gives the types header of the rows after it.
+const typesPrefix = '#'
 
 // Schema is the columns of one file. It is not safe for concurrent use.
 type Schema struct {
 	options  Options
 	declared *change.Types
-	// promised has the columns of types headers, which a file has even if no row does.
-	promised []change.Column
-	promises map[string]bool
+	// announced has the columns of types headers, which a file has even if no row does.
+	announced   []change.Column
+	isAnnounced map[string]bool
 
 	columns []*column
 	byName  map[string]*column // also under a declared column's other spellings
@@ -35,12 +35,12 @@ type Schema struct {
 
 	hasRows, hasRejected bool
 
-	header  string
-	types   *change.Types
-	cache   change.TypesCache
-	objects change.Objects
-	places  places
-	buf     []byte
+	header      string
+	types       *change.Types
+	cache       change.TypesCache
+	objects     change.Objects
+	columnCache columnCache
+	buf         []byte
 }
 
 // NewSchema returns the schema of a file with no rows.
@@ -54,8 +54,8 @@ func NewSchema(o Options) (*Schema, error) {
 			return nil, fmt.Errorf("sort_columns has %q twice", name)
 		}
 	}
-	s := &Schema{options: o, declared: declared, byName: map[string]*column{}, promises: map[string]bool{}}
-	s.promise(declared)
+	s := &Schema{options: o, declared: declared, byName: map[string]*column{}, isAnnounced: map[string]bool{}}
+	s.announce(declared)
 	return s, nil
 }
 
@@ -67,9 +67,9 @@ func Infer(o Options, staged io.Reader) (*Schema, error) {
 	}
 	header := ""
 	err = eachLine(staged, func(line []byte) error {
-		if len(line) > 0 && line[0] == typesMark {
+		if len(line) > 0 && line[0] == typesPrefix {
 			return json.Unmarshal(line[1:], &header)
-		} else if len(line) > 0 && line[0] == rejectedMark {
+		} else if len(line) > 0 && line[0] == rejectedPrefix {
 			s.hasRejected = true
 			return nil
 		}
@@ -90,7 +90,7 @@ func (s *Schema) Stage(dst, row []byte, header string) ([]byte, error) {
 	}
 	if changed {
 		quoted, _ := json.Marshal(header) // a string
-		dst = append(append(append(dst, typesMark), quoted...), '\n')
+		dst = append(append(append(dst, typesPrefix), quoted...), '\n')
 	}
 	return append(append(dst, row...), '\n'), nil
 }
@@ -110,15 +110,15 @@ func (s *Schema) add(row []byte, header string) (err error) {
 	}
 	known := len(s.columns)
 	if err := s.check(fields, types); err != nil {
-		s.forget(known)
+		s.truncate(known)
 		return err
 	}
 	for i := range fields {
-		s.places[i].column.observe(fields[i].Value, types, &s.buf)
+		s.columnCache[i].column.observe(fields[i].Value, types, &s.buf)
 	}
 	if header != s.header {
 		s.header, s.types = header, types
-		s.promise(types)
+		s.announce(types)
 	}
 	s.hasRows = true
 	return nil
@@ -133,13 +133,13 @@ func (s *Schema) check(fields []change.Field, types *change.Types) error {
 	known := len(s.columns)
 	for i := range fields {
 		f := &fields[i]
-		c := s.places.find(i, f.Name, s.byName)
+		c := s.columnCache.find(i, f.Name, s.byName)
 		if c == nil {
 			if len(f.Name) > maxName {
 				return fmt.Errorf("the name of field %.40q… has more than %d bytes", f.Name, maxName)
 			}
-			s.name(f.Name)
-			c = s.places.find(i, f.Name, s.byName)
+			s.addColumn(f.Name)
+			c = s.columnCache.find(i, f.Name, s.byName)
 		}
 		if c.row == s.rows {
 			return fmt.Errorf("the row has field %.70q twice", c.name)
@@ -148,9 +148,9 @@ func (s *Schema) check(fields []change.Field, types *change.Types) error {
 		if f.Value.Kind >= change.Object && tooDeep(f.Value.Text, MaxDepth-1) {
 			return fmt.Errorf("field %.70q is nested past the limit of %d levels", f.Name, MaxDepth)
 		}
-		if pin, own := c.pinOf(f.Value, types); own && f.Value.Kind != change.Null {
-			if _, err := pin.encode(f.Value, &s.buf); err != nil {
-				return fmt.Errorf("the value of field %.70q %w, as its column is %v", f.Name, err, pin)
+		if fixedType, own := c.fixedTypeOf(f.Value, types); own && f.Value.Kind != change.Null {
+			if _, err := fixedType.encode(f.Value, &s.buf); err != nil {
+				return fmt.Errorf("the value of field %.70q %w, as its column is %v", f.Name, err, fixedType)
 			}
 		}
 	}
@@ -174,12 +174,12 @@ func (s *Schema) width() int {
 	return n
 }
 
-// name gives a new field name its column: a declared one, ignoring case, or its own.
-func (s *Schema) name(field string) {
+// addColumn gives a new field its column: a declared one, ignoring case, or a new one.
+func (s *Schema) addColumn(field string) {
 	c := &column{name: field, index: len(s.columns)}
 	if i := match(s.declared.Columns, field, declaredName); i >= 0 {
-		c.name, c.pinned, c.config = s.declared.Columns[i].Name, true, true
-		c.pin, _ = kindOf(s.declared.Columns[i].Type)
+		c.name, c.fixed, c.config = s.declared.Columns[i].Name, true, true
+		c.fixedType, _ = columnTypeOf(s.declared.Columns[i].Type)
 	}
 	if s.byName[c.name] == nil {
 		s.byName[c.name], s.columns = c, append(s.columns, c)
@@ -187,8 +187,8 @@ func (s *Schema) name(field string) {
 	s.byName[field] = s.byName[c.name]
 }
 
-// forget drops the columns past the first n.
-func (s *Schema) forget(n int) {
+// truncate drops the columns after the first n.
+func (s *Schema) truncate(n int) {
 	if n == len(s.columns) {
 		return
 	}
@@ -197,16 +197,16 @@ func (s *Schema) forget(n int) {
 			delete(s.byName, name)
 		}
 	}
-	s.columns, s.places = s.columns[:n], nil
+	s.columns, s.columnCache = s.columns[:n], nil
 }
 
-func (s *Schema) promise(types *change.Types) {
+func (s *Schema) announce(types *change.Types) {
 	if types == nil {
 		return
 	}
 	for _, c := range types.Columns {
-		if !s.promises[c.Name] && len(s.promised) < MaxColumns && len(c.Name) <= maxName {
-			s.promises[c.Name], s.promised = true, append(s.promised, c)
+		if !s.isAnnounced[c.Name] && len(s.announced) < MaxColumns && len(c.Name) <= maxName {
+			s.isAnnounced[c.Name], s.announced = true, append(s.announced, c)
 		}
 	}
 }
@@ -219,17 +219,17 @@ func match[T any](items []T, name string, nameOf func(T) string) int {
 	return slices.IndexFunc(items, func(item T) bool { return strings.EqualFold(nameOf(item), name) })
 }
 
-// places remembers the column at each place of the last row, as most rows are alike.
-type places []place
+// columnCache remembers the column of each field of the last row, by position, as most rows have the same fields.
+type columnCache []cachedColumn
 
-type place struct {
+type cachedColumn struct {
 	name   string
 	column *column
 }
 
-func (p *places) find(i int, name string, byName map[string]*column) *column {
+func (p *columnCache) find(i int, name string, byName map[string]*column) *column {
 	if i == len(*p) {
-		*p = append(*p, place{})
+		*p = append(*p, cachedColumn{})
 	}
 	at := &(*p)[i]
 	if at.column == nil || at.name != name {
@@ -238,7 +238,7 @@ func (p *places) find(i int, name string, byName map[string]*column) *column {
 	return at.column
 }
 
-// whyUnreadable tells an object that we refuse from what is no object at all.
+// whyUnreadable distinguishes an object that we refuse from a value that is not an object.
 func whyUnreadable(row []byte, cause error) error {
 	switch row = bytes.TrimLeft(row, "\uFEFF \t\r\n"); {
 	case !bytes.HasPrefix(row, []byte("{")):

@@ -92,7 +92,7 @@ func TestAHeaderPinsAColumnWithNoValue(t *testing.T) {
 		if _, err := s.Stage(nil, []byte(row), `{"t":"timestamp"}`); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(s.layout().kinds); got != "[timestamp]" {
+		if got := fmt.Sprint(s.layout().types); got != "[timestamp]" {
 			t.Errorf("%s gives %s", row, got)
 		}
 	}
@@ -149,25 +149,25 @@ func TestFaultsEndTheWriting(t *testing.T) {
 
 func TestKnowsOnlyRowsThatChangeNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
-	const usual, header, n = `{"i":10,"f":1.5,"d":"1.25","h":1,"z":null}`, `{"h":"int"}`, 4*leastShare + 3
+	const defaultLimits, header, n = `{"i":10,"f":1.5,"d":"1.25","h":1,"z":null}`, `{"h":"int"}`, 4*minRowsPerWorker + 3
 	s := newSchema(t, Options{Columns: map[string]string{"d": "decimal(5,2)"}})
-	if _, err := s.Stage(nil, []byte(usual), header); err != nil {
+	if _, err := s.Stage(nil, []byte(defaultLimits), header); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
 		row, header string
 		want        bool
 	}{
-		{usual, header, true}, {``, "", true}, {`{"f":2,"i":null}`, header, true},
-		{usual, "", false}, {`[]`, header, false}, {`{"new":null}`, header, false}, {`{"D":1}`, header, false}, {`{"i":1.5}`, header, false},
+		{defaultLimits, header, true}, {``, "", true}, {`{"f":2,"i":null}`, header, true},
+		{defaultLimits, "", false}, {`[]`, header, false}, {`{"new":null}`, header, false}, {`{"D":1}`, header, false}, {`{"i":1.5}`, header, false},
 		{`{"z":true}`, header, false}, {`{"d":1.001}`, header, false}, {`{"h":0.5}`, header, false}, {`{"i":1,"i":1}`, header, false},
 	} {
 		for _, at := range []int{0, n / 2, n - 1} {
-			got := s.Knows(n, func(i int) ([]byte, string) {
+			got := s.Covers(n, func(i int) ([]byte, string) {
 				if i == at {
 					return []byte(c.row), c.header
 				}
-				return []byte(usual), header
+				return []byte(defaultLimits), header
 			})
 			if got != c.want {
 				t.Errorf("with %s at %d it says %v", c.row, at, got)

@@ -10,14 +10,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// sorted gives the rows by key, and equal ones in the order they came. What
-// is more than one run goes through a temporary file.
+// sorted returns the rows in a stable order by key. If they fill more than one run, it does an external merge sort.
 func (l *layout) sorted(ctx context.Context, unsorted rows, runBytes int) rows {
 	return func(each func([]byte) error) error {
 		var disk spill
 		defer disk.close()
 		var spilling errgroup.Group // one run is sorted while the next is read
-		keys, filling, other := keyer{layout: l}, &run{}, &run{}
+		keys, filling, other := keyEncoder{layout: l}, &run{}, &run{}
 		err := unsorted(func(row []byte) error {
 			if err := filling.add(&keys, row); err != nil || filling.size() < runBytes {
 				return err
@@ -52,14 +51,14 @@ type run struct {
 }
 
 type entry struct {
-	// head is the start of the key, which mostly decides.
+	// head is the start of the key, which usually decides the order.
 	head          [2]uint64
 	key, row, end int
 }
 
 func (r *run) size() int { return len(r.data) + 40*len(r.entries) }
 
-func (r *run) add(keys *keyer, row []byte) (err error) {
+func (r *run) add(keys *keyEncoder, row []byte) (err error) {
 	e := entry{key: len(r.data)}
 	if r.data, err = keys.append(r.data, row); err != nil {
 		return err
@@ -72,7 +71,7 @@ func (r *run) add(keys *keyer, row []byte) (err error) {
 	return nil
 }
 
-// each sorts the run, and goes through it.
+// each sorts the run, and visits its rows.
 func (r *run) each(each func(key, row []byte) error) error {
 	slices.SortFunc(r.entries, func(a, b entry) int {
 		if a.head[0] != b.head[0] {

@@ -10,16 +10,16 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// keyer makes keys whose order as bytes is the order of their rows.
-type keyer struct {
+// keyEncoder makes sort keys whose order as bytes is the order of their rows.
+type keyEncoder struct {
 	*layout
-	objects change.Objects
-	places  places
-	parts   []change.Value
-	buf     []byte
+	objects     change.Objects
+	columnCache columnCache
+	parts       []change.Value
+	buf         []byte
 }
 
-func (k *keyer) append(dst, row []byte) ([]byte, error) {
+func (k *keyEncoder) append(dst, row []byte) ([]byte, error) {
 	k.objects.Reset()
 	fields, err := k.objects.Parse(row)
 	if err != nil {
@@ -27,7 +27,7 @@ func (k *keyer) append(dst, row []byte) ([]byte, error) {
 	}
 	k.parts, k.buf = append(k.parts[:0], make([]change.Value, len(k.sortBy))...), k.buf[:0]
 	for i := range fields {
-		if part := slices.Index(k.sortBy, k.places.find(i, fields[i].Name, k.byName)); part >= 0 {
+		if part := slices.Index(k.sortBy, k.columnCache.find(i, fields[i].Name, k.byName)); part >= 0 {
 			k.parts[part] = fields[i].Value
 		}
 	}
@@ -36,7 +36,7 @@ func (k *keyer) append(dst, row []byte) ([]byte, error) {
 			dst = append(dst, 1)
 			continue
 		}
-		v, err := k.kinds[k.sortBy[i].index].encode(part, &k.buf)
+		v, err := k.types[k.sortBy[i].index].encode(part, &k.buf)
 		if err != nil {
 			return nil, damaged(err)
 		}

@@ -21,7 +21,7 @@ type spill struct {
 }
 
 func spillError(err error) error {
-	return fmt.Errorf("sorting needs room for the file's JSON in the temporary folder, which TMPDIR sets (on Windows, TMP): %w", err)
+	return fmt.Errorf("sorting needs room for the file's JSON in the temporary directory, which TMPDIR sets (on Windows, TMP): %w", err)
 }
 
 func (s *spill) add(r *run) (err error) {
@@ -52,7 +52,7 @@ func (s *spill) close() {
 	}
 }
 
-// merge goes through the rows of all runs in order, in about that much memory.
+// merge visits the rows of all runs in order, using about that much memory.
 func (s *spill) merge(memory int, each func(row []byte) error) error {
 	var open cursors
 	for i, section := range s.runs {

@@ -23,11 +23,11 @@ type limits struct {
 	run int
 }
 
-var usual = limits{chunk: 256 << 10, group: 64 << 20, run: 16 << 20}
+var defaultLimits = limits{chunk: 256 << 10, group: 64 << 20, run: 16 << 20}
 
 // Write makes the file from the lines that s staged.
 func (s *Schema) Write(ctx context.Context, w io.Writer, staged io.Reader) error {
-	return s.layout().write(ctx, w, staged, usual)
+	return s.layout().write(ctx, w, staged, defaultLimits)
 }
 
 // rows calls each for every row, which is valid during the call.
@@ -36,7 +36,7 @@ type rows func(each func(row []byte) error) error
 func (l *layout) write(ctx context.Context, w io.Writer, staged io.Reader, limit limits) error {
 	all := rows(func(each func([]byte) error) error {
 		return eachLine(staged, func(line []byte) error {
-			if len(line) > 0 && (line[0] == typesMark || line[0] == rejectedMark) {
+			if len(line) > 0 && (line[0] == typesPrefix || line[0] == rejectedPrefix) {
 				return nil
 			}
 			return each(line)
@@ -52,9 +52,9 @@ func (l *layout) write(ctx context.Context, w io.Writer, staged io.Reader, limit
 		out.free <- &chunk{layout: l, values: make([][]pq.Value, len(l.columns))}
 	}
 	c, grouped := <-out.free, 0
-	var last turns
+	var last columnsDone
 	start := func() {
-		c, before, after := c, last, make(turns, len(l.columns))
+		c, before, after := c, last, make(columnsDone, len(l.columns))
 		grouped, last = grouped+len(c.lines), after
 		if c.endsGroup = grouped >= limit.group; c.endsGroup {
 			grouped = 0
@@ -82,8 +82,8 @@ func (l *layout) write(ctx context.Context, w io.Writer, staged io.Reader, limit
 	return out.writer.Close()
 }
 
-// output takes several chunks at once. Each is converted and compressed by one
-// goroutine, whose cache has it, and follows the one before from column to column.
+// output takes several chunks at once. One goroutine converts and compresses each, while it is in that
+// core's cache, and follows the previous chunk from column to column.
 type output struct {
 	*layout
 	to     io.Writer
@@ -91,10 +91,10 @@ type output struct {
 	free   chan *chunk
 }
 
-// turns gets a value for each column that a chunk is done with.
-type turns chan struct{}
+// columnsDone receives a value for each column that a chunk has finished.
+type columnsDone chan struct{}
 
-func (t turns) wait(ctx context.Context) error {
+func (t columnsDone) wait(ctx context.Context) error {
 	if t == nil { // the first chunk follows none
 		return nil
 	}
@@ -106,7 +106,7 @@ func (t turns) wait(ctx context.Context) error {
 	}
 }
 
-func (o *output) add(ctx context.Context, c *chunk, before, after turns) error {
+func (o *output) add(ctx context.Context, c *chunk, before, after columnsDone) error {
 	if err := c.convert(); err != nil {
 		return err
 	}

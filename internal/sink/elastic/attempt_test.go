@@ -141,7 +141,7 @@ func TestWhoIsToBlame(t *testing.T) {
 		`403,"error":{"type":"security_exception"}`:                                                                   false,
 	} {
 		var o outcome
-		if err := decode(strings.NewReader(`{"status":`+text+`}`), &o); err != nil || o.blamesDocument() != own {
+		if err := decode(strings.NewReader(`{"status":`+text+`}`), &o); err != nil || o.isBadDocument() != own {
 			t.Errorf("%s: the document's fault is %v (%v)", text, !own, err)
 		}
 	}

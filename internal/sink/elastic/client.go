@@ -1,8 +1,7 @@
 // Package elastic writes messages to Elasticsearch or OpenSearch as bulk requests.
 //
-// A [Writer] makes an item of each message, sends as many as fit in a request, and
-// judges each answer: done, the message's own fault, or anyone else's. Waiting,
-// dead letters and holding the line are left to package failure.
+// A [Writer] turns each message into a bulk item, sends as many as fit in a request, and classifies each result as a
+// success, a bad message or a retriable error. Package failure does the retries and the dead letters.
 package elastic
 
 import (
@@ -23,11 +22,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The rest of an answer is four times as long, and tells us nothing.
+// Without the filter, a response is four times as long and tells us nothing more.
 const bulkPath = "/_bulk?filter_path=error,items.*.status,items.*.result,items.*.error,items.*.failure_store"
 
-// maxAnswer is generous, as an item's error can quote its document.
-const maxAnswer = 256 << 20
+// maxResponse is generous, as an item's error can quote its document.
+const maxResponse = 256 << 20
 
 // Cluster says how to reach the servers.
 type Cluster struct {
@@ -50,7 +49,7 @@ func newClient(c Cluster) (*client, error) {
 		elastictransport.WithUserAgent("foz"),
 		elastictransport.WithBasicAuth(c.Username, c.Password),
 		elastictransport.WithAPIKey(c.APIKey),
-		// It may only try the next node for one that it can't reach. No answer has status 0.
+		// The transport only retries on the next node when it can't reach one. No response has status 0.
 		elastictransport.WithRetry(len(c.URLs), 0),
 		elastictransport.WithRetryOnError(func(_ *http.Request, err error) bool {
 			op, ok := errors.AsType[*net.OpError](err)
@@ -64,10 +63,10 @@ func newClient(c Cluster) (*client, error) {
 	return &client{transport: transport, timeout: c.Timeout}, err
 }
 
-// statusError is the refusal of a whole request.
+// statusError is the failure of a whole request.
 type statusError struct {
 	status int
-	cause  *problem // nil if the answer has none, as a proxy's doesn't
+	cause  *serverError // nil if the response has none, as a proxy's doesn't
 }
 
 func (e *statusError) Error() string {
@@ -81,25 +80,25 @@ func (e *statusError) Error() string {
 	return text
 }
 
-// refusalOf is zero for an error that is not a refusal.
-func refusalOf(err error) outcome {
+// outcomeOf returns the zero value for an error that is not an HTTP status.
+func outcomeOf(err error) outcome {
 	if refusal, ok := errors.AsType[*statusError](err); ok {
 		return outcome{Status: refusal.status, Error: refusal.cause}
 	}
 	return outcome{}
 }
 
-// ping takes other refusals for success: a user who may write need not be allowed to ask this.
+// ping treats a 4xx other than 400 and 401 as success, as a user with write privileges may not be allowed this request.
 func (c *client) ping(ctx context.Context) error {
 	err := c.do(ctx, http.MethodGet, "/", nil, func(io.Reader) error { return nil })
-	if status := refusalOf(err).Status; status > http.StatusUnauthorized && status < http.StatusInternalServerError {
+	if status := outcomeOf(err).Status; status > http.StatusUnauthorized && status < http.StatusInternalServerError {
 		return nil
 	}
 	return err
 }
 
-// bulk returns the outcome of each of the body's n items. The body must not be
-// reused: net/http may still be reading it after an early answer.
+// bulk returns the outcome of each of the body's n items. The body must not be reused, as net/http may
+// still be reading it after an early response.
 func (c *client) bulk(ctx context.Context, body []byte, n int) (outcomes []outcome, err error) {
 	err = c.do(ctx, http.MethodPost, bulkPath, body, func(r io.Reader) error {
 		var answer struct {
@@ -110,10 +109,10 @@ func (c *client) bulk(ctx context.Context, body []byte, n int) (outcomes []outco
 			} `json:"items"`
 		}
 		if err := decode(r, &answer); err != nil {
-			return fmt.Errorf("reading the answer to a bulk request: %w", err)
+			return fmt.Errorf("reading the response to a bulk request: %w", err)
 		}
 		if len(answer.Items) != n {
-			return fmt.Errorf("the answer to a bulk request has %d items for the %d sent", len(answer.Items), n)
+			return fmt.Errorf("the response to a bulk request has %d items for the %d sent", len(answer.Items), n)
 		}
 		outcomes = make([]outcome, n)
 		for i, item := range answer.Items {
@@ -124,9 +123,9 @@ func (c *client) bulk(ctx context.Context, body []byte, n int) (outcomes []outco
 	return outcomes, err
 }
 
-// decode is lenient, as the server cuts the text that it quotes at any byte.
+// decode is lenient, as the server truncates the text that it quotes at any byte.
 func decode(r io.Reader, into any) error {
-	return json.UnmarshalRead(io.LimitReader(r, maxAnswer), into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	return json.UnmarshalRead(io.LimitReader(r, maxResponse), into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
 
 // do follows no redirect, so neither documents nor credentials go to another host.
@@ -154,7 +153,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, read 
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", request.URL.Host, err) // the transport has filled in its choice
+		return fmt.Errorf("%s: %w", request.URL.Host, err) // the transport has filled in the node that it chose
 	}
 	return nil
 }

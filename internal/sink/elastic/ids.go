@@ -13,87 +13,86 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Replay is how far a stream's config lets a position stand for a document.
+// Replay says how a replayed message can be recognized, which depends on the stream's config.
 type Replay uint8
 
-// From least to most.
+// These go from the weakest guarantee to the strongest.
 const (
 	// Unrecognised messages get new ids each time.
 	Unrecognised Replay = iota
-	// SameValue takes a message for a replay if its position and its value are the same.
+	// SameValue treats a message as a replay if its position and its value are the same.
 	SameValue
-	// SamePosition needs no more than that, so a processor may add the time of day.
+	// SamePosition ignores the value, so a processor may add the current time.
 	SamePosition
-	// OwnPosition is SamePosition where no two messages share one, so that a
-	// message that Benthos offers again is known too.
+	// OwnPosition is SamePosition where no two messages share a position, so a message that Benthos retries is recognized too.
 	OwnPosition
 )
 
-// ids makes default ids. Two messages with one id would lose one of them, so in
+// ids generates default document ids. Two messages with the same id would lose one of them, so if in
 // doubt a message gets a new id, at the risk of a duplicate.
 //
-// A change to their form duplicates what is replayed across an upgrade.
+// A change to their format duplicates whatever is replayed across an upgrade.
 type ids struct {
 	output string
 	replay Replay
-	// given counts the uses of each id in the deliveries that are open. A stock processor
-	// copies a position to all that it makes of a message, and those can come in any batch.
-	given map[message.Delivery]map[string]int
+	// uses counts each id in the deliveries in flight, as a built-in processor copies a position to all the messages that it
+	// makes of one. Those can come in any order, and dedup.Tracker.Number counts only consecutive ones.
+	uses map[message.Delivery]map[string]int
 
 	run    string
 	serial int64
 }
 
 func newIDs(output string, replay Replay) *ids {
-	return &ids{output: output, replay: replay, given: map[message.Delivery]map[string]int{}, run: rand.Text()[:20]}
+	return &ids{output: output, replay: replay, uses: map[message.Delivery]map[string]int{}, run: rand.Text()[:20]}
 }
 
 // of must see each batch once, as it arrives.
 func (g *ids) of(batch service.MessageBatch) []string {
-	maps.DeleteFunc(g.given, func(d message.Delivery, _ map[string]int) bool { return !d.InFlight() })
+	maps.DeleteFunc(g.uses, func(d message.Delivery, _ map[string]int) bool { return !d.InFlight() })
 	var (
 		all      = make([]string, len(batch))
 		delivery message.Delivery
-		given    map[string]int
+		uses     map[string]int
 		prefix   string
 	)
 	for i, m := range batch {
 		o := message.OriginOf(m)
 		if o.Delivery != delivery {
-			if delivery, given = o.Delivery, g.givenIn(o.Delivery); given != nil {
+			if delivery, uses = o.Delivery, g.usesIn(o.Delivery); uses != nil {
 				s := o.Position.Source
 				prefix = digest(fmt.Appendf(nil, "%q %q %q %q", g.output, o.Input.Group, s.Name, s.ID)) + "." + strconv.Itoa(int(s.Partition))
 			}
 		}
-		if given == nil {
+		if uses == nil {
 			g.serial++
 			all[i] = g.run + "." + strconv.FormatInt(g.serial, 10)
 			continue
 		}
-		id := g.place(prefix, o, m)
+		id := g.fromPosition(prefix, o, m)
 		all[i] = id
 		if g.replay == OwnPosition {
 			continue
 		}
-		if given[id]++; given[id] > 1 {
-			all[i] += ".n" + strconv.Itoa(given[id])
+		if uses[id]++; uses[id] > 1 {
+			all[i] += ".n" + strconv.Itoa(uses[id])
 		}
 	}
 	return all
 }
 
-// givenIn is nil where nothing tells us when the last message of a record has come.
-func (g *ids) givenIn(d message.Delivery) map[string]int {
+// usesIn returns nil if nothing tells us when the last message of a record has arrived.
+func (g *ids) usesIn(d message.Delivery) map[string]int {
 	if d == nil || g.replay == Unrecognised || !d.InFlight() {
 		return nil
 	}
-	if g.given[d] == nil {
-		g.given[d] = map[string]int{}
+	if g.uses[d] == nil {
+		g.uses[d] = map[string]int{}
 	}
-	return g.given[d]
+	return g.uses[d]
 }
 
-func (g *ids) place(prefix string, o *message.Origin, m *service.Message) string {
+func (g *ids) fromPosition(prefix string, o *message.Origin, m *service.Message) string {
 	p := o.Position
 	id := append(make([]byte, 0, 96), prefix...)
 	id = strconv.AppendInt(append(id, '.'), p.Epoch, 10)

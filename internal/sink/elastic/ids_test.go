@@ -15,8 +15,8 @@ type delivery struct {
 	closed           bool
 }
 
-func (d *delivery) Open() bool           { return !d.closed }
-func (d *delivery) Withdrawn(int64) bool { return false }
+func (d *delivery) InFlight() bool     { return !d.closed }
+func (d *delivery) Revoked(int64) bool { return false }
 
 // sample is a message as a new process would get it.
 type sample struct {
@@ -104,7 +104,7 @@ func TestIDsOfOneRecordAcrossBatches(t *testing.T) {
 	if !slices.Equal(first, replay) || len(slices.Compact(slices.Sorted(slices.Values(first)))) != 6 {
 		t.Errorf("the ids are %q, and in a replay %q", first, replay)
 	}
-	if g.of(nil); len(g.given) > 0 {
-		t.Errorf("%d closed deliveries are kept", len(g.given))
+	if g.of(nil); len(g.uses) > 0 {
+		t.Errorf("%d closed deliveries are kept", len(g.uses))
 	}
 }

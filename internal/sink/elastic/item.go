@@ -21,20 +21,20 @@ const maxID = 512
 // that has it against the mapping, and then answers 409 and stores nothing.
 const noVersion = `,"if_seq_no":0,"if_primary_term":9223372036854775807`
 
-// document is what a write replaces.
+// document identifies what a write replaces.
 type document struct{ index, id string }
 
-// item is a message's part of a bulk request, and what has become of it.
+// item is a message's part of a bulk request, and its state.
 type item struct {
 	document
 	routing, pipeline string
 	source            []byte // empty for a delete
-	// lacks has the unchanged columns that an update came without.
-	lacks []string
+	// missing names the unchanged columns that an update came without.
+	missing []string
 
 	state state
-	// refusal is the server's reason, until it has been reported.
-	refusal error
+	// err is why the item failed, until that has been reported.
+	err error
 	// superseded is set once a later write of the document is stored, which this must not undo.
 	superseded bool
 }
@@ -42,16 +42,16 @@ type item struct {
 type state uint8
 
 const (
-	unread  state = iota // only the default id is set
-	partial              // it waits for the values that it lacks
-	ready                // not sent, or with no answer
-	failed               // not by its own fault
-	refused              // by its own fault
+	unparsed state = iota // only the default id is set
+	partial               // it waits for its unchanged values
+	ready                 // not sent yet, or sent with no response
+	failed                // with a retriable error
+	refused               // as a bad message
 	done
 )
 
-// read fills in an item from its message. An error is the message's own.
-func (c *Config) read(it *item, m *service.Message) (err error) {
+// parse fills in an item from its message. An error means a bad message.
+func (c *Config) parse(it *item, m *service.Message) (err error) {
 	deletes := c.Deletes || c.ChangeDeletes
 	if deletes && message.IsTruncate(m) {
 		return errors.New("a truncate names no document to delete: empty the index yourself, and set truncates: skip on the input, or on_error: dlq here")
@@ -81,16 +81,16 @@ func (c *Config) read(it *item, m *service.Message) (err error) {
 	if it.pipeline, err = render("pipeline", c.Pipeline, m); err != nil || c.ID == nil || c.Create {
 		return err // such a write replaces nothing
 	}
-	it.lacks, err = lacking(m, it.source)
+	it.missing, err = missingColumns(m, it.source)
 	return err
 }
 
-// isKeylessDelete knows the one delete that has a value: the row, as there is no key to name it by.
+// isKeylessDelete recognizes the only delete that has a value: it carries the row, as it has no key.
 func isKeylessDelete(m *service.Message) bool {
 	return message.OriginOf(m).Key == nil && message.Key(m) == "" && message.IsDelete(m)
 }
 
-// drops reports an empty value that asks for nothing.
+// drops reports whether a message is empty and is not a delete.
 func (c *Config) drops(m *service.Message) bool {
 	if len(message.Value(m)) > 0 || c.Deletes {
 		return false
@@ -112,16 +112,15 @@ func render(name string, field *service.InterpolatedString, m *service.Message) 
 	return text, nil
 }
 
-// CheckIndex refuses a name that no index or alias can have. That takes in
-// <date-math>, which the server would evaluate.
+// CheckIndex rejects a name that no index or alias can have. That includes <date-math>, which the server would evaluate.
 func CheckIndex(name string) error {
 	if name == "" || len(name) > 255 || strings.ContainsAny(name, `\/*?"<>| ,#:`) || strings.ContainsAny(name[:1], "_-+") {
-		return fmt.Errorf("index is %.100q, which is not an index's name", name)
+		return fmt.Errorf("index is %.100q, which is not a valid index name", name)
 	}
 	return nil
 }
 
-// oneLine returns an object's bytes as they are, less the white space if it spans lines.
+// oneLine returns a JSON object's bytes unchanged, or compacted if it spans lines.
 func oneLine(value []byte) ([]byte, error) {
 	value = bytes.TrimPrefix(value, []byte("\uFEFF"))
 	if jsontext.Value(value).Kind() != '{' {
@@ -130,7 +129,7 @@ func oneLine(value []byte) ([]byte, error) {
 	if !utf8.Valid(value) {
 		return nil, errors.New("it is not UTF-8")
 	}
-	// Repeated names and half a surrogate pair are for the server to judge.
+	// Duplicate names and unpaired surrogates are left for the server to check.
 	if bytes.IndexByte(value, '\n') < 0 && bytes.IndexByte(value, '\r') < 0 &&
 		jsontext.Value(value).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return value, nil

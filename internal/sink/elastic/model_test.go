@@ -126,11 +126,11 @@ func (f *fake) serve(r *http.Request) (*http.Response, error) {
 					f.t.Fatalf("the document is %s", lines[0])
 				}
 			}
-			status, problem := f.apply(op, meta.ID, n, meta.Version != nil)
-			if ids = append(ids, meta.ID); problem != "" {
-				problem = `,"error":{"type":"` + problem + `"}`
+			status, serverError := f.apply(op, meta.ID, n, meta.Version != nil)
+			if ids = append(ids, meta.ID); serverError != "" {
+				serverError = `,"error":{"type":"` + serverError + `"}`
 			}
-			items = append(items, fmt.Sprintf(`{%q:{"status":%d%s}}`, op, status, problem))
+			items = append(items, fmt.Sprintf(`{%q:{"status":%d%s}}`, op, status, serverError))
 		}
 	}
 	if len(items) > f.config.MaxItems || len(items) > 1 && len(body) > f.config.MaxBytes {
@@ -145,7 +145,7 @@ func (f *fake) serve(r *http.Request) (*http.Response, error) {
 	return answer(http.StatusOK, `{"items":[`+strings.Join(items, ",")+`]}`)
 }
 
-func (f *fake) apply(op, id string, n int, conditional bool) (status int, problem string) {
+func (f *fake) apply(op, id string, n int, conditional bool) (status int, serverError string) {
 	_, exists := f.stored[id]
 	switch fault := f.fault(); {
 	case fault == "busy":

@@ -7,19 +7,19 @@ import (
 	"strings"
 )
 
-// outcome is the server's answer for one item.
+// outcome is the server's result for one item.
 type outcome struct {
-	Status int      `json:"status"`
-	Result string   `json:"result"`
-	Error  *problem `json:"error"`
+	Status int          `json:"status"`
+	Result string       `json:"result"`
+	Error  *serverError `json:"error"`
 	// FailureStore is "used" when a data stream has refused the document, though the status is 201.
 	FailureStore string `json:"failure_store"`
 }
 
-type problem struct {
-	Type     string   `json:"type"`
-	Reason   string   `json:"reason"`
-	CausedBy *problem `json:"caused_by"`
+type serverError struct {
+	Type     string       `json:"type"`
+	Reason   string       `json:"reason"`
+	CausedBy *serverError `json:"caused_by"`
 	Header   struct {
 		// Elasticsearch names the ingest processor that failed. OpenSearch doesn't.
 		Processor any `json:"processor_type"`
@@ -28,14 +28,14 @@ type problem struct {
 
 func (o outcome) is(kind string) bool { return o.Error != nil && o.Error.Type == kind }
 
-// unparsed reports that an ingest pipeline could not read a document.
-func (o outcome) unparsed() bool {
+// isParseError reports whether an ingest pipeline could not read a document.
+func (o outcome) isParseError() bool {
 	return o.is("parse_exception") && strings.HasPrefix(o.Error.Reason, "Failed to parse content")
 }
 
 func (o outcome) diverted() bool { return o.FailureStore == "used" }
 
-// refusesID reports that the index is a time series, which makes its own ids.
+// refusesID reports whether the index is a time series, which generates its own ids.
 func (o outcome) refusesID() bool {
 	for p := o.Error; p != nil; p = p.CausedBy {
 		if strings.Contains(p.Reason, "_id must be unset") {
@@ -45,19 +45,18 @@ func (o outcome) refusesID() bool {
 	return false
 }
 
-// applied reports that the index is as the item wants it.
+// applied reports whether the index is in the state that the item asks for.
 func (o outcome) applied(deletion bool) bool {
 	if deletion && o.Status == http.StatusNotFound {
-		// A delete creates no index, so waiting for one would hold back the write that does.
+		// A delete creates no index, so waiting for one would block the write that creates it.
 		return o.Error == nil || o.is("index_not_found_exception")
 	}
 	return o.Error == nil && o.Status/100 == 2 && !o.diverted()
 }
 
-// ownArgument matches the illegal_argument_exceptions that a document causes, in a
-// mapping or an ingest pipeline. A missing pipeline, an alias with no write index
-// and a broken template have the same type and status.
-var ownArgument = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
+// documentErrors matches the illegal_argument_exceptions that a document causes, in a mapping or an ingest pipeline. A
+// missing pipeline, an alias with no write index and a broken template have the same type and status.
+var documentErrors = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`document contains at least one immense term`, `docvaluesfield `, `startoffset must be`, `inconsistency of field data`,
 	`mapper \[`, `can't merge a non `, `cannot change (field|object mapping)`, `limit of (total fields|mapping depth|nested fields)`,
 	`failed to parse (date )?field`, `field \[`, `unable to (convert|parse|find match)`, `provided grok expressions`,
@@ -65,9 +64,9 @@ var ownArgument = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`unmatched quote`, `illegal character`, `could not url-decode`, `urldecoder`, `\S*JsonParseException`, `\S*JsonEOFException`,
 }, "|") + `)`)
 
-// blamesDocument knows failures by name, as a closed index and a full cluster are
-// 400s too. What it doesn't know is retried, which loses nothing.
-func (o outcome) blamesDocument() bool {
+// isBadDocument recognizes failures by name, as a closed index and a full cluster are 400s too. An
+// unknown failure is retried, which loses nothing.
+func (o outcome) isBadDocument() bool {
 	if o.diverted() {
 		return true
 	}
@@ -79,14 +78,14 @@ func (o outcome) blamesDocument() bool {
 	}
 	switch o.Error.Type {
 	case "mapper_parsing_exception":
-		return !strings.HasPrefix(o.Error.Reason, "Failed to parse mapping") // a template's
+		return !strings.HasPrefix(o.Error.Reason, "Failed to parse mapping") // an index template's mapping
 	case "document_parsing_exception", "strict_dynamic_mapping_exception", "timestamp_error",
 		"script_exception", "json_parse_exception", "x_content_parse_exception":
 		return true
 	case "parse_exception":
-		return o.unparsed() || strings.Contains(o.Error.Reason, "[Ingest Field]")
+		return o.isParseError() || strings.Contains(o.Error.Reason, "[Ingest Field]")
 	case "illegal_argument_exception":
-		return ownArgument.MatchString(o.Error.Reason) || o.Error.Header.Processor != nil && !strings.Contains(o.Error.Reason, "non-existent pipeline")
+		return documentErrors.MatchString(o.Error.Reason) || o.Error.Header.Processor != nil && !strings.Contains(o.Error.Reason, "non-existent pipeline")
 	}
 	return false
 }
@@ -104,7 +103,7 @@ func (o outcome) String() string {
 }
 
 // String leaves out the server's preview of the value, which can be most of the document.
-func (p *problem) String() string {
+func (p *serverError) String() string {
 	reason, _, previewed := strings.Cut(p.Reason, ". Preview of field's value")
 	reason, _, _ = strings.Cut(reason, "\n")
 	text := fmt.Sprintf("%s: %.300s", p.Type, reason)

@@ -18,10 +18,10 @@ type version struct {
 	source []byte
 	// index is set for one that the server found. It is never an alias.
 	index string
-	err   *problem
+	err   *serverError
 }
 
-// get reads the items' documents, also those that no search would see yet.
+// get reads the items' documents, including those that are not yet searchable.
 // It has no filter_path, which would make the server parse them and round their numbers.
 func (c *client) get(ctx context.Context, items []*item) (versions []version, err error) {
 	type address struct {
@@ -43,14 +43,14 @@ func (c *client) get(ctx context.Context, items []*item) (versions []version, er
 				Index  string         `json:"_index"`
 				Found  bool           `json:"found"`
 				Source jsontext.Value `json:"_source"`
-				Error  *problem       `json:"error"`
+				Error  *serverError   `json:"error"`
 			} `json:"docs"`
 		}
 		if err := decode(r, &answer); err != nil {
 			return err
 		}
 		if len(answer.Docs) != len(items) {
-			return fmt.Errorf("the answer has %d documents for the %d asked for", len(answer.Docs), len(items))
+			return fmt.Errorf("the response has %d documents for the %d requested", len(answer.Docs), len(items))
 		}
 		for _, d := range answer.Docs {
 			if !d.Found {
@@ -63,19 +63,19 @@ func (c *client) get(ctx context.Context, items []*item) (versions []version, er
 	return versions, err
 }
 
-// storage is how an index's documents may differ from what was sent.
+// storage describes how an index's stored documents may differ from what was sent.
 type storage struct {
-	// lossy is set if _source is off, filtered or rebuilt from the fields; piped, if the index has a pipeline.
-	lossy, piped bool
+	// lossy is set if _source is disabled, filtered or synthetic. hasPipeline is set if the index has an ingest pipeline.
+	lossy, hasPipeline bool
 	// vectors are fields that Elasticsearch leaves out of _source by default, from 9.2.
 	vectors []string
 }
 
-// storageOf asks sooner again about an index that may be holding a message back, so that a fix shows.
+// storageOf caches for less time an index that may be blocking a message, so that a fix is noticed soon.
 func (w *Writer) storageOf(ctx context.Context, index string) (storage, error) {
 	known := w.storages[index]
 	life := time.Minute
-	if known.lossy || known.piped {
+	if known.lossy || known.hasPipeline {
 		life = time.Second
 	}
 	if time.Since(known.at) < life {
@@ -83,12 +83,12 @@ func (w *Writer) storageOf(ctx context.Context, index string) (storage, error) {
 	}
 	s, err := w.client.storage(ctx, index)
 	if err == nil {
-		w.storages[index] = knownStorage{s, time.Now()}
+		w.storages[index] = cachedStorage{s, time.Now()}
 	}
 	return s, err
 }
 
-type knownStorage struct {
+type cachedStorage struct {
 	storage
 	at time.Time
 }
@@ -120,7 +120,7 @@ func (c *client) storage(ctx context.Context, index string) (s storage, err erro
 		}
 		described, ok := answer[index]
 		if !ok {
-			return fmt.Errorf("the answer doesn't describe %q", index)
+			return fmt.Errorf("the response doesn't describe index %q", index)
 		}
 		for name, field := range described.Mappings.Properties {
 			if strings.Contains(field.Type, "vector") {
@@ -129,7 +129,7 @@ func (c *client) storage(ctx context.Context, index string) (s storage, err erro
 		}
 		other := func(value, usual string) bool { return value != "" && !strings.EqualFold(value, usual) }
 		source, settings := described.Mappings.Source, described.Settings
-		s.piped = other(settings.Default, "_none") || other(settings.Final, "_none")
+		s.hasPipeline = other(settings.Default, "_none") || other(settings.Final, "_none")
 		s.lossy = source.Enabled != nil && !*source.Enabled || len(source.Includes)+len(source.Excludes) > 0 ||
 			other(source.Mode, "stored") || other(settings.Mode, "stored") || other(settings.Derived, "false")
 		return nil

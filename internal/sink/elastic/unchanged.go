@@ -16,9 +16,9 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// An update may leave out large values that didn't change, and names them in a header.
-// We copy their bytes from the document before it, and write the whole. The server's
-// own partial update would round every long decimal in the document, and merge objects.
+// An update may leave out TOAST values that didn't change, and names them in a header. We copy their
+// bytes from the previous version of the document, and write it whole. The server's own partial update
+// would round every long decimal in the document, and merge objects.
 
 // firstReads is how many documents are read at once while their size is unknown.
 const firstReads = 16
@@ -36,8 +36,8 @@ func membersOf(object []byte) (m members) {
 	return m
 }
 
-// lacking gives the unchanged columns that a processor has not filled in.
-func lacking(m *service.Message, source []byte) ([]string, error) {
+// missingColumns returns the unchanged columns that no processor has filled in.
+func missingColumns(m *service.Message, source []byte) ([]string, error) {
 	names, err := message.Unchanged(m)
 	if len(names) == 0 {
 		return nil, err
@@ -51,7 +51,7 @@ func blank(v jsontext.Value) bool {
 	return slices.Contains([]string{"", "null", `""`, "[]", "{}"}, string(v))
 }
 
-// without gives an object's text less some members and its closing brace. The others keep their bytes.
+// without returns an object's text without the named members and its closing brace. The others keep their bytes.
 func without(object []byte, names []string) []byte {
 	kept, d := []byte{'{'}, jsontext.NewDecoder(bytes.NewReader(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	_, _ = d.ReadToken() // it was checked when the item was read
@@ -71,13 +71,13 @@ func without(object []byte, names []string) []byte {
 	return kept
 }
 
-// complete makes the first message ready, and as many after it as one read serves.
-// All before it are done, so the index has what they wrote. The error is the first's.
+// complete fills in the first message, and as many after it as one read covers. All earlier messages
+// are done, so the index has what they wrote. The error is the first message's.
 func (w *write) complete(ctx context.Context, msgs service.MessageBatch) error {
 	run, wanted := w.plan(msgs)
 	before, err := w.fetch(ctx, wanted)
 	if err != nil {
-		w.reads = (len(wanted) + 1) / 2
+		w.reads.Halve(len(wanted))
 		return fmt.Errorf("reading the documents that updates take their unchanged values from: %w", err)
 	}
 	size := 0
@@ -92,7 +92,7 @@ func (w *write) complete(ctx context.Context, msgs service.MessageBatch) error {
 				it.state = done
 				w.dropped.Incr(1, "superseded")
 			} else if err != nil && i == 0 {
-				w.reads = (len(wanted) + 1) / 2 // the next may fail too, and waste as much
+				w.reads.Halve(len(wanted)) // the next may fail too, and waste as many reads
 				return err
 			} else if err != nil {
 				return nil //nolint:nilerr // it is reported once this message is the first
@@ -106,16 +106,16 @@ func (w *write) complete(ctx context.Context, msgs service.MessageBatch) error {
 	return nil
 }
 
-// plan gives the first messages, and those of their items whose document must be read.
+// plan returns the first messages, and those of their items whose documents must be read.
 func (w *write) plan(msgs service.MessageBatch) (run service.MessageBatch, wanted []*item) {
-	seen := map[document]bool{}
+	seen, limit := map[document]bool{}, w.reads.Of(len(msgs))
 	for i, m := range msgs {
 		it := w.items[m]
-		if it.state == unread {
+		if it.state == unparsed {
 			w.prepare(it, m)
 		}
 		reads := it.state == partial && !seen[it.document]
-		if it.state == unread || reads && len(wanted) == w.reads {
+		if it.state == unparsed || reads && len(wanted) == limit {
 			return msgs[:i], wanted
 		}
 		if reads {
@@ -128,7 +128,7 @@ func (w *write) plan(msgs service.MessageBatch) (run service.MessageBatch, wante
 	return msgs, wanted
 }
 
-// fetch sizes the next read by this one, so that an answer is about as large as a request.
+// fetch sizes the next read by this one, so that a response is about as large as a bulk request.
 func (w *write) fetch(ctx context.Context, wanted []*item) (map[document]version, error) {
 	versions, err := w.client.get(ctx, wanted)
 	if err != nil {
@@ -139,27 +139,28 @@ func (w *write) fetch(ctx context.Context, wanted []*item) (map[document]version
 		found[wanted[i].document] = v
 		size += len(v.source)
 	}
-	w.reads = max(1, min(max(w.reads, 2*len(wanted)), len(wanted)*w.maxBytes/size))
+	fits := len(wanted) * w.maxBytes / size
+	w.reads.Set(max(w.reads.Of(fits), min(2*len(wanted), fits)))
 	return found, nil
 }
 
-// replacedIn reports that a message deletes the document, or writes all of it.
+// replacedIn reports whether a message deletes the document, or writes all of it.
 func (w *write) replacedIn(msgs service.MessageBatch, d document) bool {
 	return slices.ContainsFunc(msgs, func(m *service.Message) bool {
 		it := w.items[m]
-		if it.state == unread {
+		if it.state == unparsed {
 			w.prepare(it, m)
 		}
 		return it.state == ready && it.document == d
 	})
 }
 
-// fill adds to an item the values that it lacks.
+// fill adds an item's missing values from the previous version of its document.
 func (w *write) fill(ctx context.Context, it *item, m *service.Message, before version) error {
 	refuse := func(cause error) error {
 		return failure.Badf("the update leaves out unchanged column %.70q, and Foz can't restore it in index %q: %w. "+
 			"A PostgreSQL table with replica identity full sends whole rows; if the document needs no such value, delete header unchanged",
-			it.lacks[0], it.index, cause)
+			it.missing[0], it.index, cause)
 	}
 	var storage storage
 	switch o := (outcome{Error: before.err}); {
@@ -170,25 +171,25 @@ func (w *write) fill(ctx context.Context, it *item, m *service.Message, before v
 	case before.index != "":
 		var err error
 		if storage, err = w.storageOf(ctx, before.index); err != nil {
-			return fmt.Errorf("index %q: reading its settings, to know that it keeps unchanged values: %w", before.index, err)
+			return fmt.Errorf("index %q: reading its settings, to check that it keeps unchanged values: %w", before.index, err)
 		} else if storage.lossy {
 			return refuse(errors.New("the index doesn't keep its _source as it was sent"))
 		}
-		storage.piped = storage.piped || it.pipeline != ""
+		storage.hasPipeline = storage.hasPipeline || it.pipeline != ""
 	case len(before.source) == 0:
 		return refuse(errNoDocument)
 	}
 
 	old, dropped := membersOf(before.source), false
-	whole := without(it.source, it.lacks)
-	for _, name := range it.lacks {
+	whole := without(it.source, it.missing)
+	for _, name := range it.missing {
 		if old[name] == nil && slices.Contains(storage.vectors, name) {
-			return refuse(errors.New("the index doesn't give back the vector that it has for it"))
+			return refuse(errors.New("the index doesn't return the vector that it stores for that column"))
 		} else if old[name] == nil {
 			dropped = true
 			continue
 		}
-		if storage.piped {
+		if storage.hasPipeline {
 			return refuse(errors.New("the stored value has been through an ingest pipeline"))
 		}
 		if len(whole) > 1 {
@@ -202,10 +203,10 @@ func (w *write) fill(ctx context.Context, it *item, m *service.Message, before v
 		return refuse(fmt.Errorf("the stored document: %w", err))
 	}
 	if dropped { // by a processor, which may have put it elsewhere
-		types, _ := w.types.Parse(message.TypesHeader(message.ViewOf(m))) // with none, more counts as lost
+		types, _ := w.types.Parse(message.TypesHeader(message.ViewOf(m))) // without types, more fields count as lost
 		sent := func(name string) bool {
-			_, column := types.Of(name)
-			return column && !slices.ContainsFunc(it.lacks, func(lacked string) bool { return strings.EqualFold(lacked, name) })
+			_, isColumn := types.Of(name)
+			return isColumn && !slices.ContainsFunc(it.missing, func(column string) bool { return strings.EqualFold(column, name) })
 		}
 		if name, found := lostField(old, membersOf(whole), sent); found {
 			return refuse(fmt.Errorf("the document would lose field %.70q, which may be made from it", name))

@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
@@ -14,7 +15,7 @@ type Config struct {
 	Cluster
 	// All but Index may be nil.
 	Index, ID, Routing, Pipeline *service.InterpolatedString
-	// Create keeps a document that exists, and is all that a data stream takes.
+	// Create never overwrites a document, and is the only action that a data stream accepts.
 	Create bool
 	// Deletes makes an empty value a delete.
 	Deletes bool
@@ -24,7 +25,7 @@ type Config struct {
 	NoDefaultIDs bool
 	// MaxItems and MaxBytes bound a request. A larger document goes alone.
 	MaxItems, MaxBytes int
-	// Name keeps this output's default ids from those of another.
+	// Name keeps this output's default ids distinct from another's.
 	Name   string
 	Replay Replay
 }
@@ -37,24 +38,25 @@ type Writer struct {
 	ids     *ids
 	log     *service.Logger
 	dropped *service.MetricCounter
-	// maxBytes halves on a 413. It creeps back, as the server's limit may be raised.
+	// maxBytes halves on a 413. It grows back slowly, as the server's limit may be raised.
 	maxBytes int
 	// timeSeries has the indexes that have refused a default id.
 	timeSeries map[string]bool
 	// reads is how many documents may be read at once, for their unchanged values.
-	reads    int
-	storages map[string]knownStorage
+	reads    retry.BatchLimit
+	storages map[string]cachedStorage
 	types    change.TypesCache
 }
 
 // NewWriter doesn't connect.
 func NewWriter(res *service.Resources, policy *failure.Policy, c Config) (*Writer, error) {
 	client, err := newClient(c.Cluster)
-	return &Writer{
+	w := &Writer{
 		config: c, policy: policy, client: client, ids: newIDs(c.Name, c.Replay), maxBytes: c.MaxBytes, timeSeries: map[string]bool{},
-		reads: firstReads, storages: map[string]knownStorage{},
-		log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-	}, err
+		storages: map[string]cachedStorage{}, log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
+	}
+	w.reads.Set(firstReads)
+	return w, err
 }
 
 // Connect waits until a node answers and accepts the credentials.
@@ -68,7 +70,7 @@ func (w *Writer) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 			items[i].id = id
 		}
 	}
-	b := write{Writer: w, items: make(map[*service.Message]*item, len(batch)), limit: w.config.MaxItems}
+	b := write{Writer: w, items: make(map[*service.Message]*item, len(batch))}
 	for i, m := range batch {
 		b.items[m] = &items[i]
 	}

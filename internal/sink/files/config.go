@@ -18,11 +18,11 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/roll"
 )
 
-// settings are the fileFields. The prefix is split at its last slash, as _foz lives in its folder.
+// settings holds the fileFields. The prefix is split at its last slash, as _foz is in the directory before that.
 type settings struct {
 	roll.Config
 	naming roll.Naming
-	folder string
+	dir    string
 }
 
 func (k Kind) read(f *fields.Reader) (s settings) {
@@ -43,9 +43,9 @@ func (k Kind) read(f *fields.Reader) (s settings) {
 		Template: cmp.Or(f.String("name_template"), `part_{{ now.UTC.Format "20060102T150405Z" }}`+extension(s.Format)),
 		Timezone: f.String("timezone"), Writer: cmp.Or(s.Writer, "writer"), Check: k.CheckName,
 	}
-	s.folder, s.naming.Start = path.Split(f.String("prefix"))
-	if err = roll.CheckFolder(s.folder); err == nil && k.CheckName != nil {
-		err = k.CheckName(s.folder + "x")
+	s.dir, s.naming.Prefix = path.Split(f.String("prefix"))
+	if err = roll.CheckDir(s.dir); err == nil && k.CheckName != nil {
+		err = k.CheckName(s.dir + "x")
 	}
 	if err != nil {
 		f.Check(fmt.Errorf("prefix is %q, which %w", f.String("prefix"), err))
@@ -79,7 +79,7 @@ func extension(format roll.Format) string {
 	return ".ndjson"
 }
 
-// lint runs the checks of a start, on the fields that need no secret and no file.
+// lint runs the startup checks on the fields that need no secret and no file.
 func (k Kind) lint(config map[string]any) (any, error) {
 	text, err := yaml.Marshal(config)
 	if err != nil {

@@ -29,11 +29,11 @@ type output struct {
 func (k Kind) newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, batching service.BatchPolicy, maxInFlight int, err error) {
 	f := fields.Read(conf)
 	s := k.read(f)
-	st, where := k.Open(f, s.folder, res.Logger())
+	st, where := k.Open(f, s.dir, res.Logger())
 	policy, err := failure.ForOutput(conf, res)
 	f.Check(err)
 	if s.Writer == "" {
-		// The component's name keeps two outputs of one config apart.
+		// The component's name gives two outputs of one config different ids.
 		s.Writer, err = defaultWriter(k.Name, where, f.String("prefix"), s.naming.Template, engine.Name(res))
 		f.Check(err)
 	}
@@ -46,9 +46,9 @@ func (k Kind) newOutput(conf *service.ParsedConfig, res *service.Resources) (_ s
 	if shape := graph.ShapeOf(res); !shape.Merges {
 		s.Tracker = dedup.NewTracker(shape.Sequential)
 	}
-	s.SetAside = policy.DeadLetters.Named()
+	s.DeadLetter = policy.DeadLetters.Named()
 	o := &output{roll.New(res, st, s.Config), policy, s.Tracker, func() {}}
-	if s.Tracker != nil && policy.Mode != failure.Reject { // an output that rejects may be down
+	if s.Tracker != nil && policy.Mode != failure.Reject { // an output that rejects messages must not block the input while it is down
 		o.leave = continuity.Register(res, o.Roller)
 	}
 	return fields.Batched(o, batching, res)

@@ -1,5 +1,5 @@
-// Package httppost sends a message as one POST, and says what the answer means:
-// done, the message's own fault, or one to wait out. Package failure does the rest.
+// Package httppost sends a message as one POST, and classifies the response as a success, a bad
+// message or a retriable error. Package failure does the retries and the dead letters.
 package httppost
 
 import (
@@ -20,29 +20,29 @@ import (
 
 const (
 	maxRedirects = 5
-	// maxKept is how much of a refusal is searched for its reason.
+	// maxKept is how much of an error response is searched for its reason.
 	maxKept = 16 << 10
 	// largeBody may not fit a socket's buffer.
 	largeBody = 256 << 10
 )
 
-// Config is the output's settings, less those for failures.
+// Config is the output's settings, except those for failures.
 type Config struct {
 	// URL may hold interpolations in its path and query.
 	URL     string
 	Headers map[string]string
-	// KeepHeader, if set, chooses among a message's headers.
+	// KeepHeader, if set, filters a message's headers.
 	KeepHeader func(name string) bool
 	Auth       Auth
 	TLS        *tls.Config
 	// MustEncrypt refuses an http URL.
 	MustEncrypt bool
-	// Connections is how many calls of Post may overlap without one being closed.
+	// Connections is how many idle connections are kept.
 	Connections int
 
 	Timeout, MaxRetryAfter time.Duration
 	MaxReply               int
-	// RetryStatuses are the 4xx that are not the message's fault.
+	// RetryStatuses are the 4xx statuses that are retriable. The others mean a bad message.
 	RetryStatuses []int
 }
 
@@ -52,7 +52,7 @@ type Client struct {
 	http    *http.Client
 	target  *target
 	headers *headers
-	signer  *signer
+	auth    *authorizer
 	pause   pause
 }
 
@@ -62,7 +62,7 @@ func New(res *service.Resources, conf Config) (*Client, error) {
 	transport.TLSClientConfig = conf.TLS
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, conf.Connections
 	transport.MaxResponseHeaderBytes = 1 << 20
-	transport.DisableCompression = true // replies are hardly read
+	transport.DisableCompression = true // responses are hardly read
 	// A timeout leaves an HTTP/2 connection in use, so only a ping finds that it is dead.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: conf.Timeout, PingTimeout: conf.Timeout}
 	c := &Client{conf: conf, http: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}
@@ -77,15 +77,14 @@ func New(res *service.Resources, conf Config) (*Client, error) {
 	if c.headers, err = newHeaders(res, conf.Headers, conf.KeepHeader); err != nil {
 		return nil, fmt.Errorf("headers: %w", err)
 	}
-	if c.signer, err = newSigner(conf.Auth, c.target.user, c.headers.configured["Authorization"] != nil, c.http); err != nil {
+	if c.auth, err = newAuthorizer(conf.Auth, c.target.user, c.headers.configured["Authorization"] != nil, c.http); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// checkRedirect follows only those that ask for the same request again, at the
-// same origin. net/http would turn the others into a GET; and posting again would
-// be no better, as a 302 often leads to a sign-in page that answers 200.
+// checkRedirect follows only redirects that repeat the same request at the same origin. net/http would turn the others
+// into a GET, and posting again would be no better, as a 302 often leads to a login page that returns 200.
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	if next.Method != http.MethodPost || !sameOrigin(next.URL, earlier[0].URL) || len(earlier) > maxRedirects {
 		return http.ErrUseLastResponse
@@ -94,15 +93,14 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 		next.Header.Del("Referer") // it would hold our query
 	}
 	if next.Header.Get("Expect") != "" {
-		askFirst(next)
+		expectContinue(next)
 	}
 	return nil
 }
 
-// askFirst holds a request's body back until the server asks for it. net/http
-// waits only if the request names its protocol, and after a refusal it still
-// sends the body unless the connection is to be closed.
-func askFirst(req *http.Request) {
+// expectContinue delays a request's body until the server asks for it. net/http waits only if the request names its
+// protocol, and after an error status it still sends the body unless the connection is to be closed.
+func expectContinue(req *http.Request) {
 	req.Header.Set("Expect", "100-continue")
 	req.ProtoMajor, req.ProtoMinor, req.Close = 1, 1, true
 }
@@ -120,34 +118,32 @@ func (c *Client) Post(ctx context.Context, m *service.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, c.conf.Timeout)
 	defer cancel()
 	for again := false; ; again = true {
-		token, fresh, err := c.signer.sign(ctx, req.Header)
+		invalidate, err := c.auth.authorize(ctx, req.Header)
 		if err != nil {
-			return c.unsigned(req, err)
+			return c.tokenError(req, err)
 		}
 		resp, reply, err := c.send(ctx, req, body) //nolint:bodyclose // send closes it
 		if err != nil && len(body) > largeBody && ctx.Err() == nil {
-			// A server that refuses a body unread hangs up on it. Asked first, it can say why.
+			// A server that refuses a body unread closes the connection. With Expect: 100-continue, it can say why.
 			asking, hungUp := req.Clone(ctx), err
-			askFirst(asking)
+			expectContinue(asking)
 			resp, reply, err = c.send(ctx, asking, body) //nolint:bodyclose // send closes it
 			if err == nil && resp.StatusCode == http.StatusExpectationFailed {
-				err = hungUp // it refuses the question, not the message
+				err = hungUp // the server refuses the Expect header, not the message
 			}
 		}
 		if err != nil {
-			return c.unreached(req, body, err)
+			return c.transportError(req, body, err)
 		}
 		if resp.StatusCode/100 == 2 {
 			return nil
 		}
-		if resp.StatusCode == http.StatusUnauthorized {
-			// An old token that ran out is routine: it must not reject a message.
-			if c.signer.forget(token); !fresh && !again && resp.Header.Get("Retry-After") == "" {
-				req.Header = req.Header.Clone() // the transport may still be reading it
-				continue
-			}
+		// An expired token is routine, and must not fail a message.
+		if resp.StatusCode == http.StatusUnauthorized && invalidate() && !again && resp.Header.Get("Retry-After") == "" {
+			req.Header = req.Header.Clone() // the transport may still be reading it
+			continue
 		}
-		return c.refused(req, body, resp, reply)
+		return c.statusError(req, body, resp, reply)
 	}
 }
 
@@ -160,15 +156,15 @@ func (c *Client) request(m *service.Message, body []byte) (*http.Request, error)
 	if err != nil {
 		return nil, failure.Bad(err)
 	}
-	// With no value this isn't sent. It has net/http try a new connection when a
-	// kept one turns out closed, which would otherwise count as a fault.
+	// With no value, this header isn't sent. It makes net/http retry on a new connection when an idle one
+	// turns out to be closed, which would otherwise count as a failure.
 	if header["Idempotency-Key"] == nil {
 		header["Idempotency-Key"] = nil
 	}
 	return &http.Request{Method: http.MethodPost, URL: u, Host: c.headers.host, Header: header}, nil
 }
 
-// send returns the start of the reply, unless that is a 2xx.
+// send returns the start of the response's body, unless the status is a 2xx.
 func (c *Client) send(ctx context.Context, req *http.Request, body []byte) (resp *http.Response, reply []byte, err error) {
 	req = req.WithContext(ctx)
 	if len(body) > 0 {
@@ -182,8 +178,8 @@ func (c *Client) send(ctx context.Context, req *http.Request, body []byte) (resp
 	if resp.StatusCode == http.StatusSwitchingProtocols { // no timeout covers its body
 		return resp, nil, nil
 	}
-	// The status is the verdict, whatever becomes of the rest. The connection is
-	// kept only if the end is seen, which takes a read past the last byte.
+	// The status decides, even if reading the body fails. The connection is reused only if the end of the
+	// body is seen, which takes a read past the last byte.
 	rest := io.LimitReader(resp.Body, int64(c.conf.MaxReply)+1)
 	if resp.StatusCode/100 != 2 {
 		reply, _ = io.ReadAll(io.LimitReader(rest, maxKept))
@@ -192,5 +188,5 @@ func (c *Client) send(ctx context.Context, req *http.Request, body []byte) (resp
 	return resp, reply, nil
 }
 
-// Close closes the kept connections.
+// Close closes the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }

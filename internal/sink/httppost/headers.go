@@ -25,8 +25,8 @@ var (
 	// framing headers describe one connection or one transfer, so only net/http sets them.
 	framing = setOf(`connection keep-alive proxy-connection te trailer trailers transfer-encoding upgrade
 		http2-settings content-length expect`)
-	// private headers can be configured, but never come from a message: credentials,
-	// what steers a request, and what described the bytes of an earlier one.
+	// private headers can be configured, but never come from a message. They carry credentials, route a
+	// request, or describe the body of an earlier request.
 	private = setOf(`authorization authentication-info www-authenticate cookie cookie2 set-cookie set-cookie2
 		api-key apikey x-api-key x-auth-token x-access-token x-csrf-token x-xsrf-token x-amz-security-token x-goog-api-key
 		host proxy forwarded x-real-ip x-original-url x-rewrite-url x-http-method x-http-method-override x-method-override
@@ -42,11 +42,11 @@ func setOf(names string) map[string]bool {
 }
 
 func withheld(name string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-") // CGI and its heirs can't tell them apart
+	name = strings.ReplaceAll(strings.ToLower(name), "_", "-") // CGI and its successors can't tell them apart
 	return framing[name] || private[name] || strings.HasPrefix(name, "proxy-") || strings.HasPrefix(name, "x-forwarded-")
 }
 
-// headers makes those of a request, from the config and the message.
+// headers builds a request's headers from the config and the message.
 type headers struct {
 	configured map[string]*service.InterpolatedString // by canonical name
 	host       string
@@ -134,14 +134,14 @@ func (h *headers) of(m *service.Message, body []byte) (http.Header, error) {
 	return out, nil
 }
 
-// add leaves out, on the record, a header for which net/http would refuse the request.
+// add drops, counts and logs a header for which net/http would refuse the request.
 func (h *headers) add(out http.Header, name, value string, m *service.Message) {
-	var flaw string
+	var problem string
 	switch {
 	case !httpguts.ValidHeaderFieldName(name):
-		flaw = "HTTP doesn't allow that name"
+		problem = "HTTP doesn't allow that name"
 	case !httpguts.ValidHeaderFieldValue(value):
-		flaw = "its value has a line break or another control character"
+		problem = "its value has a line break or another control character"
 	default:
 		out[name] = append(out[name], strings.Trim(value, " \t")) // HTTP/2 forbids blanks at the ends
 		return
@@ -159,7 +159,7 @@ func (h *headers) add(out http.Header, name, value string, m *service.Message) {
 	if where != "" {
 		where = " at " + where
 	}
-	h.log.Warnf("Left out header %s of the message%s: %s. Others of that name are only counted, in foz_headers_dropped", name, where, flaw)
+	h.log.Warnf("Left out header %s of the message%s: %s. Others of that name are only counted, in foz_headers_dropped", name, where, problem)
 }
 
 func contentType(body []byte) string {

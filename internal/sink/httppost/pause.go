@@ -11,7 +11,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
-// retryAfter is the wait that a reply asks for, up to limit, and 0 for none.
+// retryAfter is the wait that a response asks for, up to limit, or 0 for none.
 func retryAfter(reply http.Header, limit time.Duration) time.Duration {
 	text := reply.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
@@ -28,11 +28,11 @@ func retryAfter(reply http.Header, limit time.Duration) time.Duration {
 	return min(max(until.Sub(now), 0), limit)
 }
 
-// pause keeps every request back for as long as the server asked. Waiting in the
-// retry loop alone would miss other workers, and messages that are rejected.
-type pause struct{ latest atomic.Pointer[plea] }
+// pause delays every request for as long as the server asked. Waiting in the retry loop alone would
+// miss other workers, and messages that are rejected.
+type pause struct{ latest atomic.Pointer[pauseRequest] }
 
-type plea struct {
+type pauseRequest struct {
 	cause error
 	until time.Time
 }
@@ -42,7 +42,7 @@ func (p *pause) begin(cause error, wait time.Duration) error {
 	if wait == 0 {
 		return cause
 	}
-	next := &plea{fmt.Errorf("%w; waiting %v, for its Retry-After", cause, wait.Round(time.Millisecond)), time.Now().Add(wait)}
+	next := &pauseRequest{fmt.Errorf("%w; waiting %v, for its Retry-After", cause, wait.Round(time.Millisecond)), time.Now().Add(wait)}
 	for {
 		old := p.latest.Load()
 		if old != nil && old.until.After(next.until) || p.latest.CompareAndSwap(old, next) {

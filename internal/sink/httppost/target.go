@@ -19,46 +19,46 @@ type target struct {
 	// base is the whole URL if nothing is interpolated. It has no user info.
 	base *url.URL
 	user *url.Userinfo
-	// texts are what stands before, between and after the holes.
-	texts []string
-	holes []fields.Part
+	// texts are the literal parts before, between and after the interpolations.
+	texts          []string
+	interpolations []fields.Part
 }
 
 func parseTarget(text string) (*target, error) {
-	texts, holes, err := fields.SplitName(strings.TrimSpace(text))
+	texts, interpolations, err := fields.SplitName(strings.TrimSpace(text))
 	if err != nil {
 		return nil, err
 	}
-	t := &target{texts: texts, holes: holes}
+	t := &target{texts: texts, interpolations: interpolations}
 
 	_, afterScheme, _ := strings.Cut(t.texts[0], "://")
 	pathAt := strings.IndexAny(afterScheme, "/?")
 	switch {
 	case pathAt >= 0:
 		pathAt += len(t.texts[0]) - len(afterScheme)
-	case len(t.holes) > 0:
+	case len(t.interpolations) > 0:
 		return nil, errors.New("only its path and query can be interpolated, as a message must not choose who gets the credentials: use a switch output for several hosts")
 	default:
 		pathAt = len(t.texts[0])
 	}
-	t.texts[0] = t.texts[0][:pathAt] + tidy(t.texts[0][pathAt:])
+	t.texts[0] = t.texts[0][:pathAt] + escapeInvalid(t.texts[0][pathAt:])
 	for i := 1; i < len(t.texts); i++ {
-		t.texts[i] = tidy(t.texts[i])
+		t.texts[i] = escapeInvalid(t.texts[i])
 	}
 
 	if t.base, err = parseURL(strings.Join(t.texts, "x")); err != nil {
 		return nil, err
 	}
-	if len(t.holes) > 0 && hasDots(t.base) {
+	if len(t.interpolations) > 0 && hasDots(t.base) {
 		return nil, errors.New("its path has a . or .. segment")
 	}
 	t.user, t.base.User = t.base.User, nil
 	return t, nil
 }
 
-// tidy escapes what a URL can't hold. Left to net/url, one such character has
-// the whole path encoded anew, which turns a message's %2F into a slash.
-func tidy(text string) string {
+// escapeInvalid escapes the characters that a URL can't hold. Given one, net/url would re-encode the
+// whole path, which turns a message's %2F into a slash.
+func escapeInvalid(text string) string {
 	var b strings.Builder
 	for _, c := range []byte(text) {
 		if c <= ' ' || c > '~' || strings.IndexByte("\"<>\\^`{|}", c) >= 0 {
@@ -90,14 +90,14 @@ func hasDots(u *url.URL) bool {
 	return slices.ContainsFunc(strings.Split(u.EscapedPath(), "/"), func(segment string) bool { return segment == "." || segment == ".." })
 }
 
-// of is the URL for a message, whose text can't add a segment or a parameter.
+// of returns the URL for a message, whose text can't add a segment or a parameter.
 func (t *target) of(m *service.Message) (*url.URL, error) {
-	if len(t.holes) == 0 {
+	if len(t.interpolations) == 0 {
 		return t.base, nil
 	}
 	text := t.texts[0]
-	for i, hole := range t.holes {
-		value, err := hole.TryString(m)
+	for i, interpolation := range t.interpolations {
+		value, err := interpolation.TryString(m)
 		if err != nil {
 			return nil, failure.Badf("url: %w", err)
 		}

@@ -32,10 +32,10 @@ type Destination struct {
 	Files func() map[string]string
 	// Put makes a file, or changes its content.
 	Put func(name, content string)
-	// Delete removes a file, or a folder with all in it.
+	// Delete removes a file, or a directory with all in it.
 	Delete func(name string)
 
-	// Proxy is in front of the server. It and the rest are nil for a local folder.
+	// Proxy is in front of the server. It and the rest are nil for a local directory.
 	Proxy *rig.Proxy
 	// Deny takes away the right to write, and Fill the room for it. Rclone has neither.
 	Deny, Fill func(on bool)
@@ -78,7 +78,7 @@ func (d *Destination) Published() (published map[string]string, work []string) {
 		published = d.Files()
 	}
 	for name := range published {
-		if strings.Contains("/"+name, "/"+store.Work+"/") {
+		if strings.Contains("/"+name, "/"+store.StagingDir+"/") {
 			work = append(work, name)
 			delete(published, name)
 		} else if strings.Contains("/"+name, "/_rejected/") {
@@ -88,7 +88,7 @@ func (d *Destination) Published() (published map[string]string, work []string) {
 	return published, work
 }
 
-// NewFolder is a local folder that does not exist yet.
+// NewFolder is a local directory that does not exist yet.
 func NewFolder(t testing.TB) *Destination {
 	dir := filepath.Join(t.TempDir(), "lake")
 	d := onDisk(t, dir)

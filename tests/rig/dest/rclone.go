@@ -47,7 +47,7 @@ func NewRclone(t testing.TB, mode string) *Rclone {
 	}
 	server.start(blocks(false))
 
-	// The folder behind the cache lags, so tests look through a session of their own.
+	// The directory behind the cache lags, so tests look through a session of their own.
 	conn, err := ssh.Dial("tcp", server.address, &ssh.ClientConfig{
 		User: "test", Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.FixedHostKey(signer.PublicKey()),
 	})
@@ -62,7 +62,7 @@ func NewRclone(t testing.TB, mode string) *Rclone {
 	r.Output, r.Fields = "sftp_roll", fmt.Sprintf("address: %q, user: foz, private_key_file: %q, host_key: %q, directory: lake", r.Proxy.Address, key, hostKey)
 	r.Open = func(timeout time.Duration) store.Store {
 		st, err := sftp.New(sftp.Config{
-			Address: r.Proxy.Address, Folder: "lake", Timeout: timeout, Warn: func(string) {},
+			Address: r.Proxy.Address, Dir: "lake", Timeout: timeout, Warn: func(string) {},
 			Account: sftp.Account{User: "foz", PrivateKey: string(private)}, Host: sftp.Host{Key: hostKey},
 		})
 		rig.Check(t, err)
@@ -88,7 +88,7 @@ func overSFTP(t testing.TB, client *pkgsftp.Client, dir string) *Destination {
 				err := walk.Err()
 				if err == nil && !walk.Stat().IsDir() {
 					var content string
-					if withWork || !strings.Contains(walk.Path(), "/"+store.Work+"/") {
+					if withWork || !strings.Contains(walk.Path(), "/"+store.StagingDir+"/") {
 						content, err = read(walk.Path())
 					}
 					if err == nil {
@@ -105,7 +105,7 @@ func overSFTP(t testing.TB, client *pkgsftp.Client, dir string) *Destination {
 	}
 	return &Destination{
 		Files: func() map[string]string { return files(true) },
-		// rclone may go on listing a file in its old folder, if another session reads it while it is renamed.
+		// rclone may go on listing a file in its old directory, if another session reads it while it is renamed.
 		glance: func() map[string]string { return files(false) },
 		Put: func(name, content string) {
 			rig.Check(t, client.MkdirAll(path.Dir(path.Join(dir, name))))

@@ -17,7 +17,7 @@ import (
 )
 
 // Samba is a real server of the domain ERP that demands signing. Its shares
-// "plain" and "sealed" are one folder, and the second demands encryption.
+// "plain" and "sealed" are one directory, and the second demands encryption.
 type Samba struct {
 	*Destination
 	User, Password string
@@ -82,7 +82,7 @@ server smb encrypt = required
 	s.Fields = fmt.Sprintf("address: %q, share: plain, directory: drop/lake, domain: ERP, user: %q, password: %q", s.Proxy.Address, s.User, s.Password)
 	s.Open = func(timeout time.Duration) store.Store {
 		return smb.New(smb.Config{
-			Address: s.Proxy.Address, Share: "plain", Folder: "drop/lake", Domain: "ERP", User: s.User, Password: s.Password,
+			Address: s.Proxy.Address, Share: "plain", Dir: "drop/lake", Domain: "ERP", User: s.User, Password: s.Password,
 			RequireSigning: true, Timeout: timeout,
 		})
 	}

@@ -60,7 +60,7 @@ Subsystem sftp internal-sftp %s
 		s.Proxy.Address, s.User, filepath.Join(dir, "user"), s.Key(t, "ed25519.pub"), lake)
 	s.Open = func(timeout time.Duration) store.Store {
 		st, err := sftp.New(sftp.Config{
-			Address: s.Proxy.Address, Folder: lake, Timeout: timeout, Warn: func(string) {},
+			Address: s.Proxy.Address, Dir: lake, Timeout: timeout, Warn: func(string) {},
 			Account: sftp.Account{User: s.User, PrivateKey: s.Key(t, "user")}, Host: sftp.Host{Key: s.Key(t, "ed25519.pub")},
 		})
 		rig.Check(t, err)

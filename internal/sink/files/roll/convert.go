@@ -9,8 +9,8 @@ import (
 	"github.com/foz-stream/foz/internal/format/parquet"
 )
 
-// convert writes a file from its log.
-func (h *hold) convert(ctx context.Context, f *file, w io.Writer) error {
+// convert writes an output file from its staging log.
+func (h *leaseHolder) convert(ctx context.Context, f *file, w io.Writer) error {
 	switch {
 	case f.Parquet != nil:
 		return h.toParquet(ctx, f, w)
@@ -24,19 +24,19 @@ func (h *hold) convert(ctx context.Context, f *file, w io.Writer) error {
 	return h.copyLog(ctx, f, w)
 }
 
-func (h *hold) copyLog(ctx context.Context, f *file, w io.Writer) error {
-	return h.reading(ctx, f, func(log io.Reader) error {
+func (h *leaseHolder) copyLog(ctx context.Context, f *file, w io.Writer) error {
+	return h.readLog(ctx, f, func(log io.Reader) error {
 		_, err := io.Copy(w, log)
 		return err
 	})
 }
 
-func (h *hold) inferSchema(ctx context.Context, f *file) error {
+func (h *leaseHolder) inferSchema(ctx context.Context, f *file) error {
 	if f.Parquet == nil || f.schema != nil {
 		return nil
 	}
 	var schema *parquet.Schema
-	err := h.reading(ctx, f, func(log io.Reader) (err error) {
+	err := h.readLog(ctx, f, func(log io.Reader) (err error) {
 		schema, err = parquet.Infer(*f.Parquet, log)
 		return err
 	})
@@ -46,13 +46,13 @@ func (h *hold) inferSchema(ctx context.Context, f *file) error {
 	return err
 }
 
-// toParquet writes nothing if all was left out.
-func (h *hold) toParquet(ctx context.Context, f *file, w io.Writer) error {
+// toParquet writes nothing if every message was rejected.
+func (h *leaseHolder) toParquet(ctx context.Context, f *file, w io.Writer) error {
 	if !f.schema.HasRows() {
 		return nil
 	}
 	if missing := f.schema.Unsorted(); len(missing) > 0 {
-		h.log.Warnf("No row of %s has the sort columns %q", f.Name, missing)
+		h.log.Warnf("File %s is not sorted by %q, as none of its rows has those columns", f.Name, missing)
 	}
-	return h.reading(ctx, f, func(log io.Reader) error { return f.schema.Write(ctx, w, log) })
+	return h.readLog(ctx, f, func(log io.Reader) error { return f.schema.Write(ctx, w, log) })
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// onDamage keeps a file from being published until it is put right, or the user accepts the loss.
-func (h *hold) onDamage(ctx context.Context, f *file, damage error) error {
-	if err := h.verify(ctx); err != nil { // it may be a later holder's work
+// onDamage blocks the publishing of a file until its data is restored, or the user accepts the loss.
+func (h *leaseHolder) onDamage(ctx context.Context, f *file, damage error) error {
+	if err := h.verify(ctx); err != nil { // a later lease holder may have made the change
 		return err
 	}
 	accept := h.path(f.id, extAcceptLoss)
@@ -24,28 +24,28 @@ func (h *hold) onDamage(ctx context.Context, f *file, damage error) error {
 		if err := h.salvage(ctx, f); err != nil {
 			return err
 		}
-		f.litter = append(f.litter, accept)
-		h.log.Warnf("Gave up the damaged part of %s, as %s says: %v", f.Name, accept, damage)
+		f.obsolete = append(f.obsolete, accept)
+		h.log.Warnf("Discarded the damaged part of %s, because %s exists: %v", f.Name, accept, damage)
 		return h.publishSteps(ctx, f)
 	}
-	if f.ours && h.owes(f) {
-		if err := h.recordDebt(ctx, f); err != nil {
-			h.log.Warnf("A restart may not notice all that is missing from %s: %v", f.Name, err)
+	if f.ours && h.hasUnpublished(f) {
+		if err := h.recordStaged(ctx, f); err != nil {
+			h.log.Warnf("Could not record the expected size of %s, so a restart may not detect all that is missing from it: %v", f.Name, err)
 		}
 	}
-	return retry.After(fmt.Errorf("%w. Put it back as it was; or create the empty file %s, "+
-		"to publish the batches before the damage and delete the rest", damage, accept), h.lease/2) // a try reads the whole log
+	return retry.After(fmt.Errorf("%w. Restore the data as it was, or create the empty file %s "+
+		"to publish the batches before the damage and delete the rest", damage, accept), h.lease/2) // each attempt reads the whole log
 }
 
-// owes reports whether a file has messages that are certainly not published.
-func (h *hold) owes(f *file) bool {
-	return !f.ready && (f.sum.Size > 0 || f.unread) || f.unnamed[h.path(f.id, extReady)]
+// hasUnpublished reports whether a file has messages that are certainly not published.
+func (h *leaseHolder) hasUnpublished(f *file) bool {
+	return !f.ready && (f.sum.Size > 0 || f.unread) || f.unmoved[h.path(f.id, extReady)]
 }
 
-// recordDebt stores what only we may know of a file, for whoever holds the lease next.
-func (h *hold) recordDebt(ctx context.Context, f *file) error {
-	there, err := h.exists(ctx, h.path(f.id, extManifest))
-	if err == nil && !there {
+// recordStaged stores a file's manifest and expected checksum, which only we may know, for the next lease holder.
+func (h *leaseHolder) recordStaged(ctx context.Context, f *file) error {
+	exists, err := h.exists(ctx, h.path(f.id, extManifest))
+	if err == nil && !exists {
 		err = h.writeManifest(ctx, f)
 	}
 	if err != nil {
@@ -58,43 +58,43 @@ func (h *hold) recordDebt(ctx context.Context, f *file) error {
 	return h.store.Write(ctx, h.path(f.id, extStaged), store.Bytes(sum))
 }
 
-// salvage leaves a file with only what can be verified.
-func (h *hold) salvage(ctx context.Context, f *file) error {
+// salvage reduces a file to the data that can be verified.
+func (h *leaseHolder) salvage(ctx context.Context, f *file) error {
 	if f.ready {
 		err := h.checkReady(ctx, f, func(name string, _ error) error {
-			delete(f.unnamed, name)
-			f.ready = f.ready && name != h.path(f.id, extReady) // its log may still be there
+			delete(f.unmoved, name)
+			f.ready = f.ready && name != h.path(f.id, extReady) // its staging log may still exist
 			return h.store.Remove(ctx, name)
 		})
 		if err != nil || f.ready {
 			return err
 		}
 	}
-	sum, err := h.intactStart(ctx, f)
+	sum, err := h.intactPrefix(ctx, f)
 	if err != nil {
 		return err
 	}
-	// So that what is lost is not skipped, if the input sends it again after a restart.
-	marks := dedup.StoredOffsets{}
-	err = h.eachNote(ctx, f, func(n note) {
+	// The offsets of the lost batches go too, so that those aren't skipped as duplicates if they are delivered again.
+	offsets := dedup.StoredOffsets{}
+	err = h.eachIndexEntry(ctx, f, func(n indexEntry) {
 		if n.Size <= sum.Size {
-			merge(marks, n.Marks.marks())
+			merge(offsets, n.Offsets.unpack())
 		}
 	})
 	if err != nil && !errors.Is(err, store.ErrDamaged) {
 		return err
 	}
-	f.sum, f.marks, f.schema, f.settled, f.unread = sum, marks, nil, false, false
+	f.sum, f.offsets, f.schema, f.settled, f.unread = sum, offsets, nil, false, false
 	return nil
 }
 
-// intactStart gives the sum of the appends that come before the first damage.
-func (h *hold) intactStart(ctx context.Context, f *file) (intact store.Sum, _ error) {
-	var sums []store.Sum
+// intactPrefix returns the checksum of the batches that come before the first damage.
+func (h *leaseHolder) intactPrefix(ctx context.Context, f *file) (intact store.Checksum, _ error) {
+	var sums []store.Checksum
 	var size int64
-	err := h.eachNote(ctx, f, func(n note) {
+	err := h.eachIndexEntry(ctx, f, func(n indexEntry) {
 		if n.Size == n.end {
-			sums, size = append(sums, n.Sum), n.end
+			sums, size = append(sums, n.Checksum), n.end
 		}
 	})
 	if err != nil && !errors.Is(err, store.ErrDamaged) {
@@ -107,7 +107,7 @@ func (h *hold) intactStart(ctx context.Context, f *file) (intact store.Sum, _ er
 		return intact, err
 	}
 	defer log.Close()
-	data := bufio.NewReaderSize(log, bufferOf(f))
+	data := bufio.NewReaderSize(log, bufferSize(f))
 	for _, want := range sums {
 		got := intact
 		if _, err := io.CopyN(&got, data, want.Size-got.Size); err != nil && !errors.Is(err, store.ErrDamaged) {

@@ -51,7 +51,7 @@ func (w *world) restart(p process, writer string) process {
 	p.kill()
 	p.stop()
 	p = w.start(writer, nil)
-	p.insist(p.Connect)
+	p.retryUntilDone(p.Connect)
 	return p
 }
 
@@ -67,7 +67,7 @@ func (w *world) wantClean(p process, files ...string) {
 func TestAWriterThatOutlivesAnOutageKeepsItsWork(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		a, b := w.start("a", nil), w.start("b", nil)
-		b.insist(b.Connect)
+		b.retryUntilDone(b.Connect)
 		a.send(texts("1"))
 		a.send(texts("2"))
 		w.edit("/notes", func(notes []byte) []byte { return notes[:bytes.IndexByte(notes, '\n')+1] })
@@ -230,10 +230,10 @@ func TestWorkThatAnHeirCannotPublishIsStuckInTheEnd(t *testing.T) {
 		p.send(texts("1"))
 		p = w.restart(p, "heir")
 		w.wantStuck(p)
-		time.Sleep(2 * maxRest * testLease)
+		time.Sleep(2 * maxBackoffLeases * testLease)
 		w.wantStuck(p, "what writer a left", "a file has that name")
 		w.meddle(extManifest, func(string) { delete(w.files, "day=1") })
-		time.Sleep(maxRest * testLease)
+		time.Sleep(maxBackoffLeases * testLease)
 		w.wantClean(p, "1\n")
 	})
 }

@@ -29,7 +29,7 @@ type disk struct {
 
 func newDisk() *disk { return &disk{files: fstest.MapFS{}} }
 
-func isWork(name string) bool { return strings.HasPrefix(name, store.Work) }
+func isWork(name string) bool { return strings.HasPrefix(name, store.StagingDir) }
 
 // contents gives the published files, in order.
 func (d *disk) contents() (all []string) {
@@ -141,7 +141,7 @@ func (c *client) whole(work func() error) error {
 }
 
 func (d *disk) place(name string, f *fstest.MapFile) error {
-	if folder := path.Dir(name); folder != "." && d.files[folder] == nil {
+	if dir := path.Dir(name); dir != "." && d.files[dir] == nil {
 		return fs.ErrNotExist
 	}
 	d.files[name] = f
@@ -191,12 +191,12 @@ func (d *disk) snapshot(name string) (fs.FileInfo, error) {
 	return fstest.MapFS{name: new(*d.files[name])}.Stat(name)
 }
 
-func (c *client) ReadDir(folder string) ([]fs.FileInfo, error) {
+func (c *client) ReadDir(dir string) ([]fs.FileInfo, error) {
 	var infos []fs.FileInfo
 	err := c.whole(func() error {
-		entries, err := c.files.ReadDir(folder)
+		entries, err := c.files.ReadDir(dir)
 		for _, e := range entries {
-			info, _ := c.snapshot(path.Join(folder, e.Name()))
+			info, _ := c.snapshot(path.Join(dir, e.Name()))
 			infos = append(infos, info)
 		}
 		return err
@@ -244,7 +244,7 @@ func (c *client) Remove(name string) error {
 	})
 }
 
-func (*client) SyncFolder(name string) error {
+func (*client) SyncDir(name string) error {
 	if name == ".." { // as when /home can't be listed
 		return fs.ErrPermission
 	}
@@ -253,7 +253,7 @@ func (*client) SyncFolder(name string) error {
 
 func (*client) Close() {}
 
-func (*client) Explain(err error) error {
+func (*client) Classify(err error) error {
 	if errors.Is(err, errCut) {
 		return err
 	}

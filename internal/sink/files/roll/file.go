@@ -16,33 +16,32 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// version is that of all that is staged: names, manifests, logs, notes and positions.
+// version is the format version of all that is staged: names, manifests, logs, index entries and positions.
 // Version 1 has no checksums of data.
 const version = 2
 
-// In a writer's folder, a name is a file's id and one of these. None is an
-// extension that a reader of the lake would look for.
+// A name in a writer's directory is a file's id and one of these extensions, none of which a query engine looks for.
 const (
-	// The manifest is made before the log, and removed last.
+	// The manifest is created before the staging log, and removed last.
 	extManifest = ".manifest"
 	extLog      = ".log"
-	// While this is there, the log must have data. It is empty, or has the log's sum.
+	// While this marker exists, the log must have data. It is empty, or holds the log's checksum.
 	extStaged = ".staged"
-	// A draft is on its way to another name. Removing it stops a writer that lost the lease.
+	// A draft is a temporary file that will be renamed. Removing it fences a writer that has lost the lease.
 	extDraft = ".draft"
-	// A ready file is complete, and lacks only its name. An empty one gets none.
+	// A ready file is complete, and waits to be moved to its final name. An empty one is deleted instead.
 	extReady = ".ready"
-	// The ready file's sum is in this name, so that a late write can't change it.
+	// The ready file's checksum is part of this name, so that a delayed write can't change it.
 	extSum = ".sum"
-	// This is the ready file of what Parquet left out. Its own name has its sum.
+	// This is the ready file of the messages that made no Parquet row. Its name includes its checksum.
 	extRejected = ".rejected"
-	// The user makes this, to give up what is damaged.
+	// The user creates this to discard damaged data.
 	extAcceptLoss = ".accept-loss"
-	// The positions are kept until Kafka has them.
+	// This holds a file's offsets, until the consumer group has committed them.
 	extPositions = ".positions"
 )
 
-// manifest is all that another writer needs to publish a log.
+// manifest is all that another writer needs to publish a staging log.
 type manifest struct {
 	Version int `json:"version"`
 	// Name is empty in memory when there is nothing to publish.
@@ -52,33 +51,33 @@ type manifest struct {
 
 func (m manifest) hasChecksums() bool { return m.Version > 1 }
 
-// file is one that is open, or closed and not yet published.
+// file is an output file that is open, or closed and not yet published.
 type file struct {
 	manifest
 	id string
-	// sum is that of what the log must have.
-	sum   store.Sum
-	marks dedup.StoredOffsets
-	// schema is that of the log, if it is at hand.
+	// sum is the expected size and checksum of the staging log.
+	sum     store.Checksum
+	offsets dedup.StoredOffsets
+	// schema is nil if it must be inferred from the log again.
 	schema *parquet.Schema
-	// settled is set while no append to the log can still be on its way.
+	// settled is true while no append to the log can still be in flight.
 	settled bool
-	// ours is set if we wrote the log, and unread while damage keeps us from learning another's sum.
+	// ours is true if we wrote the log. unread is true while damage hides the checksum of another writer's log.
 	ours, unread bool
 
 	opened, written time.Time
 	full            bool
-	// failed has the messages of the append that failed, which ends the log.
+	// failed has the messages of a failed append, after which the log takes no more.
 	failed service.MessageBatch
 
 	draft string
 	ready bool
-	// sums has those of its ready files, by name, once they are verified.
-	sums map[string]store.Sum
-	// rejected has the names of its extRejected files, and litter those to remove once it is published.
-	rejected, litter []string
-	// unnamed has the ready files that we made, and that no move can have taken.
-	unnamed map[string]bool
+	// sums has the verified checksums of its ready files, by name.
+	sums map[string]store.Checksum
+	// rejected names its extRejected files, and obsolete names the files to remove once it is published.
+	rejected, obsolete []string
+	// unmoved has the ready files that we created and have certainly not moved, so a missing one is damage.
+	unmoved map[string]bool
 }
 
 func random() string { return strings.ToLower(rand.Text()[:8]) }
@@ -88,10 +87,10 @@ func mustJSON(stored any) []byte {
 	return text
 }
 
-// newFile stores nothing yet: no message, no file.
+// newFile stores nothing yet, so that a quiet period leaves no file.
 func (r *Roller) newFile() (_ *file, err error) {
 	now := time.Now()
-	f := &file{manifest: manifest{Version: version, Format: r.config.Format}, marks: dedup.StoredOffsets{}, sums: map[string]store.Sum{}, settled: true, ours: true, opened: now}
+	f := &file{manifest: manifest{Version: version, Format: r.config.Format}, offsets: dedup.StoredOffsets{}, sums: map[string]store.Checksum{}, settled: true, ours: true, opened: now}
 	// Ids sort in the order in which files opened.
 	if r.lastID = r.lastID.Add(time.Millisecond); r.lastID.Before(now) {
 		r.lastID = now.UTC()
@@ -103,22 +102,22 @@ func (r *Roller) newFile() (_ *file, err error) {
 	return f, err
 }
 
-func (h *hold) path(id, ext string) string { return path.Join(h.folder, id+ext) }
+func (h *leaseHolder) path(id, ext string) string { return path.Join(h.dir, id+ext) }
 
-func (h *hold) pathWithSum(id string, sum store.Sum, ext string) string {
+func (h *leaseHolder) pathWithSum(id string, sum store.Checksum, ext string) string {
 	return h.path(id, fmt.Sprintf(".%d-%08x%s", sum.Size, sum.CRC, ext))
 }
 
-func (h *hold) newDraft(f *file) string {
+func (h *leaseHolder) newDraft(f *file) string {
 	f.draft = h.path(f.id, "."+random()+extDraft)
 	return f.draft
 }
 
-func (h *hold) writeManifest(ctx context.Context, f *file) error {
+func (h *leaseHolder) writeManifest(ctx context.Context, f *file) error {
 	return h.store.Write(ctx, h.path(f.id, extManifest), store.Bytes(mustJSON(f.manifest)))
 }
 
-func (h *hold) readManifest(ctx context.Context, f *file) error {
+func (h *leaseHolder) readManifest(ctx context.Context, f *file) error {
 	name := h.path(f.id, extManifest)
 	text, err := h.store.Read(ctx, name)
 	if err != nil {
@@ -127,11 +126,11 @@ func (h *hold) readManifest(ctx context.Context, f *file) error {
 	if err := json.Unmarshal(text, &f.manifest); f.Version > version {
 		return laterVersion(name, f.Version)
 	} else if err != nil || checkName(f.Name) != nil {
-		f.Name = "" // torn, which is harmless unless there is something to publish
+		f.Name = "" // a torn write, which is harmless unless there is data to publish
 	}
 	return nil
 }
 
 func laterVersion(name string, found int) error {
-	return fmt.Errorf("%s is of format %d, and this Foz knows only %d: a later release must finish that work", name, found, version)
+	return fmt.Errorf("%s is in staging format %d, and this Foz supports formats up to %d: run a later release to publish it", name, found, version)
 }

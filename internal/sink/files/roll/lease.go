@@ -17,99 +17,101 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// A lease is a file _foz/<writer>.<token>.<milliseconds>.lease, whose holder
-// renews its time. To take one, make yours, list them all, and remove those that
-// have run out; if another is left, give way. Of two who try, one sees the other.
+// A lease is a file _foz/<writer>.<token>.<milliseconds>.lease, whose holder renews its modification time. To
+// acquire one, a writer creates its own, lists all of them, and removes the expired ones. If another remains,
+// it backs off. Of two writers that try at once, at least one sees the other.
 var leaseName = regexp.MustCompile(`^(.+)\.[a-z0-9]+\.(\d{1,12})\.lease$`)
 
 const (
-	// renewals is how often a lease is renewed in its own length.
+	// renewals is how many times a lease is renewed in one lease period.
 	renewals = 10
-	// restartShare is the part of its length after which a writer of the same id may take it.
-	restartShare = 4
+	// A writer with the same id may take over a lease that is 1/restartDivisor of a period old.
+	restartDivisor = 4
 )
 
 var (
 	errLost = errors.New("this writer's lease was taken over or deleted")
-	// errDeleted is an errLost when no writer could have taken the lease.
+	// errDeleted is errLost in the case that no writer could have taken the lease over.
 	errDeleted = fmt.Errorf("%w", errLost)
 	errHeld    = errors.New("the lease is held")
 )
 
-type lease struct {
-	store.Entry
+type leaseFile struct {
+	store.DirEntry
 	writer string
 	length time.Duration
 }
 
-func leasesAmong(entries []store.Entry) (leases []lease) {
+func leasesAmong(entries []store.DirEntry) (leases []leaseFile) {
 	for _, e := range entries {
-		if parts := leaseName.FindStringSubmatch(e.Name); parts != nil && !e.Folder {
+		if parts := leaseName.FindStringSubmatch(e.Name); parts != nil && !e.IsDir {
 			milliseconds, _ := strconv.ParseInt(parts[2], 10, 64)
-			leases = append(leases, lease{e, parts[1], time.Duration(milliseconds) * time.Millisecond})
+			leases = append(leases, leaseFile{e, parts[1], time.Duration(milliseconds) * time.Millisecond})
 		}
 	}
 	return leases
 }
 
-// runOut takes the store's time, so that no two clocks are compared.
-func (l lease) runOut(now time.Time, share time.Duration) bool {
+// expired uses the store's time, so that no two machines' clocks are compared.
+func (l leaseFile) expired(now time.Time, divisor time.Duration) bool {
 	age := now.Sub(l.Modified)
 	if l.Modified.Nanosecond() == 0 { // SFTP has whole seconds
 		age -= time.Second
 	}
-	return age > l.length/share
+	return age > l.length/divisor
 }
 
-// hold is a writer's folder, under its lease.
-type hold struct {
-	*site
-	writer, folder, name string
-	// held ends when the lease is lost or let go.
-	held     context.Context
-	end      context.CancelCauseFunc
+// leaseHolder holds the lease on one writer's directory. All work in that directory goes through it.
+type leaseHolder struct {
+	*deps
+	writer, dir, name string
+	// leaseCtx is cancelled when the lease is lost or released.
+	leaseCtx context.Context
+	cancel   context.CancelCauseFunc
 	renewing chan struct{}
 	// renewed is when the last renewal that succeeded began.
 	renewed   atomic.Pointer[time.Time]
 	positions map[string]positions // by file id
 }
 
-// lapsing reports whether the lease is so old that it may be taken. It goes by the
-// wall clock too, as the other stops while a machine sleeps.
-func (h *hold) lapsing() bool {
+// nearExpiry reports whether the lease is old enough to be taken over. It also checks the wall clock,
+// as the monotonic clock stops while a machine sleeps.
+func (h *leaseHolder) nearExpiry() bool {
 	began := *h.renewed.Load()
-	return max(time.Since(began), time.Since(began.Round(0))) >= h.lease/restartShare
+	return max(time.Since(began), time.Since(began.Round(0))) >= h.lease/restartDivisor
 }
 
-// expectRemoval says that a writer may be about to remove a lease of ours, and be slow to.
-func (s *site) expectRemoval() { s.removable.Store(time.Now().Add(maxRest * s.lease).UnixNano()) }
+// expectRemoval records that a writer may be about to remove a lease of ours, perhaps after a long delay.
+func (d *deps) expectRemoval() {
+	d.removable.Store(time.Now().Add(maxBackoffLeases * d.lease).UnixNano())
+}
 
-func (s *site) removeLease(ctx context.Context, name string) error {
-	err := s.store.Remove(ctx, name)
-	if err != nil { // it may yet happen
-		s.expectRemoval()
+func (d *deps) removeLease(ctx context.Context, name string) error {
+	err := d.store.Remove(ctx, name)
+	if err != nil { // the request may still take effect
+		d.expectRemoval()
 	}
 	return err
 }
 
-func (s *site) leaseOf(writer string) string {
-	return fmt.Sprintf("%s.%s.%d.lease", writer, s.token, s.lease.Milliseconds())
+func (d *deps) leaseOf(writer string) string {
+	return fmt.Sprintf("%s.%s.%d.lease", writer, d.token, d.lease.Milliseconds())
 }
 
-// survey lists the leases, and tells the store's time by one of ours.
-func (s *site) survey(ctx context.Context, writer string) (entries []store.Entry, now time.Time, err error) {
-	if entries, err = s.store.List(ctx, store.Work); err != nil {
+// listLeases lists the staging directory, and reads the store's current time from our own lease file.
+func (d *deps) listLeases(ctx context.Context, writer string) (entries []store.DirEntry, now time.Time, err error) {
+	if entries, err = d.store.List(ctx, store.StagingDir); err != nil {
 		return nil, now, err
 	}
-	ours := slices.IndexFunc(entries, func(e store.Entry) bool { return e.Name == s.leaseOf(writer) })
+	ours := slices.IndexFunc(entries, func(e store.DirEntry) bool { return e.Name == d.leaseOf(writer) })
 	if ours < 0 {
 		return nil, now, errLost
 	}
 	return entries, entries[ours].Modified, nil
 }
 
-// lingering ends a little after ctx, so that a stop during a start leaves no lease behind.
-func lingering(ctx context.Context) (_ context.Context, done func()) {
+// withGracePeriod returns a context that ends a little after ctx, so that a shutdown during startup leaves no lease behind.
+func withGracePeriod(ctx context.Context) (_ context.Context, done func()) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })
 	return later, func() {
@@ -118,73 +120,73 @@ func lingering(ctx context.Context) (_ context.Context, done func()) {
 	}
 }
 
-// take tries once. With errHeld it gives the lease that is in the way.
-func (s *site) take(ctx context.Context, writer string, share time.Duration) (_ *hold, rival lease, err error) {
-	name, began := path.Join(store.Work, s.leaseOf(writer)), time.Now()
-	writing, done := lingering(ctx)
+// acquire makes one attempt. With errHeld it returns the lease that is in the way.
+func (d *deps) acquire(ctx context.Context, writer string, divisor time.Duration) (_ *leaseHolder, other leaseFile, err error) {
+	name, began := path.Join(store.StagingDir, d.leaseOf(writer)), time.Now()
+	writing, done := withGracePeriod(ctx)
 	defer done()
-	if err := s.store.Write(writing, name, store.Bytes([]byte{'\n'})); err != nil {
-		return nil, rival, err
+	if err := d.store.Write(writing, name, store.Bytes([]byte{'\n'})); err != nil {
+		return nil, other, err
 	}
 	defer func() {
 		if err != nil {
-			_ = s.removeLease(context.WithoutCancel(ctx), name) // else it runs out
+			_ = d.removeLease(context.WithoutCancel(ctx), name) // if this fails, the lease expires
 		}
 	}()
-	entries, now, err := s.survey(ctx, writer)
+	entries, now, err := d.listLeases(ctx, writer)
 	if err != nil {
-		return nil, rival, err
+		return nil, other, err
 	}
 	for _, l := range leasesAmong(entries) {
 		if l.writer != writer || l.Name == path.Base(name) {
 			continue
 		}
-		if !l.runOut(now, share) {
+		if !l.expired(now, divisor) {
 			return nil, l, errHeld
 		}
-		if err := s.store.Remove(ctx, path.Join(store.Work, l.Name)); err != nil {
-			return nil, rival, err
+		if err := d.store.Remove(ctx, path.Join(store.StagingDir, l.Name)); err != nil {
+			return nil, other, err
 		}
 	}
-	h := &hold{site: s, writer: writer, folder: path.Join(store.Work, writer), name: name, renewing: make(chan struct{}), positions: map[string]positions{}}
-	h.held, h.end = context.WithCancelCause(context.Background())
+	h := &leaseHolder{deps: d, writer: writer, dir: path.Join(store.StagingDir, writer), name: name, renewing: make(chan struct{}), positions: map[string]positions{}}
+	h.leaseCtx, h.cancel = context.WithCancelCause(context.Background())
 	h.renewed.Store(&began)
 	go h.renew()
-	return h, rival, nil
+	return h, other, nil
 }
 
-// takeOwn waits for the lease of a run that has died, but not for one that is renewed.
-func (s *site) takeOwn(ctx context.Context, writer string) (*hold, error) {
-	var last lease
+// acquireOwn waits for the lease of a crashed process to expire, but fails if that lease is being renewed.
+func (d *deps) acquireOwn(ctx context.Context, writer string) (*leaseHolder, error) {
+	var last leaseFile
 	for {
-		h, rival, err := s.take(ctx, writer, restartShare)
+		h, other, err := d.acquire(ctx, writer, restartDivisor)
 		switch {
 		case !errors.Is(err, errHeld):
 			return h, err
-		case rival.Name == last.Name && !rival.Modified.Equal(last.Modified):
+		case other.Name == last.Name && !other.Modified.Equal(last.Modified):
 			return nil, fmt.Errorf("another live writer holds the lease of writer_id %q: give each its own writer_id, unless it is only publishing what this one left", writer)
 		case last.Name == "":
-			s.log.Infof("Waiting up to %v to see whether the last writer %s is still alive", rival.length/restartShare, writer)
+			d.log.Infof("Waiting up to %v to see whether the previous writer %s is still alive", other.length/restartDivisor, writer)
 		}
-		last = rival
-		wait := min(rival.length/renewals/2, time.Second)
+		last = other
+		wait := min(other.length/renewals/2, time.Second)
 		if err := retry.Sleep(ctx, wait+rand.N(wait+1)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (h *hold) renew() {
+func (h *leaseHolder) renew() {
 	defer close(h.renewing)
 	failing := false
-	for retry.Sleep(h.held, h.lease/renewals) == nil {
+	for retry.Sleep(h.leaseCtx, h.lease/renewals) == nil {
 		began := time.Now()
-		// Cancelling a request would cost the others their session.
-		err := h.judge(h.store.Touch(context.WithoutCancel(h.held), h.name))
-		if err != nil && !failing && h.held.Err() == nil {
-			h.log.Warnf("The lease was not renewed, and will be tried again: %v", err)
+		// Cancelling a request would close the connection that other requests share.
+		err := h.checkLost(h.store.Touch(context.WithoutCancel(h.leaseCtx), h.name))
+		if err != nil && !failing && h.leaseCtx.Err() == nil {
+			h.log.Warnf("Could not renew the lease, and will retry: %v", err)
 		}
-		if h.lapsing() {
+		if h.nearExpiry() {
 			h.expectRemoval()
 			h.outage.Store(time.Now().UnixNano())
 		}
@@ -196,45 +198,47 @@ func (h *hold) renew() {
 	}
 }
 
-// verify proves that nobody has taken the lease so far.
-func (h *hold) verify(ctx context.Context) error { return h.judge(h.store.Stat(ctx, h.name)) }
+// verify proves that nobody has taken over the lease so far.
+func (h *leaseHolder) verify(ctx context.Context) error {
+	return h.checkLost(h.store.Stat(ctx, h.name))
+}
 
-func (h *hold) judge(err error) error {
+// checkLost ends the lease if err says that its file is missing.
+func (h *leaseHolder) checkLost(err error) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if h.lapsing() {
+	if h.nearExpiry() {
 		h.expectRemoval()
 	}
 	if time.Now().UnixNano() < h.removable.Load() {
-		h.end(errLost)
+		h.cancel(errLost)
 	} else {
-		h.end(errDeleted)
+		h.cancel(errDeleted)
 	}
 	return errLost
 }
 
-func (h *hold) lost() bool { return errors.Is(context.Cause(h.held), errLost) }
+func (h *leaseHolder) lost() bool { return errors.Is(context.Cause(h.leaseCtx), errLost) }
 
-// drop stops renewing.
-func (h *hold) drop() {
-	h.end(nil)
+func (h *leaseHolder) stopRenewing() {
+	h.cancel(nil)
 	<-h.renewing
 }
 
-// release also removes the folders, unless they still hold something.
-func (h *hold) release(ctx context.Context) {
-	if h.drop(); h.lost() {
+// release gives up the lease, and removes the directories if they are empty.
+func (h *leaseHolder) release(ctx context.Context) {
+	if h.stopRenewing(); h.lost() {
 		return
 	}
-	ctx, done := lingering(ctx)
+	ctx, done := withGracePeriod(ctx)
 	defer done()
 	if len(h.positions) == 0 {
-		_ = h.store.Remove(ctx, h.folder)
+		_ = h.store.Remove(ctx, h.dir)
 	}
 	if err := h.removeLease(ctx, h.name); err != nil {
-		h.log.Warnf("The lease is left to run out: %v", err)
-	} else if entries, err := h.store.List(ctx, store.Work); err == nil && len(entries) == 0 {
-		_ = h.store.Remove(ctx, store.Work)
+		h.log.Warnf("Could not release the lease, so it is left to expire: %v", err)
+	} else if entries, err := h.store.List(ctx, store.StagingDir); err == nil && len(entries) == 0 {
+		_ = h.store.Remove(ctx, store.StagingDir)
 	}
 }

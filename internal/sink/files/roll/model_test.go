@@ -48,7 +48,7 @@ func (w *world) consume(p process, first int, script []step) (acknowledged [2]in
 	for i := range acknowledged {
 		acknowledged[i] = int(w.offsets()[keyOf(first+i)])
 	}
-	if p.insist(p.Connect) {
+	if p.retryUntilDone(p.Connect) {
 		for _, s := range script {
 			from := acknowledged[s.Partition]
 			if !p.send(w.spoil(records(first+s.Partition, from, from+s.Count))) {
@@ -68,7 +68,7 @@ func (w *world) lastRun(end int) {
 	w.t.Helper()
 	w.pending.Wait()
 	p, committed := w.start("a", nil), w.offsets()
-	p.insist(p.Connect)
+	p.retryUntilDone(p.Connect)
 	for partition := range 2 {
 		p.send(w.spoil(records(partition, int(committed[keyOf(partition)]), end)))
 		w.commit(partition, end)
@@ -178,7 +178,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 				w.commit(partition, 1000)
 			}
 			heir := w.start("heir", nil)
-			heir.insist(heir.Connect)
+			heir.retryUntilDone(heir.Connect)
 			time.Sleep(3 * testLease)
 			stuckOn := health.RegistryOf(heir.res).Records()
 			heir.stop()

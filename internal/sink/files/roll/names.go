@@ -22,7 +22,7 @@ const maxElement, maxName = 220, 900
 
 var writerID = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,98}[a-z0-9_-])?$`)
 
-// CheckWriter reports an id that is no folder's name on every store.
+// CheckWriter rejects an id that is not a valid directory name on every store.
 func CheckWriter(id string) error {
 	if !writerID.MatchString(id) {
 		return fmt.Errorf("writer_id is %q; it must be up to 100 letters, digits, dots, hyphens and underscores, with no dot last and a letter or digit first", id)
@@ -32,8 +32,8 @@ func CheckWriter(id string) error {
 
 // Naming is the settings that give a file its name.
 type Naming struct {
-	// Start comes before each name.
-	Start              string
+	// Prefix is put before each rendered name.
+	Prefix             string
 	Template, Timezone string
 	Writer             string
 	// Check is the store's own rule, if it has one.
@@ -48,14 +48,14 @@ type Names struct {
 	now      time.Time
 }
 
-// Names checks the settings, also by rendering a name.
+// Names validates the settings, in part by rendering a name.
 func (naming Naming) Names() (_ *Names, err error) {
 	n := &Names{Naming: naming}
 	if n.zone, err = time.LoadLocation(n.Timezone); err != nil {
 		return nil, fmt.Errorf("timezone is %q; it must be a name such as UTC or America/Sao_Paulo", n.Timezone)
 	}
 	funcs := sprig.TxtFuncMap()
-	delete(funcs, "getHostByName") // a name must not wait for the network
+	delete(funcs, "getHostByName") // rendering must not wait for the network
 	// Sprig's own would use the machine's zone, and a new time at each call.
 	inZone := funcs["dateInZone"].(func(string, any, string) string)
 	funcs["now"] = func() time.Time { return n.now }
@@ -68,15 +68,15 @@ func (naming Naming) Names() (_ *Names, err error) {
 	return n, err
 }
 
-// Render gives the name of a file that opens now.
+// Render returns the name of a file that opens now.
 func (n *Names) Render(now time.Time) (string, error) {
 	n.now = now.In(n.zone)
-	var text bounded
+	var text limitedBuilder
 	if err := n.template.Execute(&text, struct{ WriterID string }{n.Writer}); err != nil {
 		return "", fmt.Errorf("rendering name_template: %w", err)
 	}
 	rendered := strings.TrimSpace(text.String())
-	name := n.Start + rendered
+	name := n.Prefix + rendered
 	err := checkName(rendered)
 	if err == nil {
 		err = checkName(name)
@@ -90,17 +90,17 @@ func (n *Names) Render(now time.Time) (string, error) {
 	return name, nil
 }
 
-type bounded struct{ strings.Builder }
+type limitedBuilder struct{ strings.Builder }
 
-func (b *bounded) Write(text []byte) (int, error) {
+func (b *limitedBuilder) Write(text []byte) (int, error) {
 	if b.Len()+len(text) > maxName {
 		return 0, fmt.Errorf("the name is longer than %d bytes", maxName)
 	}
 	return b.Builder.Write(text)
 }
 
-// CheckFolder reports a prefix's folder that no name could be in.
-func CheckFolder(folder string) error { return checkName(folder + "x") }
+// CheckDir rejects a prefix's directory if no name in it could be valid.
+func CheckDir(dir string) error { return checkName(dir + "x") }
 
 func checkName(name string) error {
 	switch {
@@ -109,9 +109,9 @@ func checkName(name string) error {
 	case name[0] == '/':
 		return errors.New("starts with /, and so leaves the destination")
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return errors.New("has a line break or another character that can't be shown")
+		return errors.New("has a line break or another unprintable character")
 	case strings.Contains(name, `\`):
-		return errors.New("has a backslash; / makes folders")
+		return errors.New("has a backslash; use / to separate directories")
 	case strings.Contains(name, "${!"):
 		return errors.New("has a Bloblang interpolation; a name can't depend on a message")
 	}
@@ -120,17 +120,17 @@ func checkName(name string) error {
 		case element == "..":
 			return errors.New("has .., and so may leave the destination")
 		case element == "" || element == ".":
-			return errors.New("has a folder or file with no name")
-		case strings.EqualFold(element, store.Work):
-			return fmt.Errorf("has %s, the folder for work in progress", store.Work)
+			return errors.New("has a directory or file with no name")
+		case strings.EqualFold(element, store.StagingDir):
+			return fmt.Errorf("has %s, the name of the staging directory", store.StagingDir)
 		case len(element) > maxElement:
-			return fmt.Errorf("has a part of more than %d bytes", maxElement)
+			return fmt.Errorf("has a path segment of more than %d bytes", maxElement)
 		}
 	}
 	return nil
 }
 
-// withSuffix puts it before the extension, and before two such as .ndjson.gz.
+// withSuffix inserts a suffix before the extension, or before a double one such as .ndjson.gz.
 func withSuffix(name, suffix string) string {
 	stem := strings.TrimSuffix(name, ".gz")
 	stem = strings.TrimSuffix(stem, path.Ext(stem))

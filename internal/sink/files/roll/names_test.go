@@ -14,7 +14,7 @@ func TestNames(t *testing.T) {
 	}{
 		{Naming{Template: `day={{ now | date "2006-01-02" }}/p_{{ now | date "150405Z" }}.x`}, "day=2031-01-01/p_160405Z.x"},
 		{Naming{Template: `{{ now | date "15" }}-{{ now.Hour }}-{{ now | htmlDate }}`, Timezone: "America/Sao_Paulo"}, "13-13-2031-01-01"},
-		{Naming{Template: `{{ now | dateModify "-24h" | date "02" }}-{{ .WriterID | upper }}` + "\r\n", Writer: "w", Start: "erp_"}, "erp_31-W"},
+		{Naming{Template: `{{ now | dateModify "-24h" | date "02" }}-{{ .WriterID | upper }}` + "\r\n", Writer: "w", Prefix: "erp_"}, "erp_31-W"},
 	} {
 		names, err := c.Names()
 		if err != nil {

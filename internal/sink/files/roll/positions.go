@@ -13,20 +13,20 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// keepUnknown is how long a mark is kept for a source that no input knows.
+// keepUnknown is how long offsets are kept for a source that no input reads.
 const keepUnknown = 7 * 24 * time.Hour
 
-// positions outlive their file's log, as its messages may yet be read again.
+// positions is the content of an extPositions file. It outlives the staging log, whose messages may be delivered again.
 type positions struct {
-	Version int         `json:"version"`
-	Written time.Time   `json:"written"`
-	Marks   storedMarks `json:"marks"`
+	Version int           `json:"version"`
+	Written time.Time     `json:"written"`
+	Offsets packedOffsets `json:"marks"`
 }
 
-// storedMarks is marks in few bytes, as a note must be.
-type storedMarks []storedSource
+// packedOffsets is the compact form of stored offsets, as an index entry must be small.
+type packedOffsets []packedSource
 
-type storedSource struct {
+type packedSource struct {
 	Reader string `json:"reader"`
 	Name   string `json:"source"`
 	ID     string `json:"id"`
@@ -34,41 +34,41 @@ type storedSource struct {
 	Partitions map[int32][5]int64 `json:"partitions"`
 }
 
-func storedOf(marks dedup.StoredOffsets) storedMarks {
-	stored, sources := storedMarks{}, map[dedup.Key]map[int32][5]int64{}
-	for key, m := range marks {
+func packOffsets(offsets dedup.StoredOffsets) packedOffsets {
+	stored, sources := packedOffsets{}, map[dedup.Key]map[int32][5]int64{}
+	for key, m := range offsets {
 		partition := key.Source.Partition
 		if key.Source.Partition = 0; sources[key] == nil {
 			sources[key] = map[int32][5]int64{}
-			stored = append(stored, storedSource{key.Group, key.Source.Name, key.Source.ID, sources[key]})
+			stored = append(stored, packedSource{key.Group, key.Source.Name, key.Source.ID, sources[key]})
 		}
 		sources[key][partition] = [5]int64{m.Epoch, m.Offset, m.Row, m.Count, int64(m.Checksum)}
 	}
 	return stored
 }
 
-func (stored storedMarks) marks() dedup.StoredOffsets {
-	marks := dedup.StoredOffsets{}
-	for _, s := range stored {
+func (packed packedOffsets) unpack() dedup.StoredOffsets {
+	offsets := dedup.StoredOffsets{}
+	for _, s := range packed {
 		for partition, m := range s.Partitions {
 			key := dedup.Key{Group: s.Reader, Source: message.Source{Name: s.Name, ID: s.ID, Partition: partition}}
-			marks[key] = dedup.StoredOffset{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
+			offsets[key] = dedup.StoredOffset{Epoch: m[0], Offset: m[1], Row: m[2], Count: m[3], Checksum: uint32(m[4])}
 		}
 	}
-	return marks
+	return offsets
 }
 
 func merge(into, more dedup.StoredOffsets) { maps.Copy(into, more.Beyond(into)) }
 
-func (h *hold) savePositions(ctx context.Context, f *file) error {
-	if len(f.marks) == 0 {
+func (h *leaseHolder) savePositions(ctx context.Context, f *file) error {
+	if len(f.offsets) == 0 {
 		return nil
 	}
-	h.positions[f.id] = positions{Version: version, Written: time.Now().UTC(), Marks: storedOf(f.marks)}
+	h.positions[f.id] = positions{Version: version, Written: time.Now().UTC(), Offsets: packOffsets(f.offsets)}
 	return h.store.Write(ctx, h.path(f.id, extPositions), store.Bytes(mustJSON(h.positions[f.id])))
 }
 
-func (h *hold) readPositions(ctx context.Context, id string) error {
+func (h *leaseHolder) readPositions(ctx context.Context, id string) error {
 	name := h.path(id, extPositions)
 	text, err := h.store.Read(ctx, name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -78,28 +78,28 @@ func (h *hold) readPositions(ctx context.Context, id string) error {
 	if err := json.Unmarshal(text, &p); p.Version > version {
 		return laterVersion(name, p.Version)
 	} else if err != nil {
-		p = positions{} // torn, so the log is still there
+		p = positions{} // a torn write, so the log still exists
 	}
 	h.positions[id] = p
 	return nil
 }
 
-// prune removes the positions that no replay can need. With keepLast, each source's
-// last one stays, which shows after a restart that the source has gone back.
-func (h *hold) prune(ctx context.Context, keepLast bool) error {
+// prune removes the positions that no replay can need. With keepLast, it keeps each source's last
+// offset, which shows after a restart whether the source has gone back.
+func (h *leaseHolder) prune(ctx context.Context, keepLast bool) error {
 	if len(h.positions) == 0 {
 		return nil
 	}
 	committed, all := h.progress.Committed(ctx)
 	last := dedup.StoredOffsets{}
 	for _, p := range h.positions {
-		merge(last, p.Marks.marks())
+		merge(last, p.Offsets.unpack())
 	}
 	for id, p := range h.positions {
 		needed := false
-		for key, mark := range p.Marks.marks() {
+		for key, stored := range p.Offsets.unpack() {
 			offset, known := committed[key]
-			needed = needed || known && (!mark.Before(offset) || keepLast && mark == last[key]) || !known && (!all || time.Since(p.Written) < keepUnknown)
+			needed = needed || known && (!stored.Before(offset) || keepLast && stored == last[key]) || !known && (!all || time.Since(p.Written) < keepUnknown)
 		}
 		if !needed {
 			if err := h.store.Remove(ctx, h.path(id, extPositions)); err != nil {

@@ -10,28 +10,28 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// publish can be called again after any error, and taken up by recover after a crash.
-func (h *hold) publish(ctx context.Context, f *file) error {
+// publish can be retried after any error, and recover can resume it after a crash.
+func (h *leaseHolder) publish(ctx context.Context, f *file) error {
 	err := h.publishSteps(ctx, f)
 	if errors.Is(err, store.ErrDamaged) {
 		err = h.onDamage(ctx, f, err)
 	}
 	if err != nil {
-		return fmt.Errorf("publishing %s: %w", cmp.Or(f.Name, "what a failed write left"), err)
+		return fmt.Errorf("publishing %s: %w", cmp.Or(f.Name, "the remains of a failed write"), err)
 	}
 	return nil
 }
 
-// publishSteps removes the log only once the file is ready, and gives the file
-// its name only once the log is gone, so it is never made twice.
-func (h *hold) publishSteps(ctx context.Context, f *file) error {
+// publishSteps removes the staging log only once the file is ready, and moves the file to its final
+// name only once the log is gone, so no file is ever built twice.
+func (h *leaseHolder) publishSteps(ctx context.Context, f *file) error {
 	if err := h.verify(ctx); err != nil {
 		return err
 	}
 	if err := h.makeReady(ctx, f); err != nil {
 		return err
 	}
-	if err := h.verify(ctx); err != nil { // a later holder may not have seen it ready
+	if err := h.verify(ctx); err != nil { // a later lease holder may not have seen that it is ready
 		return err
 	}
 	if err := h.store.Remove(ctx, h.path(f.id, extStaged)); err != nil {
@@ -40,19 +40,19 @@ func (h *hold) publishSteps(ctx context.Context, f *file) error {
 	if err := h.store.RemoveLog(ctx, h.path(f.id, extLog)); err != nil {
 		return err
 	}
-	if err := h.giveNames(ctx, f); err != nil {
+	if err := h.moveAllToFinal(ctx, f); err != nil {
 		return err
 	}
-	if err := h.verify(ctx); err != nil { // what was missing was not the whole store
+	if err := h.verify(ctx); err != nil { // proves that a missing file did not mean a missing mount
 		return err
 	}
-	if err := h.removeAll(ctx, f.litter); err != nil {
+	if err := h.removeAll(ctx, f.obsolete); err != nil {
 		return err
 	}
 	return h.store.Remove(ctx, h.path(f.id, extManifest))
 }
 
-func (h *hold) removeAll(ctx context.Context, names []string) error {
+func (h *leaseHolder) removeAll(ctx context.Context, names []string) error {
 	for _, name := range names {
 		if err := h.store.Remove(ctx, name); err != nil {
 			return err
@@ -61,25 +61,25 @@ func (h *hold) removeAll(ctx context.Context, names []string) error {
 	return nil
 }
 
-func (h *hold) giveNames(ctx context.Context, f *file) error {
+func (h *leaseHolder) moveAllToFinal(ctx context.Context, f *file) error {
 	if f.Name == "" {
 		return nil
 	}
 	for _, rejected := range f.rejected {
-		if name, err := h.giveName(ctx, f, rejected, rejectedName(f.Name)); err != nil {
+		if name, err := h.moveToFinal(ctx, f, rejected, rejectedName(f.Name)); err != nil {
 			return err
 		} else if name != "" {
-			h.log.Infof("Kept what Parquet left out in %s", name)
+			h.log.Infof("Published %s, with the messages that made no Parquet row", name)
 		}
 	}
 	ready := h.path(f.id, extReady)
 	if sum, known := f.sums[ready]; known && sum.Size == 0 {
-		delete(f.unnamed, ready)
+		delete(f.unmoved, ready)
 		if err := h.store.Remove(ctx, ready); err != nil {
 			return err
 		}
 	}
-	name, err := h.giveName(ctx, f, ready, f.Name)
+	name, err := h.moveToFinal(ctx, f, ready, f.Name)
 	if name != "" {
 		h.published.Incr(1)
 		h.log.Infof("Published %s", name)
@@ -87,10 +87,10 @@ func (h *hold) giveNames(ctx context.Context, f *file) error {
 	return err
 }
 
-// giveName also runs with no ready file, to finish a move that was cut short. It then gives no name.
-func (h *hold) giveName(ctx context.Context, f *file, ready, name string) (given string, err error) {
-	unnamed := f.unnamed[ready]
-	delete(f.unnamed, ready)
+// moveToFinal also runs with no ready file, to finish an interrupted move. It then returns no name.
+func (h *leaseHolder) moveToFinal(ctx context.Context, f *file, ready, name string) (final string, err error) {
+	unmoved := f.unmoved[ready]
+	delete(f.unmoved, ready)
 	if err = h.store.Move(ctx, ready, name); errors.Is(err, fs.ErrExist) {
 		name = withSuffix(name, f.id)
 		err = h.store.Move(ctx, ready, name)
@@ -102,10 +102,10 @@ func (h *hold) giveName(ctx context.Context, f *file, ready, name string) (given
 		return name, nil
 	}
 	if store.IsRefused(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
-		there, statErr := h.exists(ctx, ready)
-		if there && unnamed {
-			f.unnamed[ready] = true
-		} else if !there && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)) {
+		exists, statErr := h.exists(ctx, ready)
+		if exists && unmoved {
+			f.unmoved[ready] = true
+		} else if !exists && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)) {
 			err = statErr
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// makeReady returns nil only if what is ready has just been compared with its sum.
-func (h *hold) makeReady(ctx context.Context, f *file) (err error) {
+// makeReady builds the ready files. It returns nil only if they have just been verified against their checksums.
+func (h *leaseHolder) makeReady(ctx context.Context, f *file) (err error) {
 	if f.draft != "" {
 		if err := h.store.Remove(ctx, f.draft); err != nil {
 			return err
@@ -29,7 +28,7 @@ func (h *hold) makeReady(ctx context.Context, f *file) (err error) {
 		return h.checkReady(ctx, f, func(_ string, damage error) error { return damage })
 	}
 	if f.unread {
-		if err := h.readLeftLog(ctx, f); err != nil {
+		if err := h.readOrphanedLog(ctx, f); err != nil {
 			return err
 		}
 	}
@@ -39,29 +38,29 @@ func (h *hold) makeReady(ctx context.Context, f *file) (err error) {
 	if err := h.savePositions(ctx, f); err != nil {
 		return err
 	}
-	f.unnamed = map[string]bool{}
-	if err = h.join(ctx, f); errors.Is(err, errors.ErrUnsupported) {
+	f.unmoved = map[string]bool{}
+	if err = h.finalize(ctx, f); errors.Is(err, errors.ErrUnsupported) {
 		err = h.makeFromLog(ctx, f)
 	}
 	if f.ready = err == nil; f.ready {
-		f.draft, f.schema, f.unnamed[h.path(f.id, extReady)] = "", nil, true
+		f.draft, f.schema, f.unmoved[h.path(f.id, extReady)] = "", nil, true
 	}
 	return err
 }
 
-func (h *hold) join(ctx context.Context, f *file) error {
-	// Even plain text is copied, where a late append could still change the log.
+func (h *leaseHolder) finalize(ctx context.Context, f *file) error {
+	// Even plain text must be copied if a delayed append could still change the log.
 	if !f.settled || f.Format != (Format{}) {
 		return errors.ErrUnsupported
 	}
 	if err := h.recordSum(ctx, f, f.sum); err != nil {
 		return err
 	}
-	return h.store.Join(ctx, h.path(f.id, extLog), f.sum, h.path(f.id, extReady))
+	return h.store.Finalize(ctx, h.path(f.id, extLog), f.sum, h.path(f.id, extReady))
 }
 
-// makeFromLog makes the ready file last, as that says that all is made.
-func (h *hold) makeFromLog(ctx context.Context, f *file) error {
+// makeFromLog creates the ready file last, as its existence says that the build is complete.
+func (h *leaseHolder) makeFromLog(ctx context.Context, f *file) error {
 	if err := h.inferSchema(ctx, f); err != nil {
 		return err
 	}
@@ -80,9 +79,9 @@ func (h *hold) makeFromLog(ctx context.Context, f *file) error {
 	return h.store.Move(ctx, f.draft, h.path(f.id, extReady))
 }
 
-func (h *hold) makeRejected(ctx context.Context, f *file) error {
+func (h *leaseHolder) makeRejected(ctx context.Context, f *file) error {
 	sum, err := h.writeDraft(ctx, f, func(w io.Writer) error {
-		return h.reading(ctx, f, func(log io.Reader) error { return parquet.WriteRejected(w, log) })
+		return h.readLog(ctx, f, func(log io.Reader) error { return parquet.WriteRejected(w, log) })
 	})
 	if err != nil {
 		return err
@@ -91,7 +90,7 @@ func (h *hold) makeRejected(ctx context.Context, f *file) error {
 	if f.sums[name] = sum; !slices.Contains(f.rejected, name) {
 		f.rejected = append(f.rejected, name)
 	}
-	if got, err := h.store.Sum(ctx, name); err == nil && got == sum { // an earlier try made it
+	if got, err := h.store.Checksum(ctx, name); err == nil && got == sum { // an earlier attempt created it
 		return h.store.Remove(ctx, f.draft)
 	} else if err == nil {
 		if err := h.store.Remove(ctx, name); err != nil {
@@ -101,14 +100,14 @@ func (h *hold) makeRejected(ctx context.Context, f *file) error {
 		return err
 	}
 	err = h.store.Move(ctx, f.draft, name)
-	f.unnamed[name] = err == nil
+	f.unmoved[name] = err == nil
 	return err
 }
 
-// writeDraft also compares what the store has with what it was sent.
-func (h *hold) writeDraft(ctx context.Context, f *file, content func(io.Writer) error) (sum store.Sum, err error) {
+// writeDraft also verifies that the store has what it was sent.
+func (h *leaseHolder) writeDraft(ctx context.Context, f *file, content func(io.Writer) error) (sum store.Checksum, err error) {
 	err = h.store.Write(ctx, h.newDraft(f), func(to io.Writer) error {
-		w := bufio.NewWriterSize(io.MultiWriter(to, &sum), bufferOf(f))
+		w := bufio.NewWriterSize(io.MultiWriter(to, &sum), bufferSize(f))
 		if err := content(w); err != nil {
 			return err
 		}
@@ -117,24 +116,24 @@ func (h *hold) writeDraft(ctx context.Context, f *file, content func(io.Writer) 
 	if err != nil {
 		return sum, err
 	}
-	if got, err := h.store.Sum(ctx, f.draft); err != nil {
+	if got, err := h.store.Checksum(ctx, f.draft); err != nil {
 		return sum, err
 	} else if got != sum {
-		return sum, fmt.Errorf("%s does not give back what was just written to it: check the server's storage", f.draft)
+		return sum, store.Mismatch(f.draft)
 	}
-	return sum, h.verify(ctx) // a later holder will find the draft, and remove it
+	return sum, h.verify(ctx) // a later lease holder will find the draft, and remove it
 }
 
-func (h *hold) recordSum(ctx context.Context, f *file, sum store.Sum) error {
+func (h *leaseHolder) recordSum(ctx context.Context, f *file, sum store.Checksum) error {
 	name := h.pathWithSum(f.id, sum, extSum)
-	if f.sums[h.path(f.id, extReady)] = sum; !slices.Contains(f.litter, name) {
-		f.litter = append(f.litter, name)
+	if f.sums[h.path(f.id, extReady)] = sum; !slices.Contains(f.obsolete, name) {
+		f.obsolete = append(f.obsolete, name)
 	}
 	return h.store.Write(ctx, name, store.Bytes(nil))
 }
 
-// checkReady is for files that have waited for their names.
-func (h *hold) checkReady(ctx context.Context, f *file, damaged func(name string, damage error) error) error {
+// checkReady verifies ready files again, as they may have waited a long time to be moved.
+func (h *leaseHolder) checkReady(ctx context.Context, f *file, damaged func(name string, damage error) error) error {
 	if !f.hasChecksums() {
 		return nil
 	}
@@ -150,23 +149,23 @@ func (h *hold) checkReady(ctx context.Context, f *file, damaged func(name string
 	return nil
 }
 
-func (h *hold) checkFile(ctx context.Context, f *file, name string) error {
-	sum, err := h.store.Sum(ctx, name)
+func (h *leaseHolder) checkFile(ctx context.Context, f *file, name string) error {
+	sum, err := h.store.Checksum(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if f.unnamed[name] {
+		if f.unmoved[name] {
 			return store.Damaged(name, "is missing")
 		}
-		return nil // it has its name
+		return nil // it has been published
 	} else if err != nil {
 		return err
 	}
-	right := name == h.pathWithSum(f.id, sum, extRejected)
+	valid := name == h.pathWithSum(f.id, sum, extRejected)
 	if name == h.path(f.id, extReady) {
-		if right, err = h.exists(ctx, h.pathWithSum(f.id, sum, extSum)); err != nil {
+		if valid, err = h.exists(ctx, h.pathWithSum(f.id, sum, extSum)); err != nil {
 			return err
 		}
 	}
-	if !right {
+	if !valid {
 		return store.Damaged(name, "has %d bytes and the checksum %08x, which is not what was written", sum.Size, sum.CRC)
 	}
 	f.sums[name] = sum

@@ -13,29 +13,29 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// unsyncedFor outlasts the time for which a server keeps writes in memory, and a request's timeout.
+// unsyncedFor is longer than a server caches writes in memory, and longer than a request's timeout.
 const unsyncedFor = 2 * time.Minute
 
-// recentFiles are those that were just published. A server with no fsync that
-// loses power can keep their names, and lose their data.
+// recentFiles are the files that were just published. A server without fsync that loses power can keep
+// their names, but lose their data.
 type recentFiles struct {
 	mu    sync.Mutex
 	files []recentFile
 	// suspects were published just before an outage.
-	suspects map[string]store.Sum
+	suspects map[string]store.Checksum
 }
 
 type recentFile struct {
 	name    string
-	sum     store.Sum
+	sum     store.Checksum
 	expires time.Time
 }
 
-func (r *recentFiles) add(name string, sum store.Sum, lease time.Duration) {
+func (r *recentFiles) add(name string, sum store.Checksum, lease time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	// The name may be that of a file that was collected.
+	// The name may be reused, after a loader has collected the earlier file.
 	r.files = slices.DeleteFunc(r.files, func(f recentFile) bool { return f.name == name || f.expires.Before(now) })
 	r.files = append(r.files, recentFile{name, sum, now.Add(unsyncedFor + lease/renewals)})
 	delete(r.suspects, name)
@@ -52,28 +52,28 @@ func (r *recentFiles) suspectAll() {
 	r.files = nil
 }
 
-func (r *recentFiles) listSuspects() map[string]store.Sum {
+func (r *recentFiles) listSuspects() map[string]store.Checksum {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return maps.Clone(r.suspects)
 }
 
-func (r *recentFiles) acquit(name string) {
+func (r *recentFiles) clearSuspect(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.suspects, name)
 }
 
-// recheck reports a file that an outage has damaged. One that is missing may have been collected.
-func (t *term) recheck() (damage error) {
-	suspects := t.recent.listSuspects()
+// recheck reports a published file that an outage has damaged. A missing one may have been collected by a loader.
+func (s *session) recheck() (damage error) {
+	suspects := s.recent.listSuspects()
 	for _, name := range slices.Sorted(maps.Keys(suspects)) {
-		got, err := t.store.Sum(t.held, name)
+		got, err := s.store.Checksum(s.leaseCtx, name)
 		switch want := suspects[name]; {
 		case errors.Is(err, fs.ErrNotExist), err == nil && got == want:
-			t.recent.acquit(name)
+			s.recent.clearSuspect(name)
 		case err != nil:
-			t.log.Debugf("Could not check %s again: %v", name, err)
+			s.log.Debugf("Could not verify %s after an outage: %v", name, err)
 		default:
 			damage = cmp.Or(damage, fmt.Errorf("%s was published just before an outage, and is no longer as it was written (it has %d of %d bytes, and another checksum): "+
 				"the server may have lost power before it stored the file. Move the file away, and send its messages again", name, got.Size, want.Size))

@@ -14,14 +14,14 @@ import (
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
-// rejectedFolder is beside _foz. Most readers of a lake skip names that start with an underscore.
-const rejectedFolder = "_rejected"
+// rejectedDir is next to _foz. Most query engines skip names that start with an underscore.
+const rejectedDir = "_rejected"
 
 var errEmpty = errors.New("the value is empty, so Parquet has no row for it")
 
-// rejectedName is where what a Parquet file leaves out is kept.
+// rejectedName names the file of the messages that a Parquet file leaves out.
 func rejectedName(name string) string {
-	return path.Join(rejectedFolder, strings.TrimSuffix(name, path.Ext(name))+".ndjson")
+	return path.Join(rejectedDir, strings.TrimSuffix(name, path.Ext(name))+".ndjson")
 }
 
 // rejectedLine is a message and why it is left out, as one line of JSON.
@@ -53,7 +53,7 @@ func rejectedLine(m *service.Message, cause error) []byte {
 	return append(line, '}')
 }
 
-// appendField spells what is not UTF-8 in base64, under another name, as JSON would alter it.
+// appendField encodes invalid UTF-8 in base64, under another name, as JSON would alter it.
 func appendField(line []byte, name string, value []byte) []byte {
 	switch line = append(append(line, '"'), name...); {
 	case value == nil:

@@ -1,11 +1,11 @@
-// Package roll writes messages to files that close on a timer, at any [store.Store].
+// Package roll stages messages at any [store.Store], and publishes them as files that roll by time or size.
 //
-// Each batch is appended to a log under _foz/<writer>/, with the positions of
-// its messages, before it is acknowledged. A closed log is published in steps
-// that anyone can take up again from what they find in that folder (publish.go),
-// and only if it has the checksum of what was acknowledged (damage.go).
-// A lease (lease.go) says who does. Clocks only decide when a lease may be taken:
-// nothing is lost if they are wrong, as a writer checks its lease after each append.
+// Before a batch is acknowledged, it is appended to a staging log under _foz/<writer>/, with an index entry that
+// records its offsets (log.go). A closed log is published in steps that any writer can resume from what it finds in
+// that directory (publish.go), and only if it has the checksum of what was acknowledged (damage.go).
+//
+// A lease (lease.go) says which writer works in a directory. Clocks only decide when a lease may be taken over.
+// Nothing is lost if they are wrong, as a writer checks its lease after each append.
 package roll
 
 import (
@@ -17,16 +17,16 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/retry"
-	"github.com/foz-stream/foz/internal/delivery/turn"
 	"github.com/foz-stream/foz/internal/format/parquet"
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// tick is how late a file may close.
+// tick is how often the roller checks whether the open file is due to close.
 const tick = 20 * time.Millisecond
 
 // Config is a roller's settings.
@@ -38,17 +38,17 @@ type Config struct {
 	Limits Limits
 	// Tracker is nil when messages have no positions of their own.
 	Tracker *dedup.Tracker
-	// SetAside makes a dead letter of a value that is no JSON object, in place of a line in _rejected.
-	SetAside bool
+	// DeadLetter makes a value that is not a JSON object a dead letter, instead of a line in _rejected.
+	DeadLetter bool
 }
 
-// Format is how a log becomes a file. Its JSON is stored.
+// Format is how a staging log becomes a file. Its JSON is stored in the manifest.
 type Format struct {
 	Gzip    bool             `json:"gzip,omitempty"`
 	Parquet *parquet.Options `json:"parquet,omitempty"`
 }
 
-// Limits say when a file closes. A time of zero is no limit.
+// Limits say when a file closes. A duration of zero is no limit.
 type Limits struct {
 	Every, Idle time.Duration
 	Bytes       int64
@@ -58,26 +58,26 @@ func (l Limits) due(f *file, now time.Time) bool {
 	return f.full || f.sum.Size >= l.Bytes || l.Every > 0 && now.Sub(f.opened) >= l.Every || l.Idle > 0 && now.Sub(f.written) >= l.Idle
 }
 
-// site is what all of a roller's parts share.
-type site struct {
+// deps are the dependencies and state that a roller shares with its sessions and lease holders.
+type deps struct {
 	store     store.Store
 	res       *service.Resources
 	log       *service.Logger
 	progress  *dedup.Progress
 	published *service.MetricCounter
-	// token tells this roller's leases from all others.
+	// token distinguishes this roller's lease files from all others.
 	token string
 	lease time.Duration
-	// removable is the Unix time, in nanoseconds, until which a missing lease may be a writer's doing.
+	// removable is the Unix time, in nanoseconds, until which a missing lease may have been removed by a writer.
 	removable atomic.Int64
-	// outage is the Unix time, in nanoseconds, at which the store was last out of reach.
+	// outage is the Unix time, in nanoseconds, at which the store was last unreachable.
 	outage atomic.Int64
 	recent recentFiles
 }
 
 // Roller is safe for concurrent use.
 type Roller struct {
-	*site
+	*deps
 	config  Config
 	dropped *service.MetricCounter
 
@@ -86,134 +86,137 @@ type Roller struct {
 	ticking sync.Once
 	ticker  sync.WaitGroup
 
-	// turn guards what follows.
-	turn turn.Lock
-	term *term // nil without the lease
-	// owed has the unpublished files of a term whose lease was deleted.
-	owed []*file
-	// marks cover what is staged or published.
-	marks  dedup.StoredOffsets
-	lastID time.Time
-	// landed has the messages of an append that failed, and yet was made.
-	landed service.MessageBatch
-	data   []byte
+	// lock guards the fields below. Its holder may be stuck, so a wait for it can be cancelled.
+	lock    *semaphore.Weighted
+	session *session // nil without the lease
+	// unpublished has the files of a session whose lease another program deleted.
+	unpublished []*file
+	// offsets cover all that is staged or published.
+	offsets dedup.StoredOffsets
+	lastID  time.Time
+	// appended has the messages of an append that returned an error, but took effect.
+	appended service.MessageBatch
+	data     []byte
 }
 
 // New returns a roller that owns st. It does nothing until Connect.
 func New(res *service.Resources, st store.Store, c Config) *Roller {
 	r := &Roller{
-		site: &site{
+		deps: &deps{
 			store: st, res: res, log: res.Logger(), progress: dedup.ProgressOf(res),
 			published: res.Metrics().NewCounter("foz_files_published"), token: random(), lease: c.Lease,
-			recent: recentFiles{suspects: map[string]store.Sum{}},
+			recent: recentFiles{suspects: map[string]store.Checksum{}},
 		},
 		config: c, dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
-		turn: turn.New(), marks: dedup.StoredOffsets{},
+		lock: semaphore.NewWeighted(1), offsets: dedup.StoredOffsets{},
 	}
 	r.progress.Want()
 	r.life, r.end = context.WithCancel(context.Background())
 	return r
 }
 
-// Connect tries once to take the lease, and starts on what an earlier run left.
+// Connect makes one attempt to acquire the lease, and starts to publish what an earlier run left staged.
 func (r *Roller) Connect(ctx context.Context) error {
-	return r.turn.Do(ctx, func() error { return r.tend(ctx) })
-}
-
-// Inspect implements [continuity.Destination]. It takes the lease, as only then are the positions all there.
-func (r *Roller) Inspect(ctx context.Context, reader string) (c continuity.Contents, err error) {
-	stored := continuity.Stored{Held: map[dedup.Key]continuity.Held{}}
-	err = r.turn.Do(ctx, func() error {
-		if r.life.Err() != nil {
-			return errors.New("the output has closed")
-		} else if err := r.tend(ctx); err != nil {
-			return err
-		}
-		for key, mark := range r.marks {
-			if key.Group == reader {
-				stored.Held[key] = continuity.Held{Offset: &mark}
-			}
-		}
-		return nil
-	})
-	return continuity.Contents{Outputs: map[string]*continuity.Stored{"": &stored}}, err
-}
-
-// tend leaves the roller with a lease, and with an open file only if that takes more.
-func (r *Roller) tend(ctx context.Context) error {
-	if r.term != nil && r.term.lost() {
-		r.term, r.owed = nil, r.term.stop()
+	if err := r.lock.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	if r.term == nil {
-		term, marks, err := r.startTerm(ctx, r.config.Writer, &r.owed)
+	defer r.lock.Release(1)
+	return r.maintain(ctx)
+}
+
+// Inspect implements [continuity.Destination]. It acquires the lease, as only then are all the stored offsets known.
+func (r *Roller) Inspect(ctx context.Context, reader string) (c continuity.Contents, err error) {
+	if err := r.lock.Acquire(ctx, 1); err != nil {
+		return c, err
+	}
+	defer r.lock.Release(1)
+	if r.life.Err() != nil {
+		return c, errors.New("the output has closed")
+	} else if err := r.maintain(ctx); err != nil {
+		return c, err
+	}
+	stored := continuity.Stored{Held: map[dedup.Key]continuity.Held{}}
+	for key, offset := range r.offsets {
+		if key.Group == reader {
+			stored.Held[key] = continuity.Held{Offset: &offset}
+		}
+	}
+	return continuity.Contents{Outputs: map[string]*continuity.Stored{"": &stored}}, nil
+}
+
+// maintain acquires the lease if the roller has none, and closes the open file if it is due or an append to it failed.
+func (r *Roller) maintain(ctx context.Context) error {
+	if r.session != nil && r.session.lost() {
+		r.session, r.unpublished = nil, r.session.stop()
+	}
+	if r.session == nil {
+		session, offsets, err := r.startSession(ctx, r.config.Writer, &r.unpublished)
 		if err != nil {
 			return err
 		}
-		r.term = term
-		r.addMarks(marks)
-		r.ticking.Do(func() { r.ticker.Go(r.keepTime) })
+		r.session = session
+		merge(r.offsets, offsets)
+		r.ticking.Do(func() { r.ticker.Go(r.rollOnTimer) })
 	}
-	if f := r.term.open; f != nil && (f.failed != nil || r.config.Limits.due(f, time.Now())) {
+	if f := r.session.open; f != nil && (f.failed != nil || r.config.Limits.due(f, time.Now())) {
 		return r.closeFile(ctx)
 	}
 	return nil
 }
 
-func (r *Roller) addMarks(marks dedup.StoredOffsets) { merge(r.marks, marks) }
-
-// closeFile hands the open file over to be published.
+// closeFile queues the open file to be published.
 func (r *Roller) closeFile(ctx context.Context) error {
-	f := r.term.open
-	if f.failed != nil { // only the store knows what became of the append
+	f := r.session.open
+	if f.failed != nil { // only the store knows whether the append took effect
 		before := f.sum.Size
-		if err := r.term.readNotes(ctx, f); err != nil && !errors.Is(err, store.ErrDamaged) { // publishing judges that
+		if err := r.session.readIndex(ctx, f); err != nil && !errors.Is(err, store.ErrDamaged) { // publishing reports damage
 			return fmt.Errorf("closing a file after a failed write: %w", err)
 		}
-		if r.addMarks(f.marks); f.sum.Size > before {
-			r.landed = f.failed
+		if merge(r.offsets, f.offsets); f.sum.Size > before {
+			r.appended = f.failed
 		}
 		if f.failed = nil; f.sum.Size == 0 {
 			f.Name = ""
 		}
 	}
-	r.term.open = nil
-	r.term.closed <- f
+	r.session.open = nil
+	r.session.closed <- f
 	return nil
 }
 
-func (r *Roller) keepTime() {
+func (r *Roller) rollOnTimer() {
 	for retry.Sleep(r.life, tick) == nil {
 		if r.Connect(r.life) != nil && r.life.Err() == nil {
-			_ = retry.Do(r.life, r.res, "", r.Connect) // it fails only at the end
+			_ = retry.Do(r.life, r.res, "", r.Connect) // it fails only at shutdown
 		}
 	}
 }
 
-// Close publishes all that is staged, and waits out faults for that. What it
-// leaves when ctx ends is safe. No other call may be under way.
-func (r *Roller) Close(ctx context.Context) error {
+// Close publishes all that is staged, retrying through outages. If ctx ends first, the data stays
+// safely staged. No other call may be in progress.
+func (r *Roller) Close(ctx context.Context) (err error) {
 	defer r.store.Close()
 	r.end()
 	r.ticker.Wait()
-	return r.turn.Do(context.WithoutCancel(ctx), func() (err error) {
-		for err == nil && (r.term != nil || len(r.owed) > 0) {
-			if r.term == nil {
-				err = retry.Do(ctx, r.res, "", r.tend)
-			}
-			if r.term != nil {
-				err = r.finishTerm(ctx)
-			}
+	_ = r.lock.Acquire(context.Background(), 1) // it can't fail
+	defer r.lock.Release(1)
+	for err == nil && (r.session != nil || len(r.unpublished) > 0) {
+		if r.session == nil {
+			err = retry.Do(ctx, r.res, "", r.maintain)
 		}
-		return err
-	})
+		if r.session != nil {
+			err = r.finishSession(ctx)
+		}
+	}
+	return err
 }
 
-func (r *Roller) finishTerm(ctx context.Context) error {
-	t := r.term
-	defer func() { r.term, r.owed = nil, t.stop() }()
-	if t.open != nil {
+func (r *Roller) finishSession(ctx context.Context) error {
+	s := r.session
+	defer func() { r.session, r.unpublished = nil, s.stop() }()
+	if s.open != nil {
 		err := retry.Do(ctx, r.res, "", func(ctx context.Context) error {
-			if err := r.closeFile(ctx); !t.lost() {
+			if err := r.closeFile(ctx); !s.lost() {
 				return err
 			}
 			return nil
@@ -222,5 +225,5 @@ func (r *Roller) finishTerm(ctx context.Context) error {
 			return err
 		}
 	}
-	return t.finish(ctx)
+	return s.finish(ctx)
 }

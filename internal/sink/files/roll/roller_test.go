@@ -50,7 +50,7 @@ func TestTimers(t *testing.T) {
 			c.Bytes = noLimit.Bytes
 			inWorld(t, c.Limits, func(_ *testing.T, w *world) {
 				p := w.start("a", nil)
-				p.insist(p.Connect)
+				p.retryUntilDone(p.Connect)
 				time.Sleep(70 * time.Second) // no message, no file, and no timer
 				opened := time.Now()
 				for _, value := range []string{"a", "b", "c"} {
@@ -109,7 +109,7 @@ func TestTwoLiveWritersWithOneID(t *testing.T) {
 func TestAnHeirLeavesThePositionsThatTheWriterMayNeed(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		heir, p := w.start("heir", nil), w.start("a", nil)
-		heir.insist(heir.Connect)
+		heir.retryUntilDone(heir.Connect)
 		p.send(records(0, 0, 2))
 		time.Sleep(3 * testLease)
 		p.kill()
@@ -199,8 +199,8 @@ var stored = map[string]string{
 }
 
 func (w *world) put(files map[string]string) {
-	for _, folder := range []string{"_foz", "_foz/a", "_foz/a/20310102T030406000-bbbbbbbb.log"} {
-		w.files[folder] = &fstest.MapFile{Mode: fs.ModeDir}
+	for _, dir := range []string{"_foz", "_foz/a", "_foz/a/20310102T030406000-bbbbbbbb.log"} {
+		w.files[dir] = &fstest.MapFile{Mode: fs.ModeDir}
 	}
 	for name, content := range files {
 		w.files[name] = &fstest.MapFile{Data: []byte(content)}
@@ -249,8 +249,8 @@ func TestAStopDuringAStartLeavesNoLease(t *testing.T) {
 }
 
 func TestMarksKeepTheirMeaning(t *testing.T) {
-	marks := dedup.StoredOffsets{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Group: "other", Source: keyOf(7).Source}: {Offset: 2}}
-	if got := storedOf(marks).marks(); fmt.Sprint(got) != fmt.Sprint(marks) {
+	offsets := dedup.StoredOffsets{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Group: "other", Source: keyOf(7).Source}: {Offset: 2}}
+	if got := packOffsets(offsets).unpack(); fmt.Sprint(got) != fmt.Sprint(offsets) {
 		t.Fatal(got)
 	}
 }

@@ -82,7 +82,7 @@ func (w *world) start(writer string, plan map[int]fault) process {
 }
 
 // insist tries until work succeeds or the process is dead.
-func (p process) insist(work func(context.Context) error) (alive bool) {
+func (p process) retryUntilDone(work func(context.Context) error) (alive bool) {
 	for range 1000 {
 		if err := work(context.Background()); p.isDead() || err == nil {
 			return !p.isDead()
@@ -94,7 +94,7 @@ func (p process) insist(work func(context.Context) error) (alive bool) {
 
 func (p process) send(msgs service.MessageBatch) (acknowledged bool) {
 	for len(msgs) > 0 {
-		if alive := p.insist(func(ctx context.Context) (err error) {
+		if alive := p.retryUntilDone(func(ctx context.Context) (err error) {
 			msgs, err = p.Write(ctx, msgs)
 			return err
 		}); !alive {
@@ -118,8 +118,8 @@ func (p process) stop() (clean bool) {
 
 type openDelivery struct{ message.Delivery }
 
-func (*openDelivery) Open() bool           { return true }
-func (*openDelivery) Withdrawn(int64) bool { return false }
+func (*openDelivery) InFlight() bool     { return true }
+func (*openDelivery) Revoked(int64) bool { return false }
 
 func rowOf(partition, offset int) string { return fmt.Sprintf(`{"p":%d,"n":%d}`, partition, offset) }
 
@@ -142,7 +142,7 @@ func (w *world) rows() (rows []string) {
 	}
 	for i, content := range w.contents() {
 		text, err := decode(w.config.Format, []byte(content))
-		if strings.HasPrefix(w.published[i], rejectedFolder) {
+		if strings.HasPrefix(w.published[i], rejectedDir) {
 			text, err = decodeRejected(content)
 		}
 		if err != nil || !strings.HasSuffix(text, "\n") {

@@ -16,81 +16,80 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Write is a [failure.Attempt]. It makes one append.
+// Write is a [failure.Attempt]. It makes one append to the open file's staging log.
 func (r *Roller) Write(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
-	rest = msgs
-	err = r.turn.Do(ctx, func() error {
-		if err := r.tend(ctx); err != nil {
-			return err
-		}
-		rest = r.withoutLanded(msgs)
-		done, err := r.write(ctx, rest)
-		rest = rest[done:]
-		return err
-	})
-	return rest, err
+	if err := r.lock.Acquire(ctx, 1); err != nil {
+		return msgs, err
+	}
+	defer r.lock.Release(1)
+	if err := r.maintain(ctx); err != nil {
+		return msgs, err
+	}
+	rest = r.withoutAppended(msgs)
+	done, err := r.write(ctx, rest)
+	return rest[done:], err
 }
 
-func (r *Roller) withoutLanded(msgs service.MessageBatch) service.MessageBatch {
-	if r.landed == nil {
+func (r *Roller) withoutAppended(msgs service.MessageBatch) service.MessageBatch {
+	if r.appended == nil {
 		return msgs
 	}
-	landed := map[*service.Message]bool{}
-	for _, m := range r.landed {
-		landed[m] = true
+	appended := map[*service.Message]bool{}
+	for _, m := range r.appended {
+		appended[m] = true
 	}
-	r.landed = nil
-	return slices.DeleteFunc(slices.Clone(msgs), func(m *service.Message) bool { return landed[m] })
+	r.appended = nil
+	return slices.DeleteFunc(slices.Clone(msgs), func(m *service.Message) bool { return appended[m] })
 }
 
 func (r *Roller) write(ctx context.Context, msgs service.MessageBatch) (done int, err error) {
-	f := r.term.open
+	f := r.session.open
 	if f == nil {
-		if err := r.term.awaitRoom(ctx); err != nil {
+		if err := r.session.awaitRoom(ctx); err != nil {
 			return 0, err
 		}
 		if f, err = r.newFile(); err != nil {
 			return 0, err
 		}
 	}
-	marks := r.marksOf(msgs)
-	for len(msgs) > 1 && len(mustJSON(storedOf(marks))) > maxMarks {
+	offsets := r.offsetsOf(msgs)
+	for len(msgs) > 1 && len(mustJSON(packOffsets(offsets))) > maxOffsetsSize {
 		msgs = msgs[:len(msgs)/2]
-		marks = r.marksOf(msgs)
+		offsets = r.offsetsOf(msgs)
 	}
 	b := r.encode(f, msgs)
 	if b.taken < len(msgs) {
-		marks = r.marksOf(msgs[:b.taken])
+		offsets = r.offsetsOf(msgs[:b.taken])
 	}
 	if len(b.data) > 0 {
-		r.term.open = f
-		if err := r.term.append(ctx, f, b.data, storedOf(marks)); err != nil {
+		r.session.open = f
+		if err := r.session.append(ctx, f, b.data, packOffsets(offsets)); err != nil {
 			f.failed, f.schema = slices.Clone(msgs[:b.taken]), nil // the schema has seen rows that the log may lack
 			return 0, err
 		}
 		f.written = time.Now()
-		merge(f.marks, marks)
-		r.addMarks(marks)
+		merge(f.offsets, offsets)
+		merge(r.offsets, offsets)
 	}
 	r.report(f, b)
-	return b.taken, b.refusal
+	return b.taken, b.bad
 }
 
-func (r *Roller) marksOf(msgs service.MessageBatch) dedup.StoredOffsets {
+func (r *Roller) offsetsOf(msgs service.MessageBatch) dedup.StoredOffsets {
 	if r.config.Tracker == nil {
 		return nil
 	}
-	return r.config.Tracker.After(msgs).Beyond(r.marks)
+	return r.config.Tracker.After(msgs).Beyond(r.offsets)
 }
 
 // batch is the messages that go into one append.
 type batch struct {
 	data  []byte
 	taken int
-	// refusal is why the next message is bad.
-	refusal error
+	// bad is why the next message is a bad message.
+	bad error
 
-	replayed, empty, notObject drops
+	duplicates, empty, notObject drops
 }
 
 type drops struct {
@@ -116,12 +115,12 @@ func (d drops) from() string {
 func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 	b.data = r.data[:0]
 	defer func() { r.data = b.data }()
-	check := dedup.Filter{Stored: r.marks}
-	asItIs := f.schema == nil || f.schema.Knows(len(msgs), func(i int) ([]byte, string) { return valueOf(msgs[i]), typesOf(msgs[i]) })
+	check := dedup.Filter{Stored: r.offsets}
+	verbatim := f.schema == nil || f.schema.Covers(len(msgs), func(i int) ([]byte, string) { return valueOf(msgs[i]), typesOf(msgs[i]) })
 	for ; b.taken < len(msgs); b.taken++ {
 		m := msgs[b.taken]
-		if len(r.marks) > 0 && check.IsDuplicate(m) {
-			b.replayed.add(m, nil)
+		if len(r.offsets) > 0 && check.IsDuplicate(m) {
+			b.duplicates.add(m, nil)
 			continue
 		}
 		value := valueOf(m)
@@ -134,7 +133,7 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 			b.empty.add(m, nil)
 			continue
 		}
-		if asItIs {
+		if verbatim {
 			b.data = append(append(b.data, value...), '\n')
 			continue
 		}
@@ -145,9 +144,9 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 		case errors.Is(err, parquet.ErrFull):
 			f.full = true
 		case !errors.Is(err, parquet.ErrNotObject):
-			b.refusal = failure.Bad(err)
-		case r.config.SetAside:
-			b.refusal = failure.Unwanted(err)
+			b.bad = failure.Bad(err)
+		case r.config.DeadLetter:
+			b.bad = failure.Unwanted(err)
 		default:
 			b.data = f.schema.Reject(b.data, rejectedLine(m, err))
 			b.notObject.add(m, err)
@@ -174,9 +173,9 @@ func valueOf(m *service.Message) []byte {
 }
 
 func (r *Roller) report(f *file, b batch) {
-	if d := b.replayed; d.count > 0 {
+	if d := b.duplicates; d.count > 0 {
 		r.dropped.Incr(d.count, "already_applied")
-		r.log.Infof("Skipped %d message(s)%s that were written before", d.count, d.from())
+		r.log.Infof("Skipped %d message(s)%s as duplicates, which were written before", d.count, d.from())
 	}
 	if d := b.empty; d.count > 0 {
 		r.dropped.Incr(d.count, "empty")

@@ -11,31 +11,31 @@ import (
 )
 
 const (
-	// piece is the most in one request, so that a slow link stays within the timeout.
-	piece = 1 << 20
-	// syncEvery keeps the last sync of a large file within it too.
+	// maxRequest is the most bytes in one request, so that a slow link stays within the timeout.
+	maxRequest = 1 << 20
+	// syncEvery keeps the last sync of a large file within the timeout too.
 	syncEvery = 64 << 20
 )
 
 // handle reads or writes a file from an offset on.
 type handle struct {
-	*use
+	*operation
 	file     File
 	name     string
 	at, size int64
 	unsynced int
 }
 
-func (u *use) open(name string, flag int) (*handle, error) {
-	h := &handle{use: u, name: name}
+func (op *operation) open(name string, flag int) (*handle, error) {
+	h := &handle{operation: op, name: name}
 	open := func(full string) (err error) {
-		h.file, err = u.session.OpenFile(full, flag)
+		h.file, err = op.session.OpenFile(full, flag)
 		return err
 	}
-	err := u.call("opening", name, open)
+	err := op.call("opening", name, open)
 	if flag&os.O_CREATE != 0 && errors.Is(err, fs.ErrNotExist) {
-		if err = u.makeFolder(path.Dir(name)); err == nil {
-			err = u.call("creating", name, open)
+		if err = op.mkdirAll(path.Dir(name)); err == nil {
+			err = op.call("creating", name, open)
 		}
 	}
 	return h, err
@@ -43,7 +43,7 @@ func (u *use) open(name string, flag int) (*handle, error) {
 
 func (h *handle) Write(data []byte) (written int, err error) {
 	for written < len(data) && err == nil {
-		next := data[written:min(written+piece, len(data))]
+		next := data[written:min(written+maxRequest, len(data))]
 		err = h.call("writing", h.name, func(string) error {
 			_, err := h.file.WriteAt(next, h.at)
 			return err
@@ -58,45 +58,45 @@ func (h *handle) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-func (u *use) openWhole(name string) (*handle, error) {
-	size, err := u.size(name)
+func (op *operation) openWhole(name string) (*handle, error) {
+	size, err := op.size(name)
 	if err != nil {
 		return nil, err
 	}
-	h, err := u.open(name, os.O_RDONLY)
+	h, err := op.open(name, os.O_RDONLY)
 	h.size = size
 	return h, err
 }
 
-// Read goes by h.size, as a lost connection can look like the end of the file.
+// Read relies on h.size, as a lost connection can look like the end of the file.
 func (h *handle) Read(data []byte) (n int, err error) {
 	if h.at == h.size {
 		return 0, io.EOF
 	}
 	err = h.call("reading", h.name, func(string) (err error) {
-		if n, err = h.file.ReadAt(data[:min(int64(len(data)), piece, h.size-h.at)], h.at); errors.Is(err, io.EOF) {
+		if n, err = h.file.ReadAt(data[:min(int64(len(data)), maxRequest, h.size-h.at)], h.at); errors.Is(err, io.EOF) {
 			return nil
 		}
 		return err
 	})
 	if h.at += int64(n); n == 0 && err == nil {
-		err = h.whyEnded()
+		err = h.shortReadError()
 	}
 	return n, err
 }
 
-func (h *handle) whyEnded() error {
-	have, err := h.use.size(h.name)
+func (h *handle) shortReadError() error {
+	have, err := h.operation.size(h.name)
 	if err != nil {
-		return h.lost(h.name, err)
+		return h.missingIsDamage(h.name, err)
 	} else if have >= h.size {
 		return fmt.Errorf("reading %s: the server stopped after %d of its %d bytes", h.where(h.name), h.at, have)
 	}
-	return h.short(h.name, have, h.size)
+	return h.truncated(h.name, have, h.size)
 }
 
-func (h *handle) cut(size int64) error {
-	return h.call("cutting", h.name, func(string) error { return h.file.Truncate(size) })
+func (h *handle) truncate(size int64) error {
+	return h.call("truncating", h.name, func(string) error { return h.file.Truncate(size) })
 }
 
 func (h *handle) sync() error {
@@ -112,9 +112,9 @@ func (h *handle) Close() error {
 	return h.call("closing", h.name, func(string) error { return h.file.Close() })
 }
 
-// change opens a file, changes it, and makes that durable.
-func (u *use) change(name string, flag int, work func(*handle) error) error {
-	h, err := u.open(name, flag)
+// modify opens a file, changes it, and makes the change durable.
+func (op *operation) modify(name string, flag int, work func(*handle) error) error {
+	h, err := op.open(name, flag)
 	if err != nil {
 		return err
 	}
@@ -122,41 +122,41 @@ func (u *use) change(name string, flag int, work func(*handle) error) error {
 		err = h.sync()
 	}
 	if err = cmp.Or(err, h.Close()); err == nil && flag&os.O_CREATE != 0 {
-		err = u.syncFolderOf(name)
+		err = op.syncDirOf(name)
 	}
 	return err
 }
 
-func (u *use) syncFolderOf(name string) error {
-	return u.call("syncing", path.Join(name, ".."), u.session.SyncFolder)
+func (op *operation) syncDirOf(name string) error {
+	return op.call("syncing", path.Join(name, ".."), op.session.SyncDir)
 }
 
-// makeFolder makes the folders above it too, the root among them.
-func (u *use) makeFolder(name string) error {
+// mkdirAll also creates the parent directories, including the root.
+func (op *operation) mkdirAll(name string) error {
 	made := false
 	mkdir := func(full string) error {
-		err := u.session.Mkdir(full)
+		err := op.session.Mkdir(full)
 		if made = err == nil; made {
 			return nil
 		}
-		if info, statErr := u.session.Stat(full); statErr == nil && info.IsDir() {
+		if info, statErr := op.session.Stat(full); statErr == nil && info.IsDir() {
 			return nil
 		} else if statErr == nil {
 			return errFileInTheWay
-		} else if errors.Is(err, fs.ErrExist) { // which would pass for a name that is taken
+		} else if errors.Is(err, fs.ErrExist) { // the caller would take it to mean that a file's name is in use
 			return statErr
 		}
 		return err
 	}
-	err := u.call("making folder", name, mkdir)
-	if full := path.Join(u.Root, name); errors.Is(err, fs.ErrNotExist) && path.Dir(full) != full {
-		if err = u.makeFolder(path.Join(name, "..")); err == nil {
-			err = u.call("making folder", name, mkdir)
+	err := op.call("creating directory", name, mkdir)
+	if full := path.Join(op.Root, name); errors.Is(err, fs.ErrNotExist) && path.Dir(full) != full {
+		if err = op.mkdirAll(path.Join(name, "..")); err == nil {
+			err = op.call("creating directory", name, mkdir)
 		}
 	}
-	// What is above the root may be closed to us. Below it, a crash may have left the sync undone.
+	// We may have no permission above the root. Below it, a crash may have come before the sync.
 	if above := name == "." || path.Base(name) == ".."; err != nil || above && !made {
 		return err
 	}
-	return u.syncFolderOf(name)
+	return op.syncDirOf(name)
 }

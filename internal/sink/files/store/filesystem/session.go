@@ -13,7 +13,7 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// Conn is a session with a file system. It is safe for concurrent use.
+// Conn is a connection to a file system. It is safe for concurrent use.
 type Conn interface {
 	OpenFile(name string, flag int) (File, error)
 	Stat(name string) (fs.FileInfo, error)
@@ -22,11 +22,11 @@ type Conn interface {
 	// Rename need not refuse to replace a file.
 	Rename(from, to string) error
 	Remove(name string) error
-	// SyncFolder makes a folder's names durable, where that can be asked for.
-	SyncFolder(name string) error
-	// Explain marks the server's own answers as [store.Refused], and adds what to do.
-	Explain(error) error
-	// Close also ends the calls that are under way.
+	// SyncDir makes a directory's entries durable, if the protocol allows that.
+	SyncDir(name string) error
+	// Classify wraps the server's own errors in [store.Refused], and adds what to do about them.
+	Classify(error) error
+	// Close also aborts the calls that are in progress.
 	Close()
 }
 
@@ -39,30 +39,28 @@ type File interface {
 	Close() error
 }
 
-// session is a Conn, and who uses it.
+// session is a Conn with a reference count.
 type session struct {
 	Conn
 	users int
-	// doubted is set after a refusal, which a new session may not get: rights
-	// are read at sign-in, and a sign-in can expire.
-	doubted bool
-	close   func()
+	// stale is set after a refusal that a new session may not get, as permissions are read at
+	// authentication, and credentials can expire.
+	stale bool
+	close func()
 }
 
-// use is one operation's hold on a session.
-type use struct {
+// operation is one Store call's reference to a session.
+type operation struct {
 	*Store
 	ctx     context.Context
 	session *session
 }
 
-func (s *Store) begin(ctx context.Context) (*use, error) {
-	select {
-	case s.dialling <- struct{}{}:
-		defer func() { <-s.dialling }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+func (s *Store) begin(ctx context.Context) (*operation, error) {
+	if err := s.dialling.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer s.dialling.Release(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.session == nil {
@@ -70,7 +68,7 @@ func (s *Store) begin(ctx context.Context) (*use, error) {
 		dialCtx, cancel := context.WithTimeout(ctx, s.Timeout)
 		conn, err := s.Dial(dialCtx)
 		if err != nil && dialCtx.Err() != nil && ctx.Err() == nil {
-			err = s.silence()
+			err = s.timeoutError()
 		}
 		cancel()
 		if s.mu.Lock(); err != nil {
@@ -79,51 +77,58 @@ func (s *Store) begin(ctx context.Context) (*use, error) {
 		s.session = &session{Conn: conn, close: sync.OnceFunc(conn.Close)}
 	}
 	s.session.users++
-	return &use{Store: s, ctx: ctx, session: s.session}, nil
+	return &operation{Store: s, ctx: ctx, session: s.session}, nil
 }
 
-func (u *use) end() {
-	u.mu.Lock()
-	u.session.users--
-	drop := u.session.users == 0 && u.session.doubted
-	if drop && u.Store.session == u.session {
-		u.Store.session = nil
+func (op *operation) end() {
+	op.mu.Lock()
+	op.session.users--
+	drop := op.session.users == 0 && op.session.stale
+	if drop && op.Store.session == op.session {
+		op.Store.session = nil
 	}
-	if u.mu.Unlock(); drop {
-		u.session.close()
+	if op.mu.Unlock(); drop {
+		op.session.close()
 	}
 }
 
-func (u *use) drop() {
-	u.probed.Store(false) // another server may answer next
-	u.mu.Lock()
-	if u.Store.session == u.session {
-		u.Store.session = nil
+func (op *operation) drop() {
+	op.probed.Store(false) // another server may answer next
+	op.mu.Lock()
+	if op.Store.session == op.session {
+		op.Store.session = nil
 	}
-	u.mu.Unlock()
-	u.session.close()
+	op.mu.Unlock()
+	op.session.close()
 }
 
-func (s *Store) with(ctx context.Context, work func(*use) error) error {
-	u, err := s.begin(ctx)
+// with runs work as one operation.
+func (s *Store) with(ctx context.Context, work func(*operation) error) error {
+	_, err := query(ctx, s, func(op *operation) (any, error) { return nil, work(op) })
+	return err
+}
+
+// query is [Store.with] for work that has a result.
+func query[T any](ctx context.Context, s *Store, work func(*operation) (T, error)) (result T, err error) {
+	op, err := s.begin(ctx)
 	if err != nil {
-		return err
+		return result, err
 	}
-	defer u.end()
-	return work(u)
+	defer op.end()
+	return work(op)
 }
 
-func (s *Store) silence() error {
+func (s *Store) timeoutError() error {
 	return fmt.Errorf("the server gave no answer within the timeout of %v", s.Timeout)
 }
 
-// call makes one request about a name, and gives up the session if that hangs.
-func (u *use) call(doing, name string, request func(full string) error) error {
-	if err := u.ctx.Err(); err != nil {
+// call makes one request about a name, and closes the session if the request times out.
+func (op *operation) call(doing, name string, request func(full string) error) error {
+	if err := op.ctx.Err(); err != nil {
 		return err
 	}
-	full := path.Join(u.Root, name)
-	timer, stop := time.AfterFunc(u.Timeout, u.drop), context.AfterFunc(u.ctx, u.drop)
+	full := path.Join(op.Root, name)
+	timer, stop := time.AfterFunc(op.Timeout, op.drop), context.AfterFunc(op.ctx, op.drop)
 	err := request(full)
 	inTime := timer.Stop()
 	if stop(); err == nil {
@@ -132,19 +137,19 @@ func (u *use) call(doing, name string, request func(full string) error) error {
 	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
-	switch err = u.session.Explain(err); {
+	switch err = op.session.Classify(err); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrExist):
 	case store.IsRefused(err):
-		u.mu.Lock()
-		u.session.doubted = true
-		u.mu.Unlock()
+		op.mu.Lock()
+		op.session.stale = true
+		op.mu.Unlock()
 	case !inTime:
-		err = u.silence()
+		err = op.timeoutError()
 	default:
-		u.drop()
+		op.drop()
 		err = fmt.Errorf("the connection was lost: %v", err) //nolint:errorlint // it may be io.EOF, which would pass for the end of a file
 	}
-	return fmt.Errorf("%s %s: %w", doing, u.show(full), err)
+	return fmt.Errorf("%s %s: %w", doing, op.show(full), err)
 }
 
 func (s *Store) show(full string) string {

@@ -1,4 +1,4 @@
-// Package filesystem makes a [store.Store] of a file system: a local one, SFTP or SMB.
+// Package filesystem implements [store.Store] on a file system: a local one, SFTP or SMB.
 package filesystem
 
 import (
@@ -16,10 +16,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-var errFileInTheWay = store.Refused{Err: errors.New("a file has that name")}
+var errFileInTheWay = store.Refused{Err: errors.New("a file with that name exists")}
 
 // Config says where a file system is.
 type Config struct {
@@ -31,21 +33,21 @@ type Config struct {
 	Timeout time.Duration
 }
 
-// Store keeps one session, and makes another when that fails.
+// Store keeps one session, and reconnects when that fails.
 type Store struct {
 	Config
-	dialling chan struct{}
+	dialling *semaphore.Weighted
 	mu       sync.Mutex
 	session  *session
-	// probed is set while we know whether the server changes files in place.
-	// wholeOnly is set for good once it doesn't, as whole files work anywhere.
-	probed, wholeOnly atomic.Bool
+	// probed is set while we know whether the server can append. appendless stays set once it can't, as
+	// writing whole files works on any server.
+	probed, appendless atomic.Bool
 }
 
 // New returns a store that connects on first use.
-func New(c Config) *Store { return &Store{Config: c, dialling: make(chan struct{}, 1)} }
+func New(c Config) *Store { return &Store{Config: c, dialling: semaphore.NewWeighted(1)} }
 
-func unlessMissing(err error) error {
+func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -53,44 +55,38 @@ func unlessMissing(err error) error {
 }
 
 // List implements [store.Store].
-func (s *Store) List(ctx context.Context, folder string) (entries []store.Entry, err error) {
-	err = s.with(ctx, func(u *use) (err error) {
-		entries, err = u.list(folder)
-		return err
-	})
-	return entries, err
+func (s *Store) List(ctx context.Context, dir string) ([]store.DirEntry, error) {
+	return query(ctx, s, func(op *operation) ([]store.DirEntry, error) { return op.list(dir) })
 }
 
-func (u *use) list(folder string) (entries []store.Entry, err error) {
-	infos, err := u.readDir(folder)
+func (op *operation) list(dir string) (entries []store.DirEntry, err error) {
+	infos, err := op.readDir(dir)
 	for _, info := range infos {
-		entries = append(entries, store.Entry{Name: info.Name(), Folder: info.IsDir(), Modified: info.ModTime()})
+		entries = append(entries, store.DirEntry{Name: info.Name(), IsDir: info.IsDir(), Modified: info.ModTime()})
 	}
-	if folder == store.Work {
+	if dir == store.StagingDir {
 		entries = withTouches(entries)
 	}
 	return entries, err
 }
 
-func (u *use) readDir(folder string) (infos []fs.FileInfo, err error) {
-	err = u.call("listing", folder, func(full string) (err error) {
-		infos, err = u.session.ReadDir(full)
+func (op *operation) readDir(dir string) (infos []fs.FileInfo, err error) {
+	err = op.call("listing", dir, func(full string) (err error) {
+		infos, err = op.session.ReadDir(full)
 		return err
 	})
-	return infos, unlessMissing(err)
+	return infos, ignoreMissing(err)
 }
 
 // Stat implements [store.Store].
 func (s *Store) Stat(ctx context.Context, name string) error {
-	return s.with(ctx, func(u *use) error {
-		_, err := u.size(name)
-		return err
-	})
+	_, err := query(ctx, s, func(op *operation) (int64, error) { return op.size(name) })
+	return err
 }
 
-func (u *use) size(name string) (size int64, err error) {
-	err = u.call("looking for", name, func(full string) error {
-		info, err := u.session.Stat(full)
+func (op *operation) size(name string) (size int64, err error) {
+	err = op.call("looking for", name, func(full string) error {
+		info, err := op.session.Stat(full)
 		if err == nil {
 			size = info.Size()
 		}
@@ -100,16 +96,12 @@ func (u *use) size(name string) (size int64, err error) {
 }
 
 // Read implements [store.Store].
-func (s *Store) Read(ctx context.Context, name string) (data []byte, err error) {
-	err = s.with(ctx, func(u *use) (err error) {
-		data, err = u.read(name)
-		return err
-	})
-	return data, err
+func (s *Store) Read(ctx context.Context, name string) ([]byte, error) {
+	return query(ctx, s, func(op *operation) ([]byte, error) { return op.read(name) })
 }
 
-func (u *use) read(name string) ([]byte, error) {
-	h, err := u.openWhole(name)
+func (op *operation) read(name string) ([]byte, error) {
+	h, err := op.openWhole(name)
 	if err != nil {
 		return nil, err
 	}
@@ -117,59 +109,57 @@ func (u *use) read(name string) ([]byte, error) {
 	return data, cmp.Or(err, h.Close())
 }
 
-// Sum reads the file.
-func (s *Store) Sum(ctx context.Context, name string) (sum store.Sum, err error) {
-	err = s.with(ctx, func(u *use) error {
-		size, err := u.size(name)
-		if err == nil {
-			sum, err = u.sum(name, 0, size)
+// Checksum reads the whole file.
+func (s *Store) Checksum(ctx context.Context, name string) (store.Checksum, error) {
+	return query(ctx, s, func(op *operation) (store.Checksum, error) {
+		size, err := op.size(name)
+		if err != nil {
+			return store.Checksum{}, err
 		}
-		return err
+		return op.sum(name, 0, size)
 	})
-	return sum, err
 }
 
 // Write implements [store.Store].
 func (s *Store) Write(ctx context.Context, name string, content func(io.Writer) error) error {
-	return s.with(ctx, func(u *use) error { return u.write(name, content) })
+	return s.with(ctx, func(op *operation) error { return op.write(name, content) })
 }
 
-func (u *use) write(name string, content func(io.Writer) error) error {
-	return u.change(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(h *handle) error { return content(h) })
+func (op *operation) write(name string, content func(io.Writer) error) error {
+	return op.modify(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(h *handle) error { return content(h) })
 }
 
 // Remove implements [store.Store].
 func (s *Store) Remove(ctx context.Context, name string) error {
-	return s.with(ctx, func(u *use) error {
-		if path.Dir(name) == store.Work {
-			if err := u.remove(name + store.TouchExt); err != nil {
+	return s.with(ctx, func(op *operation) error {
+		if path.Dir(name) == store.StagingDir {
+			if err := op.remove(name + store.TouchExt); err != nil {
 				return err
 			}
 		}
-		return u.remove(name)
+		return op.remove(name)
 	})
 }
 
-func (u *use) remove(name string) error {
-	return unlessMissing(u.call("removing", name, u.session.Remove))
+func (op *operation) remove(name string) error {
+	return ignoreMissing(op.call("removing", name, op.session.Remove))
 }
 
-// Move looks before it renames, as many servers would replace the file. So that
-// two writers can't both find a name free, each first leaves a claim to it, and
-// gives way if it then sees another's.
+// Move checks that the name is free before it renames, as many servers would overwrite. So that two writers can't
+// both find it free, each first creates a claim file, and backs off if it then sees another's.
 func (s *Store) Move(ctx context.Context, from, to string) error {
-	return s.with(ctx, func(u *use) error {
-		if strings.HasPrefix(to, store.Work+"/") {
-			return u.rename(from, to)
+	return s.with(ctx, func(op *operation) error {
+		if strings.HasPrefix(to, store.StagingDir+"/") {
+			return op.rename(from, to)
 		}
 		hash := sha256.Sum256([]byte(strings.ToLower(to))) // SMB ignores case
 		target := fmt.Sprintf("%x.", hash[:8])
 		ours := target + path.Base(from) + store.ClaimExt
 		stem, _, _ := strings.Cut(path.Base(from), ".")
-		if err := u.write(path.Join(store.Work, ours), store.Bytes(nil)); err != nil {
+		if err := op.write(path.Join(store.StagingDir, ours), store.Bytes(nil)); err != nil {
 			return err
 		}
-		entries, err := u.list(store.Work)
+		entries, err := op.list(store.StagingDir)
 		if err != nil {
 			return err
 		}
@@ -179,15 +169,15 @@ func (s *Store) Move(ctx context.Context, from, to string) error {
 			}
 		}
 		if err == nil {
-			err = u.rename(from, to)
+			err = op.rename(from, to)
 		}
 		if err != nil && !store.IsRefused(err) && !errors.Is(err, fs.ErrExist) {
-			return err // the rename may yet happen
+			return err // the rename may still take effect
 		}
 		for _, e := range entries {
-			// A crash may have left one for another name.
+			// A crash may have left this source's claim to another name.
 			if _, source, _ := strings.Cut(e.Name, "."); strings.HasPrefix(source, stem+".") && strings.HasSuffix(source, store.ClaimExt) {
-				if err := u.remove(path.Join(store.Work, e.Name)); err != nil {
+				if err := op.remove(path.Join(store.StagingDir, e.Name)); err != nil {
 					return err
 				}
 			}
@@ -196,26 +186,26 @@ func (s *Store) Move(ctx context.Context, from, to string) error {
 	})
 }
 
-func (u *use) rename(from, to string) error {
-	if _, err := u.size(from); err != nil {
+func (op *operation) rename(from, to string) error {
+	if _, err := op.size(from); err != nil {
 		return err
 	}
-	if _, err := u.size(to); err == nil {
+	if _, err := op.size(to); err == nil {
 		return fmt.Errorf("%s: %w", to, fs.ErrExist)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := u.makeFolder(path.Dir(to)); err != nil {
+	if err := op.mkdirAll(path.Dir(to)); err != nil {
 		return err
 	}
-	return u.renameTo(from, to)
+	return op.renameTo(from, to)
 }
 
 // renameTo may replace a file.
-func (u *use) renameTo(from, to string) error {
-	err := u.call("renaming a file to", to, func(full string) error { return u.session.Rename(path.Join(u.Root, from), full) })
+func (op *operation) renameTo(from, to string) error {
+	err := op.call("renaming a file to", to, func(full string) error { return op.session.Rename(path.Join(op.Root, from), full) })
 	if err != nil {
 		return err
 	}
-	return u.syncFolderOf(to)
+	return op.syncDirOf(to)
 }

@@ -11,40 +11,40 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// Touch writes, so that the time is the server's own. A server that takes only
-// whole files would make a deleted one anew, so there it writes a file beside it.
+// Touch writes to the file, so that the time is the server's own. A server that can't append would
+// recreate a deleted file, so there it writes a companion file instead.
 func (s *Store) Touch(ctx context.Context, name string) error {
-	beside, blank := name+store.TouchExt, store.Bytes([]byte{'\n'})
-	return s.with(ctx, func(u *use) error {
-		inPlace, err := u.inPlace(beside)
+	companion, blank := name+store.TouchExt, store.Bytes([]byte{'\n'})
+	return s.with(ctx, func(op *operation) error {
+		appendable, err := op.canAppend(companion)
 		if err != nil {
 			return err
-		} else if inPlace {
-			return u.change(name, os.O_WRONLY, func(h *handle) error { return blank(h) })
+		} else if appendable {
+			return op.modify(name, os.O_WRONLY, func(h *handle) error { return blank(h) })
 		}
-		if err := u.write(beside, blank); err != nil {
+		if err := op.write(companion, blank); err != nil {
 			return err
 		}
-		if _, err = u.size(name); errors.Is(err, fs.ErrNotExist) {
-			_ = u.remove(beside) // else it is listed, and so removed later
+		if _, err = op.size(name); errors.Is(err, fs.ErrNotExist) {
+			_ = op.remove(companion) // if this fails, it is listed and removed later
 		}
 		return err
 	})
 }
 
-// withTouches gives each file the time of the one beside it, in place of that.
-func withTouches(entries []store.Entry) []store.Entry {
+// withTouches replaces each companion file by giving its time to the file that it belongs to.
+func withTouches(entries []store.DirEntry) []store.DirEntry {
 	merged := map[string]bool{}
-	for _, beside := range entries {
-		name, ok := strings.CutSuffix(beside.Name, store.TouchExt)
-		if !ok || beside.Folder {
+	for _, companion := range entries {
+		name, ok := strings.CutSuffix(companion.Name, store.TouchExt)
+		if !ok || companion.IsDir {
 			continue
 		}
-		if i := slices.IndexFunc(entries, func(e store.Entry) bool { return e.Name == name }); i >= 0 {
-			if merged[beside.Name] = true; beside.Modified.After(entries[i].Modified) {
-				entries[i].Modified = beside.Modified
+		if i := slices.IndexFunc(entries, func(e store.DirEntry) bool { return e.Name == name }); i >= 0 {
+			if merged[companion.Name] = true; companion.Modified.After(entries[i].Modified) {
+				entries[i].Modified = companion.Modified
 			}
 		}
 	}
-	return slices.DeleteFunc(entries, func(e store.Entry) bool { return merged[e.Name] })
+	return slices.DeleteFunc(entries, func(e store.DirEntry) bool { return merged[e.Name] })
 }

@@ -1,4 +1,4 @@
-// Package gcs is the store of a folder in a Google Cloud Storage bucket.
+// Package gcs implements [store.Store] on a prefix in a Google Cloud Storage bucket.
 package gcs
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Config says where to connect, and as whom.
 type Config struct {
-	Bucket, Folder string
+	Bucket, Prefix string
 	// Credentials is the JSON of a key. Without it, the default credentials are
 	// used, or none with an Endpoint.
 	Credentials string
@@ -69,9 +69,9 @@ func (s *Store) bucket() (_ *storage.BucketHandle, err error) {
 	defer s.mu.Unlock()
 	if s.client == nil {
 		if s.client, err = storage.NewClient(context.Background(), s.options...); err != nil {
-			return nil, fmt.Errorf("signing in to Google Cloud; set credentials_file, credentials_json or the default credentials: %w", err)
+			return nil, fmt.Errorf("authenticating to Google Cloud failed; set credentials_file, credentials_json or the default credentials: %w", err)
 		}
-		// All our requests can be repeated. These tries keep a passing 503 from closing a file.
+		// All our requests are idempotent. These retries keep a transient 503 from closing a file.
 		s.client.SetRetry(storage.WithPolicy(storage.RetryAlways), storage.WithMaxAttempts(4),
 			storage.WithBackoff(gax.Backoff{Initial: 200 * time.Millisecond, Multiplier: 3, Max: 2 * time.Second}))
 	}
@@ -88,9 +88,9 @@ func (s *Store) Close() {
 	}
 }
 
-func (s *Store) full(name string) string { return path.Join(s.Folder, name) }
+func (s *Store) full(name string) string { return path.Join(s.Prefix, name) }
 
-// request is a call, or a stream of them, that is given up when it stalls.
+// request is a call, or a stream of calls, that is cancelled when it stalls.
 type request struct {
 	*Store
 	ctx         context.Context
@@ -116,7 +116,7 @@ func (s *Store) begin(ctx context.Context, doing, name string) (*request, error)
 
 func (r *request) object() *storage.ObjectHandle { return r.bucket.Object(r.full(r.name)) }
 
-// step must end within the timeout.
+// step runs work under the timeout, and translates its error.
 func (r *request) step(work func() error) error {
 	r.stall.Reset(r.Timeout)
 	err := work()
@@ -134,7 +134,7 @@ func (r *request) step(work func() error) error {
 	case answered && (api.Code == http.StatusUnauthorized || api.Code == http.StatusForbidden):
 		err = fmt.Errorf("%w; the account needs the role Storage Object User on the bucket", err)
 	}
-	return fmt.Errorf("%s gs://%s/%s: %w", r.doing, r.Bucket, r.full(r.name), err)
+	return fmt.Errorf("%s %s: %w", r.doing, r.where(r.name), err)
 }
 
 type missing struct{}

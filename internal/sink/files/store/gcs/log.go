@@ -15,31 +15,31 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// A log is a folder with an object for each append, which is named for its
-// offset and has its note as metadata.
+// A staging log is a prefix with an object for each batch, which is named for its byte offset and has
+// its index entry as metadata.
 const (
-	noteKey = "foz-note"
-	// maxSources is the most that one compose takes.
-	maxSources = 32
-	atOnce     = 16
+	indexKey = "foz-note"
+	// maxSources is the most objects that one compose request takes.
+	maxSources  = 32
+	concurrency = 16
 )
 
 func partAt(offset int64) string { return fmt.Sprintf("%016d", offset) }
 
 // Append implements [store.Store].
-func (s *Store) Append(ctx context.Context, log string, at int64, data, note []byte) error {
+func (s *Store) Append(ctx context.Context, log string, at int64, data, entry []byte) error {
 	return s.upload(ctx, path.Join(log, partAt(at)), store.Bytes(data), func(w *storage.Writer) {
-		w.ChunkSize = len(data) + 1                               // one request, which the client can repeat
-		w.CRC32C, w.SendCRC32C = store.Sum{}.Plus(data).CRC, true // so that a damaged part is never stored
-		w.Metadata = map[string]string{noteKey: string(note)}
+		w.ChunkSize = len(data) + 1                                    // one request, which the client can retry
+		w.CRC32C, w.SendCRC32C = store.Checksum{}.Plus(data).CRC, true // so that a damaged part is never stored
+		w.Metadata = map[string]string{indexKey: string(entry)}
 	})
 }
 
-// parts goes through those that follow each other from the start.
+// parts visits the contiguous parts from the start of a log.
 func (s *Store) parts(ctx context.Context, log string, each func(name string, o *storage.ObjectAttrs, end int64) error) (size int64, err error) {
 	err = s.list(ctx, log, func(name string, o *storage.ObjectAttrs) error {
 		if at, err := strconv.ParseInt(name, 10, 64); err == nil && at > size {
-			return s.short(log, size, at+o.Size)
+			return store.Truncated(s.where(log), size, at+o.Size)
 		} else if name != partAt(size) {
 			return nil
 		}
@@ -52,19 +52,17 @@ func (s *Store) parts(ctx context.Context, log string, each func(name string, o 
 	return size, err
 }
 
-func (s *Store) short(log string, have, want int64) error {
-	return store.Short(s.where(log), have, want)
-}
-
 func (s *Store) where(name string) string { return "gs://" + s.Bucket + "/" + s.full(name) }
 
-// Notes implements [store.Store].
-func (s *Store) Notes(ctx context.Context, log string, each store.EachNote) (int64, error) {
-	return s.parts(ctx, log, func(_ string, o *storage.ObjectAttrs, end int64) error { return each(end, []byte(o.Metadata[noteKey])) })
+// ReadIndex implements [store.Store].
+func (s *Store) ReadIndex(ctx context.Context, log string, each store.EachIndexEntry) (int64, error) {
+	return s.parts(ctx, log, func(_ string, o *storage.ObjectAttrs, end int64) error {
+		return each(end, []byte(o.Metadata[indexKey]))
+	})
 }
 
-// gather gives the start of a log as one object.
-func (s *Store) gather(ctx context.Context, log string, size int64) (whole string, err error) {
+// concat composes the first size bytes of a log into one object.
+func (s *Store) concat(ctx context.Context, log string, size int64) (whole string, err error) {
 	var parts []string
 	var have int64
 	_, err = s.parts(ctx, log, func(name string, _ *storage.ObjectAttrs, end int64) error {
@@ -75,13 +73,13 @@ func (s *Store) gather(ctx context.Context, log string, size int64) (whole strin
 	})
 	if err == nil || errors.Is(err, store.ErrDamaged) {
 		if err = nil; have != size {
-			err = s.short(log, have, size)
+			err = store.Truncated(s.where(log), have, size)
 		}
 	}
 	for err == nil && len(parts) > 1 {
 		var joined []string
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(atOnce)
+		group.SetLimit(concurrency)
 		for some := range slices.Chunk(parts, maxSources) {
 			// A retry replaces these, so that they don't pile up while publishing is stuck.
 			name := path.Join(log, fmt.Sprintf("joined-%d-%d-%d", size, len(parts), len(joined)))
@@ -98,20 +96,20 @@ func (s *Store) gather(ctx context.Context, log string, size int64) (whole strin
 
 // Open composes first, as a request for each part would take longer.
 func (s *Store) Open(ctx context.Context, log string, size int64) (io.ReadCloser, error) {
-	whole, err := s.gather(ctx, log, size)
+	whole, err := s.concat(ctx, log, size)
 	if err != nil {
 		return nil, err
 	}
 	return s.download(ctx, whole)
 }
 
-// Join fetches nothing: GCS gives the checksum of what it composed.
-func (s *Store) Join(ctx context.Context, log string, sum store.Sum, to string) error {
-	whole, err := s.gather(ctx, log, sum.Size)
+// Finalize downloads nothing, as GCS reports the checksum of what it composed.
+func (s *Store) Finalize(ctx context.Context, log string, sum store.Checksum, to string) error {
+	whole, err := s.concat(ctx, log, sum.Size)
 	if err != nil {
 		return err
 	}
-	got, err := s.Sum(ctx, whole)
+	got, err := s.Checksum(ctx, whole)
 	if err == nil {
 		err = got.Check(s.where(log), sum)
 	}
@@ -128,7 +126,7 @@ func (s *Store) RemoveLog(ctx context.Context, log string) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	group.SetLimit(concurrency)
 	for _, e := range entries {
 		group.Go(func() error { return s.Remove(ctx, path.Join(log, e.Name)) })
 	}

@@ -17,25 +17,25 @@ import (
 )
 
 const (
-	// sourceKey is the metadata by which a repeated Move knows its own object.
+	// sourceKey is the metadata by which a retried Move recognizes its own object.
 	sourceKey = "foz-source"
 	// chunk is how much of an upload is held in memory, and sent within one timeout.
 	chunk = 8 << 20
 )
 
 // List implements [store.Store].
-func (s *Store) List(ctx context.Context, folder string) (entries []store.Entry, err error) {
-	err = s.list(ctx, folder, func(name string, o *storage.ObjectAttrs) error {
-		entries = append(entries, store.Entry{Name: name, Folder: o.Prefix != "", Modified: o.Updated})
+func (s *Store) List(ctx context.Context, dir string) (entries []store.DirEntry, err error) {
+	err = s.list(ctx, dir, func(name string, o *storage.ObjectAttrs) error {
+		entries = append(entries, store.DirEntry{Name: name, IsDir: o.Prefix != "", Modified: o.Updated})
 		return nil
 	})
 	return entries, err
 }
 
-// list goes by order of name.
-func (s *Store) list(ctx context.Context, folder string, each func(name string, o *storage.ObjectAttrs) error) error {
-	return s.call(ctx, "listing", folder, func(r *request) error {
-		prefix := s.full(folder) + "/"
+// list visits objects in order of name.
+func (s *Store) list(ctx context.Context, dir string, each func(name string, o *storage.ObjectAttrs) error) error {
+	return s.call(ctx, "listing", dir, func(r *request) error {
+		prefix := s.full(dir) + "/"
 		objects := r.bucket.Objects(r.ctx, &storage.Query{Prefix: prefix, Delimiter: "/", Projection: storage.ProjectionNoACL})
 		for {
 			o, err := objects.Next()
@@ -68,13 +68,13 @@ func (s *Store) attrs(ctx context.Context, name string) (attrs *storage.ObjectAt
 	return attrs, err
 }
 
-// Sum is the one that GCS keeps.
-func (s *Store) Sum(ctx context.Context, name string) (store.Sum, error) {
+// Checksum returns the one that GCS stores.
+func (s *Store) Checksum(ctx context.Context, name string) (store.Checksum, error) {
 	attrs, err := s.attrs(ctx, name)
 	if err != nil {
-		return store.Sum{}, err
+		return store.Checksum{}, err
 	}
-	return store.Sum{Size: attrs.Size, CRC: attrs.CRC32C}, nil
+	return store.Checksum{Size: attrs.Size, CRC: attrs.CRC32C}, nil
 }
 
 // Read implements [store.Store].
@@ -112,7 +112,7 @@ func (s *Store) download(ctx context.Context, name string) (io.ReadCloser, error
 func (d *download) Read(data []byte) (n int, err error) {
 	var end error
 	err = d.step(func() (err error) {
-		if n, err = d.body.Read(data); err == io.EOF { //nolint:errorlint // a wrapped one is the connection's
+		if n, err = d.body.Read(data); err == io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
 			end, err = err, nil
 		}
 		return err
@@ -165,7 +165,7 @@ func contentType(name string) string {
 	}[strings.ToLower(path.Ext(name))], "application/octet-stream")
 }
 
-// Touch writes the object anew, as emulators keep the time of one that is patched.
+// Touch rewrites the object, as emulators don't update the time of a patched one.
 func (s *Store) Touch(ctx context.Context, name string) error {
 	attrs, err := s.attrs(ctx, name)
 	if err != nil {
@@ -189,23 +189,23 @@ func (s *Store) Move(ctx context.Context, from, to string) error {
 	return s.Remove(ctx, from)
 }
 
-// create composes an object that must be new, or made from that source before.
-// It also looks first, as emulators ignore the condition.
+// create composes an object that must be new, or made from that source before. It also checks first,
+// as emulators ignore the precondition.
 func (s *Store) create(ctx context.Context, name, source string, parts []string) error {
 	attrs, err := s.attrs(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = s.compose(ctx, name, parts, map[string]string{sourceKey: source}); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		attrs, err = s.attrs(ctx, name) // it may be the client's first try that is there
+		attrs, err = s.attrs(ctx, name) // the client's first attempt may have created it
 	}
 	if err == nil && attrs.Metadata[sourceKey] != source {
-		return fmt.Errorf("gs://%s/%s: %w", s.Bucket, s.full(name), fs.ErrExist)
+		return fmt.Errorf("%s: %w", s.where(name), fs.ErrExist)
 	}
 	return err
 }
 
-// compose replaces an object only if it gets no metadata.
+// compose overwrites an existing object only if metadata is nil.
 func (s *Store) compose(ctx context.Context, name string, parts []string, metadata map[string]string) error {
 	return s.call(ctx, "composing", name, func(r *request) error {
 		var sources []*storage.ObjectHandle

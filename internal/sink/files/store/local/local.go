@@ -1,4 +1,4 @@
-// Package local is the store of a folder on this machine.
+// Package local implements the store on a directory of this machine.
 package local
 
 import (
@@ -13,18 +13,18 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store/filesystem"
 )
 
-// New returns the store of a folder. It has no timeout, as a call to the disk can't be given up.
-func New(folder string) store.Store {
-	disk := Disk{volume: filepath.VolumeName(folder)}
+// New returns the store of a directory. It has no timeout, as a system call can't be cancelled.
+func New(dir string) store.Store {
+	disk := Disk{volume: filepath.VolumeName(dir)}
 	return filesystem.New(filesystem.Config{
-		Address: disk.volume, Root: filepath.ToSlash(folder[len(disk.volume):]), Timeout: math.MaxInt64,
+		Address: disk.volume, Root: filepath.ToSlash(dir[len(disk.volume):]), Timeout: math.MaxInt64,
 		Dial: func(context.Context) (filesystem.Conn, error) { return disk, nil },
 	})
 }
 
 // Disk implements [filesystem.Conn].
 type Disk struct {
-	// volume is a drive or share of Windows. It stays out of names, as cleaning them would break it.
+	// volume is a Windows drive or share. It is kept out of names, as cleaning them would break it.
 	volume string
 }
 
@@ -39,8 +39,8 @@ func (d Disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(d.volume +
 func (d Disk) Mkdir(name string) error               { return os.Mkdir(d.volume+name, 0o777) }
 func (d Disk) Rename(from, to string) error          { return rename(d.volume+from, d.volume+to) }
 func (d Disk) Remove(name string) error              { return os.Remove(d.volume + name) }
-func (d Disk) SyncFolder(name string) error          { return syncFolder(d.volume + name) }
-func (Disk) Explain(err error) error                 { return store.Refused{Err: err} }
+func (d Disk) SyncDir(name string) error             { return syncDir(d.volume + name) }
+func (Disk) Classify(err error) error                { return store.Refused{Err: err} }
 func (Disk) Close()                                  {}
 
 func (d Disk) ReadDir(name string) (infos []fs.FileInfo, err error) {

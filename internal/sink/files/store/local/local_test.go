@@ -44,7 +44,7 @@ func TestAnOpenLogCanBeTakenOver(t *testing.T) {
 	check(t, err)
 	defer reader.Close()
 
-	check(t, next.Join(ctx, "_foz/w/1.log", store.Sum{}.Plus([]byte("one\n")), "_foz/w/1.ready"))
+	check(t, next.Finalize(ctx, "_foz/w/1.log", store.Checksum{}.Plus([]byte("one\n")), "_foz/w/1.ready"))
 	check(t, next.RemoveLog(ctx, "_foz/w/1.log"))
 	check(t, next.Move(ctx, "_foz/w/1.ready", "part"))
 	wantContent(t, filepath.Join(root, "part"), "one\n")

@@ -9,10 +9,10 @@ import (
 
 func open(name string, flag int) (*os.File, error) { return os.OpenFile(name, flag, 0o666) }
 
-func syncFolder(name string) error {
-	folder, err := os.Open(name)
+func syncDir(name string) error {
+	dir, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(folder.Sync(), folder.Close())
+	return cmp.Or(dir.Sync(), dir.Close())
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // open lets others rename and remove the file, as os.OpenFile doesn't: a frozen
-// writer must not keep its work from the one that takes over.
+// writer must not lock its files against the one that takes over.
 func open(name string, flag int) (*os.File, error) {
 	wide, err := windows.UTF16PtrFromString(name)
 	if err != nil {
@@ -48,5 +48,5 @@ func rename(from, to string) error {
 	return windows.MoveFileEx(wideFrom, wideTo, windows.MOVEFILE_WRITE_THROUGH)
 }
 
-// syncFolder has no documented call. NTFS journals names, and syncing a file flushes the journal.
-func syncFolder(string) error { return nil }
+// syncDir has no documented call on Windows. NTFS journals names, and syncing a file flushes the journal.
+func syncDir(string) error { return nil }

@@ -11,18 +11,18 @@ import (
 	"github.com/foz-stream/foz/internal/client/lockout"
 )
 
-const byPassword, byDialogue = "password", "keyboard-interactive"
+const byPassword, byKeyboardInteractive = "password", "keyboard-interactive"
 
 var errPassword = errors.New("the server did not accept the password")
 
-// password is one sign-in's use of it. A server counts each method that fails,
-// and each answer, so it is sent by one method only, and once.
+// password is the state of one authentication attempt. A server counts each failed method and each
+// answer towards a lockout, so the password is sent once, by one method.
 type password struct {
 	text string
 	// methods are in the order of preference.
 	methods []string
 	asked   []string
-	// sentBy is the method, until the server accepts it.
+	// sentBy is the method that sent the password, until the server accepts it.
 	sentBy string
 	// untried is set if the server offers the other method too.
 	untried bool
@@ -30,14 +30,14 @@ type password struct {
 
 // newPassword changes the method after each failure, as some servers offer one that never works.
 func newPassword(text string, failures int) *password {
-	p := &password{text: text, methods: []string{byPassword, byDialogue}}
+	p := &password{text: text, methods: []string{byPassword, byKeyboardInteractive}}
 	if failures%2 == 1 {
 		slices.Reverse(p.methods)
 	}
 	return p
 }
 
-// next is an [ssh.ClientAuthCallback]. It leaves a key to go first.
+// next is an [ssh.ClientAuthCallback]. It lets a private key be tried first.
 func (p *password) next(hasKey bool, c *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	if slices.Contains(c.PartialSuccessMethods, p.sentBy) {
 		p.sentBy, p.asked = "", nil
@@ -64,14 +64,14 @@ func (p *password) answer(_, _ string, questions []string, _ []bool) ([]string, 
 		if slices.Contains(p.asked, question) {
 			return nil, errPassword
 		}
-		p.sentBy = byDialogue
+		p.sentBy = byKeyboardInteractive
 	}
 	p.asked = append(p.asked, questions...)
 	return slices.Repeat([]string{p.text}, len(questions)), nil
 }
 
-// blame marks the error of a sign-in that may count against the account.
-func (p *password) blame(err error) error {
+// classify marks an authentication error that may count towards an account lockout.
+func (p *password) classify(err error) error {
 	if p.sentBy == "" {
 		return err
 	}

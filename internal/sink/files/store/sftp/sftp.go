@@ -1,4 +1,4 @@
-// Package sftp is the store of a folder on an SFTP server.
+// Package sftp implements the store on a directory of an SFTP server.
 package sftp
 
 import (
@@ -20,11 +20,11 @@ import (
 
 // Config says where to connect, and as whom.
 type Config struct {
-	Address, Folder string
+	Address, Dir string
 	Account
 	Host
 	Timeout time.Duration
-	// Warn takes what the user should know of the server.
+	// Warn logs a warning about the server.
 	Warn func(string)
 }
 
@@ -38,10 +38,10 @@ func New(c Config) (store.Store, error) {
 		return nil, err
 	}
 	noSync := sync.OnceFunc(func() {
-		c.Warn("The server has no fsync, so what was acknowledged just before it loses power can be lost")
+		c.Warn("The server has no fsync, so messages that were acknowledged just before it loses power can be lost")
 	})
 	guard := lockout.For(c.Address, c.User, c.Password)
-	return filesystem.New(filesystem.Config{Address: c.Address, Root: c.Folder, Timeout: c.Timeout, Dial: func(ctx context.Context) (filesystem.Conn, error) {
+	return filesystem.New(filesystem.Config{Address: c.Address, Root: c.Dir, Timeout: c.Timeout, Dial: func(ctx context.Context) (filesystem.Conn, error) {
 		var session *conn
 		err := guard.Try(ctx, func(failures int) (err error) {
 			session, err = c.dial(ctx, auth, newPassword(c.Password, failures))
@@ -55,7 +55,7 @@ func New(c Config) (store.Store, error) {
 }
 
 func (c Config) dial(ctx context.Context, auth []ssh.AuthMethod, password *password) (_ *conn, err error) {
-	settings, err := c.verifier(c.Address) // anew, so that a fixed known_hosts needs no restart
+	settings, err := c.verifier(c.Address) // read again, so that a corrected known_hosts needs no restart
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (c Config) dial(ctx context.Context, auth []ssh.AuthMethod, password *passw
 	}()
 	secure, channels, requests, err := ssh.NewClientConn(tcp, c.Address, settings)
 	if err != nil {
-		return nil, password.blame(fmt.Errorf("signing in as %q: %w", c.User, err))
+		return nil, password.classify(fmt.Errorf("authenticating as %q: %w", c.User, err))
 	}
 	client, err := sftp.NewClient(ssh.NewClient(secure, channels, requests), sftp.UseConcurrentWrites(true))
 	if err != nil {
@@ -103,16 +103,16 @@ type unsynced struct{ *sftp.File }
 
 func (unsynced) Sync() error { return nil }
 
-// SyncFolder has no request in SFTP.
-func (c *conn) SyncFolder(string) error { return nil }
+// SyncDir has no request in SFTP.
+func (c *conn) SyncDir(string) error { return nil }
 
 func (c *conn) Close() { _ = c.tcp.Close() }
 
-func (c *conn) Explain(err error) error {
+func (c *conn) Classify(err error) error {
 	var status *sftp.StatusError
 	switch isStatus := errors.As(err, &status); {
 	case isStatus && status.FxCode() == sftp.ErrSSHFxFailure:
-		return store.Refused{Err: fmt.Errorf("%w, which mostly means a full disk or quota", err)}
+		return store.Refused{Err: fmt.Errorf("%w, which usually means a full disk or quota", err)}
 	case isStatus, errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		return store.Refused{Err: err}
 	}

@@ -1,4 +1,4 @@
-// Package smb is the store of a folder on an SMB share.
+// Package smb implements the store on a directory of an SMB share.
 package smb
 
 import (
@@ -21,7 +21,7 @@ import (
 
 // Config says where to connect, and as whom.
 type Config struct {
-	Address, Share, Folder            string
+	Address, Share, Dir               string
 	Domain, User, Password            string
 	RequireSigning, RequireEncryption bool
 	Timeout                           time.Duration
@@ -37,13 +37,13 @@ func New(c Config) store.Store {
 		})
 		return session, err
 	}
-	return filesystem.New(filesystem.Config{Address: "//" + c.Address + "/" + c.Share, Root: c.Folder, Timeout: c.Timeout, Dial: dial})
+	return filesystem.New(filesystem.Config{Address: "//" + c.Address + "/" + c.Share, Root: c.Dir, Timeout: c.Timeout, Dial: dial})
 }
 
-// The answers to a wrong password, and to an account that those have locked.
+// These are the statuses for a wrong password, and for an account that wrong passwords have locked.
 const statusWrongPassword, statusLogonFailure, statusLockedOut = 0xC000006A, 0xC000006D, 0xC0000234
 
-func blamesPassword(err error) bool {
+func isPasswordError(err error) bool {
 	var response *smb2.ResponseError
 	return errors.As(err, &response) && slices.Contains([]uint32{statusWrongPassword, statusLogonFailure, statusLockedOut}, response.Code)
 }
@@ -65,15 +65,15 @@ func (c Config) dial(ctx context.Context) (_ filesystem.Conn, err error) {
 	link := &link{Conn: tcp}
 	session, err := dialer.DialConn(ctx, link, c.Address)
 	if err != nil {
-		if err = fmt.Errorf("signing in as %q of domain %q: %w", c.User, c.Domain, err); blamesPassword(err) {
+		if err = fmt.Errorf("authenticating as %q of domain %q: %w", c.User, c.Domain, err); isPasswordError(err) {
 			err = lockout.Failure{Err: err}
 		}
 		return nil, err
 	}
 	share, err := session.WithContext(ctx).Mount(c.Share)
 	if c.RequireSigning && !link.signed.Load() && !link.encrypted.Load() {
-		// Some servers make a guest of whoever gives a wrong password.
-		return nil, lockout.Failure{Err: fmt.Errorf("the server took %q of domain %q for a guest, whose session has no signing", c.User, c.Domain)}
+		// Some servers map a user with a wrong password to the guest account.
+		return nil, lockout.Failure{Err: fmt.Errorf("the server treated %q of domain %q as a guest, whose session has no signing: check user and password", c.User, c.Domain)}
 	}
 	if err == nil {
 		_, err = share.WithContext(ctx).Stat("")
@@ -88,8 +88,8 @@ func (c Config) dial(ctx context.Context) (_ filesystem.Conn, err error) {
 	return &conn{share: share.WithContext(life), tcp: tcp, end: end}, nil
 }
 
-// link sees how requests are protected. The library leaves encryption to the
-// server, and goes on unsigned, though told not to, when it is made a guest.
+// link observes whether requests are signed or encrypted. The library leaves encryption to the server,
+// and continues unsigned in a guest session even if signing is required.
 type link struct {
 	net.Conn
 	signed, encrypted atomic.Bool
@@ -110,7 +110,7 @@ type conn struct {
 	end   context.CancelFunc
 }
 
-// inShare spells the share's top as the library wants it.
+// inShare names the share's root as the library expects.
 func inShare(name string) string {
 	if name == "." {
 		return ""
@@ -127,20 +127,20 @@ func (c *conn) Mkdir(name string) error                    { return c.share.Mkdi
 func (c *conn) Rename(from, to string) error               { return c.share.Rename(from, to) }
 func (c *conn) Remove(name string) error                   { return c.share.Remove(name) }
 
-// SyncFolder has no call in the library.
-func (c *conn) SyncFolder(string) error { return nil }
+// SyncDir has no call in the library.
+func (c *conn) SyncDir(string) error { return nil }
 
 func (c *conn) Close() {
 	c.end()
 	_ = c.tcp.Close()
 }
 
-// The answers about a file that another client has open, or is removing.
+// These are the statuses for a file that another client has open, or is removing.
 const statusSharingViolation, statusDeletePending = 0xC0000043, 0xC0000056
 
-var errInUse = errors.New("sharing violation: a frozen writer or another program has the file open; if that lasts, end it or close its session at the server")
+var errInUse = errors.New("sharing violation: a frozen writer or another program has the file open; if this persists, stop that program or close its session at the server")
 
-func (c *conn) Explain(err error) error {
+func (c *conn) Classify(err error) error {
 	var response *smb2.ResponseError
 	switch answered := errors.As(err, &response); {
 	case answered && response.Code == statusDeletePending:

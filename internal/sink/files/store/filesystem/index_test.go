@@ -7,19 +7,19 @@ import (
 	"testing"
 )
 
-func line(end int64, note string) string { return string(lineOf(end, []byte(note))) }
+func line(end int64, entry string) string { return string(lineOf(end, []byte(entry))) }
 
-func read(text string, have int64) (size int64, notes []string, err error) {
-	size, _, err = readNotes(strings.NewReader(text), 0, have, func(_ int64, note []byte) error {
-		notes = append(notes, string(note))
+func read(text string, have int64) (size int64, index []string, err error) {
+	size, _, err = readIndex(strings.NewReader(text), 0, have, func(_ int64, entry []byte) error {
+		index = append(index, string(entry))
 		return nil
 	})
-	return size, notes, err
+	return size, index, err
 }
 
 func TestNotesEndWhereTheDataDoes(t *testing.T) {
-	if size, notes, err := read(line(5, "a")+line(9, "b")+line(12, "c"), 10); size != 9 || !slices.Equal(notes, []string{"a", "b"}) || err != nil {
-		t.Fatal(size, notes, err)
+	if size, index, err := read(line(5, "a")+line(9, "b")+line(12, "c"), 10); size != 9 || !slices.Equal(index, []string{"a", "b"}) || err != nil {
+		t.Fatal(size, index, err)
 	}
 }
 
@@ -44,9 +44,9 @@ func FuzzNotes(f *testing.F) {
 		f.Add(tail)
 	}
 	f.Fuzz(func(t *testing.T, tail string) {
-		size, notes, err := read(line(5, "a")+line(9, "b b")+tail, 20)
-		if err != nil && !errors.Is(err, errBadLine) || size < 9 || size > 20 || !slices.Equal(notes[:2], []string{"a", "b b"}) {
-			t.Fatal(size, notes, err)
+		size, index, err := read(line(5, "a")+line(9, "b b")+tail, 20)
+		if err != nil && !errors.Is(err, errBadLine) || size < 9 || size > 20 || !slices.Equal(index[:2], []string{"a", "b b"}) {
+			t.Fatal(size, index, err)
 		}
 	})
 }

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// Account is who signs in.
+// Account has the user's credentials.
 type Account struct {
 	User, Password string
 	// PrivateKey is the text of a key file.
 	PrivateKey, Passphrase string
 }
 
-// methods are those other than the password.
+// methods returns the authentication methods other than the password.
 func (a Account) methods() (methods []ssh.AuthMethod, err error) {
 	if a.PrivateKey != "" {
 		key := []byte(strings.TrimSpace(strings.TrimPrefix(a.PrivateKey, "\uFEFF")))
@@ -46,7 +46,7 @@ func (a Account) methods() (methods []ssh.AuthMethod, err error) {
 type Host struct {
 	// Key is a public key or its SHA256 fingerprint.
 	Key string
-	// KnownHosts is a file. With neither, it is the user's own.
+	// KnownHosts is a file. If neither is set, ~/.ssh/known_hosts is used.
 	KnownHosts string
 	Insecure   bool
 }
@@ -56,7 +56,7 @@ func (h Host) verifier(address string) (*ssh.ClientConfig, error) {
 	case h.Insecure:
 		return &ssh.ClientConfig{HostKeyCallback: ssh.InsecureIgnoreHostKey()}, nil
 	case strings.HasPrefix(key, "SHA256:"):
-		// A fingerprint doesn't tell its kind, so ask for the one that ssh would have shown.
+		// A fingerprint doesn't include the key type, so prefer the type that ssh would have shown.
 		return pinned(strings.TrimRight(key, "="), algorithms(ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSA)), nil
 	case key != "":
 		public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key))
@@ -87,8 +87,7 @@ func pinned(fingerprint string, algorithms []string) *ssh.ClientConfig {
 }
 
 func known(check ssh.HostKeyCallback, file, address string) *ssh.ClientConfig {
-	// The server would offer a kind of key that the file lacks. Showing the file
-	// a wrong key is how to learn the kinds that it has.
+	// The server might offer a key type that the file lacks. Checking a wrong key against the file reveals the types that it has.
 	var kinds []string
 	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	if mismatch := (*knownhosts.KeyError)(nil); errors.As(check(address, &net.TCPAddr{}, wrong), &mismatch) {
@@ -98,7 +97,7 @@ func known(check ssh.HostKeyCallback, file, address string) *ssh.ClientConfig {
 	}
 	return &ssh.ClientConfig{HostKeyAlgorithms: algorithms(kinds...), HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
 		if err := check(host, remote, key); err != nil {
-			return fmt.Errorf("the server's host key, %s %s, is not the one for it in %s: %w", key.Type(), ssh.FingerprintSHA256(key), file, err)
+			return fmt.Errorf("the server's host key, %s %s, does not match its entry in %s: %w", key.Type(), ssh.FingerprintSHA256(key), file, err)
 		}
 		return nil
 	}}

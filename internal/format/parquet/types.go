@@ -11,20 +11,20 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// maxPrecision is the most digits that readers take in a decimal.
+// maxPrecision is the most digits that Parquet readers accept in a decimal.
 const maxPrecision = 38
 
-// kind is a column's type in the file.
-type kind struct {
+// columnType is a column's type in the file.
+type columnType struct {
 	family           change.Family
 	precision, scale int
-	nanos            bool // else a time has microseconds
+	nanos            bool // otherwise a time has microseconds
 }
 
-var text = kind{family: change.Text}
+var text = columnType{family: change.Text}
 
-// kindOf gives text, and false, for a type that Parquet has no match for.
-func kindOf(t change.Type) (k kind, ok bool) {
+// columnTypeOf returns text and false for a type that has no match in Parquet.
+func columnTypeOf(t change.Type) (k columnType, ok bool) {
 	if k.family = t.Family; t.Array {
 		return text, false
 	}
@@ -41,12 +41,12 @@ func kindOf(t change.Type) (k kind, ok bool) {
 		}
 		k.precision, k.scale = t.Size, t.Scale
 	case change.Timestamp, change.TimestampTZ:
-		k.nanos = t.Size == 9 // not SQL Server's 7, whose year 9999 they can't hold
+		k.nanos = t.Size == 9 // not SQL Server's 7 digits, as nanoseconds can't reach its year 9999
 	}
 	return k, true
 }
 
-func (k kind) node() pq.Node {
+func (k columnType) node() pq.Node {
 	switch k.family {
 	case change.Boolean:
 		return pq.Leaf(pq.BooleanType)
@@ -84,7 +84,7 @@ func (k kind) node() pq.Node {
 }
 
 // encode converts a value that is not null. The result may point into v, or into what it adds to buf.
-func (k kind) encode(v change.Value, buf *[]byte) (pq.Value, error) {
+func (k columnType) encode(v change.Value, buf *[]byte) (pq.Value, error) {
 	switch k.family {
 	case change.Text:
 		return pq.ByteArrayValue(v.Text), nil
@@ -117,7 +117,7 @@ func (k kind) encode(v change.Value, buf *[]byte) (pq.Value, error) {
 	return k.moment(v)
 }
 
-func (k kind) decimal(v change.Value, buf *[]byte) (pq.Value, error) {
+func (k columnType) decimal(v change.Value, buf *[]byte) (pq.Value, error) {
 	var digits [maxPrecision]byte
 	d, err := change.ParseDecimal(digits[:0], v.Text)
 	if err == nil {
@@ -151,7 +151,7 @@ func (k kind) decimal(v change.Value, buf *[]byte) (pq.Value, error) {
 	return pq.FixedLenByteArrayValue((*buf)[len(*buf)-16:]), nil
 }
 
-func (k kind) moment(v change.Value) (pq.Value, error) {
+func (k columnType) moment(v change.Value) (pq.Value, error) {
 	m, err := v.Moment(k.family)
 	perSecond, fraction := int64(1e6), m.Nanos%1e9/1000
 	if k.nanos {
@@ -169,8 +169,8 @@ func (k kind) moment(v change.Value) (pq.Value, error) {
 	return pq.Int64Value(seconds*perSecond + fraction), nil
 }
 
-// String names the type as columns does.
-func (k kind) String() string {
+// String names the type as the columns setting does.
+func (k columnType) String() string {
 	if k.family == change.Numeric {
 		return fmt.Sprintf("decimal(%d,%d)", k.precision, k.scale)
 	}
