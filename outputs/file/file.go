@@ -16,7 +16,7 @@ import (
 func init() {
 	files.Kind{
 		Name:    "file_roll",
-		Summary: "Writes rolling NDJSON or Parquet files to a local folder.",
+		Summary: "Writes rolling NDJSON or Parquet files to a local directory.",
 		Fields: []*service.ConfigField{
 			service.NewStringField("directory").Description("The directory to write to, which is created if it is missing. A relative path starts at the working directory."),
 		},

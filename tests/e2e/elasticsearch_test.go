@@ -73,14 +73,14 @@ func TestElasticsearchInterpolatedIndex(t *testing.T) {
 	b.send(one, first, "<"+one+"-{now/d}>", first, two, second, one+","+two, first, strings.ToUpper(one), first, one, `{}`)
 	b.index = `${! @kafka_key }`
 	b.run(`id: '${! json("id") }'`, esDLQ)
-	b.wantDead("not an index's name", "not an index's name", "must be lowercase", "the message lacks what it reads")
+	b.wantDead("not a valid index name", "not a valid index name", "must be lowercase", "the message lacks what it reads")
 	b.index = one
 	b.want(map[string]string{"9007199254740993": first})
 	b.index = two
 	b.want(map[string]string{"9007199254740993": second})
 }
 
-func TestElasticsearchHoldsTheLineAndNeverGoesBack(t *testing.T) {
+func TestElasticsearchBlocksAndNeverGoesBack(t *testing.T) {
 	t.Parallel()
 	b := esNewBed(t, 1)
 	b.put(b.index, esNumbers)
@@ -115,7 +115,7 @@ func esWaitRetries(t *testing.T, foz *rig.Process, more int) {
 
 func TestElasticsearchFaultsAreNeverDeadLetters(t *testing.T) {
 	t.Parallel()
-	for cause, breakIt := range map[string]func(*esBed) (fields string, mend func()){
+	for cause, breakIt := range map[string]func(*esBed) (fields string, fix func()){
 		"403 cluster_block_exception": func(b *esBed) (string, func()) {
 			b.put(b.index, `{"settings": {"index.blocks.write": true}}`)
 			return "", func() { b.put(b.index+"/_settings", `{"index.blocks.write": null}`) }
@@ -142,11 +142,11 @@ func TestElasticsearchFaultsAreNeverDeadLetters(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
 			b := esNewBed(t, 1)
-			fields, mend := breakIt(b)
+			fields, fix := breakIt(b)
 			b.send("a", `{"n":1}`, "b", `{"n":2}`, "a", `{"n":3}`)
 			foz := b.run(esByKey, esDLQ, fields)
 			foz.WaitReady(http.StatusServiceUnavailable, cause, "offset 0")
-			mend()
+			fix()
 			b.want(map[string]string{"a": `{"n":3}`, "b": `{"n":2}`})
 			b.wantDead()
 		})
@@ -248,7 +248,7 @@ func TestElasticsearchBlamesWhatAnIngestProcessorRefuses(t *testing.T) {
 	}
 }
 
-// The server has no security plugin, so a proxy does TLS and sign-in.
+// The server has no security plugin, so a proxy does TLS and authentication.
 func TestElasticsearchConnection(t *testing.T) {
 	t.Parallel()
 	b := esNewBed(t, 1)

@@ -89,7 +89,7 @@ func TestElasticsearchRefusesToLoseAnUnchangedVector(t *testing.T) {
 	foz := b.run(esByKey)
 	b.WaitCommitted(b.topic, b.topic)
 	b.Produce(b.topic, esUpdate("a", `{"n":2}`))
-	foz.WaitReady(http.StatusServiceUnavailable, "give back the vector")
+	foz.WaitReady(http.StatusServiceUnavailable, "return the vector")
 }
 
 func TestElasticsearchWaitsForAnUnchangedValue(t *testing.T) {

@@ -22,8 +22,8 @@ import (
 	"github.com/foz-stream/foz/tests/rig/dest"
 )
 
-// filesSignIn wants a file published, or else a log with the texts and no secret.
-func filesSignIn(t *testing.T, name, output, fields string, texts ...string) {
+// filesAuthenticate wants a file published, or else a log with the texts and no secret.
+func filesAuthenticate(t *testing.T, name, output, fields string, texts ...string) {
 	t.Run(name, func(t *testing.T) {
 		p := rig.Run(t, filesLines([]string{"a"}, nil)+fmt.Sprintf("output: {%s: {%s, writer_id: %s}}", output, fields, rig.Name("w")), "HOME="+t.TempDir())
 		if len(texts) == 0 {
@@ -37,7 +37,7 @@ func filesSignIn(t *testing.T, name, output, fields string, texts ...string) {
 	})
 }
 
-func TestFilesSignInToOpenSSH(t *testing.T) {
+func TestFilesAuthenticateToOpenSSH(t *testing.T) {
 	t.Parallel()
 	s := dest.NewSSHD(t)
 	public := func(name string) ssh.PublicKey {
@@ -69,7 +69,7 @@ func TestFilesSignInToOpenSSH(t *testing.T) {
 		"another host key":             {key + "host_key: " + filesJSON(s.Key(t, "user.pub")), "Stuck", ssh.FingerprintSHA256(public("ed25519"))},
 		"another host key in the file": {key + known("user"), "Stuck", "key mismatch"},
 	} {
-		filesSignIn(t, name, "sftp_roll", fmt.Sprintf("address: %q, user: %q, directory: %q, %s", s.Proxy.Address, s.User, t.TempDir(), c[0]), c[1:]...)
+		filesAuthenticate(t, name, "sftp_roll", fmt.Sprintf("address: %q, user: %q, directory: %q, %s", s.Proxy.Address, s.User, t.TempDir(), c[0]), c[1:]...)
 	}
 }
 
@@ -131,14 +131,14 @@ func filesPlainSFTP(t *testing.T, methods ...string) (fields string, wrong *atom
 	return fmt.Sprintf("address: %q, user: ana, host_key: %s, ", listener.Addr(), ssh.FingerprintSHA256(hostKey.PublicKey())), wrong
 }
 
-func TestFilesSignInByPassword(t *testing.T) {
+func TestFilesAuthenticateByPassword(t *testing.T) {
 	t.Parallel()
 	plain, _ := filesPlainSFTP(t, "password")
 	dialogue, _ := filesPlainSFTP(t, "dialogue")
-	filesSignIn(t, "password", "sftp_roll", plain+"password: s3nha")
-	filesSignIn(t, "no fsync", "sftp_roll", plain+"password: s3nha", "level=warning", "no fsync")
-	filesSignIn(t, "wrong", "sftp_roll", plain+"password: s3nha2", "Stuck", `signing in as "ana"`)
-	filesSignIn(t, "dialogue", "sftp_roll", dialogue+"password: s3nha, directory: a/b")
+	filesAuthenticate(t, "password", "sftp_roll", plain+"password: s3nha")
+	filesAuthenticate(t, "no fsync", "sftp_roll", plain+"password: s3nha", "level=warning", "no fsync")
+	filesAuthenticate(t, "wrong", "sftp_roll", plain+"password: s3nha2", "Stuck", `authenticating as "ana"`)
+	filesAuthenticate(t, "dialogue", "sftp_roll", dialogue+"password: s3nha, directory: a/b")
 }
 
 // filesRetryAWrongPassword returns once two outputs with these fields have retried a dozen times.
@@ -165,7 +165,7 @@ func TestAWrongSFTPPasswordIsSentOnce(t *testing.T) {
 			if n := wrong.Load(); n != 1 && (n != int64(len(methods)) || time.Since(start) < 30*time.Second) {
 				t.Fatalf("the server got %d wrong passwords", n)
 			}
-			p.WaitReady(http.StatusServiceUnavailable, `signing in as "ana"`, "lock the account", "restart Foz")
+			p.WaitReady(http.StatusServiceUnavailable, `authenticating as "ana"`, "lock the account", "restart Foz")
 		})
 	}
 }
@@ -176,11 +176,11 @@ func TestAWrongSMBPasswordLocksNoAccount(t *testing.T) {
 	s.LockAfter(t, 3)
 	fields := fmt.Sprintf("address: %q, share: plain, user: %q, password: ", s.Proxy.Address, s.User)
 	p := filesRetryAWrongPassword(t, "smb_roll", fields+"s3nha")
-	filesSignIn(t, "the right password", "smb_roll", fields+filesJSON(s.Password))
+	filesAuthenticate(t, "the right password", "smb_roll", fields+filesJSON(s.Password))
 	p.WaitReady(http.StatusServiceUnavailable, "logon is invalid", "lock the account", "restart Foz")
 }
 
-func TestFilesSignInToSamba(t *testing.T) {
+func TestFilesAuthenticateToSamba(t *testing.T) {
 	t.Parallel()
 	s := dest.NewSamba(t)
 	account := fmt.Sprintf("user: %q, password: %q, ", `ERP\`+s.User, s.Password)
@@ -191,7 +191,7 @@ func TestFilesSignInToSamba(t *testing.T) {
 		"a share that is absent": {account + "share: absent", "Stuck", `opening share "absent"`},
 		"a wrong password":       {"share: plain, password: s3nha, user: " + s.User, "Stuck", "logon is invalid"},
 	} {
-		filesSignIn(t, name, "smb_roll", fmt.Sprintf("address: %q, %s", s.Proxy.Address, c[0]), c[1:]...)
+		filesAuthenticate(t, name, "smb_roll", fmt.Sprintf("address: %q, %s", s.Proxy.Address, c[0]), c[1:]...)
 	}
 	for share, wantSeen := range map[string]bool{"share: plain": true, "share: sealed, require_encryption: true": false} {
 		var seen atomic.Bool
@@ -206,16 +206,16 @@ func TestFilesSignInToSamba(t *testing.T) {
 func TestFilesRefuseAGuestSession(t *testing.T) {
 	t.Parallel()
 	s := dest.NewSamba(t, "map to guest = bad user", "guest ok = yes", "server signing = auto")
-	filesSignIn(t, "guest", "smb_roll", fmt.Sprintf("address: %q, share: plain, user: stranger, password: s3nha", s.Proxy.Address), "Stuck", "signing")
+	filesAuthenticate(t, "guest", "smb_roll", fmt.Sprintf("address: %q, share: plain, user: stranger, password: s3nha", s.Proxy.Address), "Stuck", "signing")
 }
 
-// None of these gets as far as signing in to Google's client.
+// None of these gets as far as authenticating with Google's client.
 func TestFilesOnGCSNameWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	g := dest.NewGCS(t)
-	filesSignIn(t, "no bucket", "gcs_roll", strings.Replace(g.Fields, "bucket: lake", "bucket: absent", 1), "Stuck", "gs://absent/", "does not exist")
-	filesSignIn(t, "no JSON", "gcs_roll", g.Fields+`, credentials_json: '{"private_key": s3nha}'`, "not a JSON object")
-	filesSignIn(t, "no file", "gcs_roll", g.Fields+", credentials_file: absent.json", "credentials_file", "no such file")
+	filesAuthenticate(t, "no bucket", "gcs_roll", strings.Replace(g.Fields, "bucket: lake", "bucket: absent", 1), "Stuck", "gs://absent/", "does not exist")
+	filesAuthenticate(t, "no JSON", "gcs_roll", g.Fields+`, credentials_json: '{"private_key": s3nha}'`, "not a JSON object")
+	filesAuthenticate(t, "no file", "gcs_roll", g.Fields+", credentials_file: absent.json", "credentials_file", "no such file")
 	g.Refuse(http.StatusUnauthorized)
-	filesSignIn(t, "expired", "gcs_roll", g.Fields, "Stuck", "401")
+	filesAuthenticate(t, "expired", "gcs_roll", g.Fields, "Stuck", "401")
 }

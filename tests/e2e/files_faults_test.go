@@ -113,7 +113,7 @@ func (b *filesBed) kill(p *rig.Process, random *rand.Rand) {
 	p.Kill()
 }
 
-// filesRows spells the rows of Parquet files as they were sent.
+// filesRows formats the rows of Parquet files as they were sent.
 func filesRows(t *testing.T, files []string) (rows []string) {
 	for _, file := range parquetJudge(t, files...) {
 		for _, row := range file.Rows {
@@ -244,7 +244,7 @@ func TestFilesOfAWriterFrozenWithAFileOpenOnSMB(t *testing.T) {
 			})
 
 			other := b.start("writer_id: b")
-			other.WaitLog("What writer a left is not published yet", "sharing violation: a frozen writer")
+			other.WaitLog("Could not publish the data that writer a left staged", "sharing violation: a frozen writer")
 			b.send(100, 1)
 			b.thaw(frozen)
 			b.finishBoth(frozen, other)

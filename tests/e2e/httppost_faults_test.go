@@ -78,7 +78,7 @@ func TestHTTPPostKeepsEachKeyInOrderThroughFaultsAndKills(t *testing.T) {
 func TestHTTPPostLosesNothingToOneStuckKey(t *testing.T) {
 	t.Parallel()
 	const n, workers = 10 * kafkaKeys, 4
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	var first atomic.Int64
 	together := make(chan struct{})
 	h := hookStart(t, func(_ http.Header, r hookRequest) int {
@@ -89,7 +89,7 @@ func TestHTTPPostLosesNothingToOneStuckKey(t *testing.T) {
 		case <-together:
 		case <-r.Context().Done():
 		}
-		if r.body == "47" && !mended.Load() {
+		if r.body == "47" && !fixed.Load() {
 			return http.StatusInternalServerError
 		}
 		return http.StatusOK
@@ -110,7 +110,7 @@ func TestHTTPPostLosesNothingToOneStuckKey(t *testing.T) {
 		t.Errorf("%d connections", h.connections())
 	}
 
-	mended.Store(true)
+	fixed.Store(true)
 	kafkaRun(t, k, config)
 	kafkaWaitCommit(t, k, topic, n)
 	kafkaInOrder(t, h.accepted(n), n)

@@ -81,12 +81,12 @@ func TestHTTPPostJudgesEachStatus(t *testing.T) {
 	foz.WaitLog("Stuck at", "offset 12", "429 Too Many Requests", "waiting 10ms")
 }
 
-func TestHTTPPostHoldsTheLineAndShowsNoSecret(t *testing.T) {
+func TestHTTPPostBlocksAndShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	const row = `{"card":"s3cret-row"}`
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	h := hookStart(t, func(_ http.Header, r hookRequest) int {
-		if user, password, _ := r.BasicAuth(); user != "ana" || password != "s3cret/pass" || r.body == row && !mended.Load() {
+		if user, password, _ := r.BasicAuth(); user != "ana" || password != "s3cret/pass" || r.body == row && !fixed.Load() {
 			return http.StatusUnprocessableEntity
 		}
 		return http.StatusOK
@@ -115,7 +115,7 @@ func TestHTTPPostHoldsTheLineAndShowsNoSecret(t *testing.T) {
 	foz = kafkaRun(t, k, config(h.Listener.Addr().String()))
 	foz.WaitReady(http.StatusServiceUnavailable, "offset 1", "422 Unprocessable Entity: can't take")
 	showsNoSecret(foz)
-	mended.Store(true)
+	fixed.Store(true)
 	kafkaWaitCommit(t, k, topic, 3)
 	kafkaEqual(t, h.accepted(3), "first", row, "last")
 	foz.WaitReady(http.StatusOK)
@@ -135,7 +135,7 @@ func TestHTTPPostTriesAgainAfterItsTimeout(t *testing.T) {
 	kafkaEqual(t, slices.Compact(h.accepted(2)), "1", "2")
 }
 
-func TestHTTPPostSignsIn(t *testing.T) {
+func TestHTTPPostAuthenticates(t *testing.T) {
 	t.Parallel()
 	for fields, want := range map[string]string{
 		"basic_auth: {username: ana, password: 'a:é'}":                          "Basic YW5hOmE6w6k=",
@@ -177,7 +177,7 @@ func TestHTTPPostGetsANewTokenAfterA401(t *testing.T) {
 	}
 	kafkaEqual(t, got, "1 Bearer t1", "2 Bearer t1", "3 Bearer t1", "3 Bearer t2", "4 Bearer t2")
 	if strings.Contains(foz.Log(), "Stuck") {
-		t.Error("a routine renewal counted as a fault")
+		t.Error("a routine renewal counted as a failure")
 	}
 }
 

@@ -87,8 +87,8 @@ func (b bed) readLog(size int) (string, error) {
 func sumOf(text string) store.Checksum { return store.Checksum{}.Plus([]byte(text)) }
 
 // join copies the log where the store can't join it, as the roller does.
-func (b bed) join(want string) error {
-	err := b.Join(b.Context(), log, sumOf(want), ready)
+func (b bed) finalize(want string) error {
+	err := b.Finalize(b.Context(), log, sumOf(want), ready)
 	if !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -119,7 +119,7 @@ func TestSmallFiles(t *testing.T) {
 		ctx := b.Context()
 		entries, err := b.List(ctx, "_foz")
 		if b.must(err); len(entries) > 0 {
-			b.Fatalf("a missing folder has %v", entries)
+			b.Fatalf("a missing directory has %v", entries)
 		}
 		b.fails(b.Stat(ctx, "_foz/a"), fs.ErrNotExist)
 		b.fails(b.Touch(ctx, "_foz/a"), fs.ErrNotExist)
@@ -138,11 +138,11 @@ func TestSmallFiles(t *testing.T) {
 		}
 		entries, err = b.List(ctx, "_foz")
 		b.must(err)
-		folders := map[string]bool{}
+		dirs := map[string]bool{}
 		for _, e := range entries {
-			folders[e.Name] = e.IsDir
+			dirs[e.Name] = e.IsDir
 		}
-		if !maps.Equal(folders, map[string]bool{"a": false, "ação 1%": true}) {
+		if !maps.Equal(dirs, map[string]bool{"a": false, "ação 1%": true}) {
 			b.Fatalf("listed %v", entries)
 		}
 		_ = b.Remove(ctx, "_foz/ação 1%") // it is not empty
@@ -262,7 +262,7 @@ func TestLogs(t *testing.T) {
 	each(t, func(b bed) {
 		ctx := b.Context()
 		if size, index := b.index(); size != 0 || index != nil {
-			b.Fatalf("a missing log has %d bytes and notes %q", size, index)
+			b.Fatalf("a missing log has %d bytes and the index %q", size, index)
 		}
 		b.must(b.RemoveLog(ctx, log))
 
@@ -281,7 +281,7 @@ func TestLogs(t *testing.T) {
 			index = append(index, entry)
 		}
 		if size, got := b.index(); size != int64(whole.Len()) || !slices.Equal(got, index) {
-			b.Fatalf("it has %d bytes and the notes %.30q", size, got)
+			b.Fatalf("it has %d bytes and the index %.30q", size, got)
 		}
 		if text, err := b.readLog(kept); err != nil || text != whole.String()[:kept] {
 			b.Fatalf("read %d bytes of %d: %v", len(text), kept, err)
@@ -289,10 +289,10 @@ func TestLogs(t *testing.T) {
 		if _, err := b.readLog(whole.Len() + 1); err == nil {
 			b.Fatal("read more than it has")
 		}
-		if b.join(whole.String()+"\n") == nil {
+		if b.finalize(whole.String()+"\n") == nil {
 			b.Fatal("joined more than it has")
 		}
-		b.must(b.join(whole.String()[:kept]))
+		b.must(b.finalize(whole.String()[:kept]))
 		b.must(b.RemoveLog(ctx, log))
 		b.has(map[string]string{ready: whole.String()[:kept]})
 	})
@@ -338,17 +338,17 @@ func TestALogThatLostAPartSaysSo(t *testing.T) {
 		if b.fails(err, store.ErrDamaged); len(ends) == 0 || ends[0] != 4 {
 			b.Fatalf("the appends end at %v", ends)
 		}
-		b.fails(b.join("one\ntwo\nthree\n"), store.ErrDamaged)
-		b.must(errors.Join(b.join("one\n"), b.RemoveLog(ctx, log)))
+		b.fails(b.finalize("one\ntwo\nthree\n"), store.ErrDamaged)
+		b.must(errors.Join(b.finalize("one\n"), b.RemoveLog(ctx, log)))
 		b.has(map[string]string{ready: "one\n"})
 	})
 }
 
-func TestAChangedLogIsNotJoined(t *testing.T) {
+func TestAChangedLogIsNotFinalized(t *testing.T) {
 	each(t, func(b bed) {
 		b.must(errors.Join(b.Append(b.Context(), log, 0, []byte("one\n"), []byte("1")), b.Append(b.Context(), log, 4, []byte("two\n"), []byte("2"))))
 		b.change("one\n", "\x00\x00\x00\x00")
-		b.fails(b.join("one\ntwo\n"), store.ErrDamaged)
+		b.fails(b.finalize("one\ntwo\n"), store.ErrDamaged)
 		b.fails(b.Stat(b.Context(), ready), fs.ErrNotExist)
 	})
 }

@@ -52,7 +52,7 @@ func TestEachMessageIsAppliedOnce(t *testing.T) {
 				batch = tracker.Number(batch)
 				for _, m := range batch {
 					if covered := covers(stored, m); covered != (next < applied) {
-						t.Fatalf("message %d is covered: %v, but %d are applied; marks %+v", next, covered, applied, stored)
+						t.Fatalf("message %d is covered: %v, but %d are applied; stored offsets %+v", next, covered, applied, stored)
 					}
 					next++
 				}
@@ -67,7 +67,7 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 	offsets := StoredOffsets{{"group", orders}: {Epoch: 2, Offset: 10, Row: 1, Count: 1}}
 	old := message.Origin{Input: &message.Input{Group: "group"}, Delivery: &delivery{}, Position: message.Position{Source: orders, Epoch: 2, Offset: 10, Row: 1}}
 	if !covers(offsets, at(old)) {
-		t.Fatal("the marked message is not covered")
+		t.Fatal("the message at the stored offset is not covered")
 	}
 	for name, change := range map[string]func(*message.Origin){
 		"a later offset":         func(o *message.Origin) { o.Position.Offset++ },
@@ -79,7 +79,7 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 		"another partition":      func(o *message.Origin) { o.Position.Source.Partition++ },
 		"another group":          func(o *message.Origin) { o.Input = &message.Input{Group: "other"} },
 		"no group":               func(o *message.Origin) { o.Input = &message.Input{} },
-		"a stock input":          func(o *message.Origin) { *o = message.Origin{} },
+		"a built-in input":       func(o *message.Origin) { *o = message.Origin{} },
 		"one that left a buffer": func(o *message.Origin) { o.Delivery = &delivery{settled: true} },
 	} {
 		o := old
@@ -89,7 +89,7 @@ func TestNewDataIsNeverCovered(t *testing.T) {
 	}
 }
 
-func TestWithNoProofOfOrderOnlyTheAcknowledgedIsMarked(t *testing.T) {
+func TestWithNoProofOfOrderOnlyTheAcknowledgedIsCovered(t *testing.T) {
 	acknowledged, d, tracker := int64(3), &delivery{}, NewTracker(false)
 	input := &message.Input{Group: "group", Acknowledged: func(message.Source) (message.Position, bool) {
 		return message.Position{Offset: acknowledged}, true

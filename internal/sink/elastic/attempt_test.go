@@ -61,7 +61,7 @@ func TestRequests(t *testing.T) {
 	}{
 		"one id's writes share a request": {Config{}, "a1 a2 a3 a4", "200 200 200, 200", "a1 a2 a3, a4"},
 		"only what failed goes again":     {Config{}, "a1 b1 c1 d1", "429 200 503, 200 200, 200", "a1 b1 c1, a1 c1, d1"},
-		"a bad one holds the line":        {Config{}, "a1 b1 c1 d1", "bad 429 200, bad, 200, 200, 200", "a1 b1 c1, a1, a1, b1, d1"},
+		"a bad one blocks the rest":       {Config{}, "a1 b1 c1 d1", "bad 429 200, bad, 200, 200, 200", "a1 b1 c1, a1, a1, b1, d1"},
 		"an overtaken write is only judged": {
 			Config{}, "a1 a2 a3", "429 200 429, 409 200", "a1 a2 a3, a1? a3",
 		},
@@ -81,15 +81,15 @@ func TestRequests(t *testing.T) {
 	}
 }
 
-func TestRefusedRequestsAreFaults(t *testing.T) {
+func TestRefusedRequestsAreRetriable(t *testing.T) {
 	for want, server := range map[string]roundTrip{
 		"127.0.0.1: 302 Found": func(*http.Request) (*http.Response, error) { return answer(302, "") },
 		"400 Bad Request":      func(*http.Request) (*http.Response, error) { return answer(400, `{"error":"text"}`) },
 		"403 Forbidden: security_exception: no right": func(*http.Request) (*http.Response, error) {
 			return answer(403, `{"error":{"type":"security_exception","reason":"no right"}}`)
 		},
-		"reading the answer": func(*http.Request) (*http.Response, error) { return answer(200, "<html>") },
-		"status 0":           func(*http.Request) (*http.Response, error) { return answer(200, `{"items":[{}]}`) },
+		"reading the response": func(*http.Request) (*http.Response, error) { return answer(200, "<html>") },
+		"status 0":             func(*http.Request) (*http.Response, error) { return answer(200, `{"items":[{}]}`) },
 		"timeout of 1m0s": func(r *http.Request) (*http.Response, error) {
 			<-r.Context().Done()
 			return nil, context.Cause(r.Context())
@@ -99,7 +99,7 @@ func TestRefusedRequestsAreFaults(t *testing.T) {
 			writer := testWriter(failure.Reject, server, Config{MaxItems: 1})
 			err := writer.WriteBatch(t.Context(), service.MessageBatch{service.NewMessage([]byte("{}"))})
 			if err == nil || failure.IsBad(errors.Unwrap(err)) || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v; want a fault with %q", err, want)
+				t.Errorf("got %v; want a retriable error with %q", err, want)
 			}
 		})
 	}

@@ -75,9 +75,9 @@ type fake struct {
 	events []event
 	// faults are used up one a request or an item; "" is none.
 	faults []string
-	// mendAfter is how many more times it refuses an unmapped document.
-	mendAfter int
-	requests  int
+	// fixAfter is how many more times it refuses an unmapped document.
+	fixAfter int
+	requests int
 
 	stored map[string]int
 	// newest is the last event applied to each id, since an answer that had the id was lost.
@@ -154,8 +154,8 @@ func (f *fake) apply(op, id string, n int, conditional bool) (status int, server
 		return 503, "unavailable_shards_exception"
 	case fault == "lost":
 		return 400, "index_closed_exception"
-	case n >= 0 && f.events[n].kind == "unmapped" && f.mendAfter > 0:
-		f.mendAfter--
+	case n >= 0 && f.events[n].kind == "unmapped" && f.fixAfter > 0:
+		f.fixAfter--
 		return 400, "document_parsing_exception"
 	case conditional, op == "create" && exists:
 		return 409, "version_conflict_engine_exception"
@@ -184,15 +184,15 @@ func TestAgainstModel(t *testing.T) {
 			if rapid.IntRange(0, 3).Draw(t, "ids") < 3 {
 				c.ID, c.Deletes = must(service.NewInterpolatedString("${! @key }")), !c.Create && rapid.Bool().Draw(t, "deletes")
 			}
-			kinds, mendAfter := []string{"good", "good", "good", "empty", "unmapped"}, rapid.IntRange(0, 6).Draw(t, "mendAfter")
+			kinds, fixAfter := []string{"good", "good", "good", "empty", "unmapped"}, rapid.IntRange(0, 6).Draw(t, "fixAfter")
 			if mode == failure.DLQ {
-				kinds, mendAfter = append(kinds, "broken", "huge", "poison"), 1<<30
+				kinds, fixAfter = append(kinds, "broken", "huge", "poison"), 1<<30
 			}
 			batches := rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(func(t *rapid.T) event {
 				return event{strconv.Itoa(rapid.IntRange(0, 3).Draw(t, "key")), rapid.SampledFrom(kinds).Draw(t, "kind")}
 			}), 3, 25), 1, 3).Draw(t, "batches")
 			server := &fake{
-				t: t, config: &c, events: slices.Concat(batches...), mendAfter: mendAfter, stored: map[string]int{}, newest: map[string]int{},
+				t: t, config: &c, events: slices.Concat(batches...), fixAfter: fixAfter, stored: map[string]int{}, newest: map[string]int{},
 				faults: rapid.SliceOfN(rapid.SampledFrom([]string{"", "", "", "", "busy", "down", "lost"}), 20, 100).Draw(t, "faults"),
 			}
 

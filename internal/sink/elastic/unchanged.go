@@ -28,7 +28,7 @@ var errNoDocument = errors.New("the index has no such document (to go on without
 // members is an object's values, as they were written.
 type members map[string]jsontext.Value
 
-// membersOf gives nil for what is not an object.
+// membersOf returns nil for what is not an object.
 func membersOf(object []byte) (m members) {
 	if jsontext.Value(object).Kind() != '{' || decode(bytes.NewReader(object), &m) != nil {
 		return nil

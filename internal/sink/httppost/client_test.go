@@ -283,7 +283,7 @@ func TestATokenFileIsReadAgainAfterA401(t *testing.T) {
 	}
 }
 
-func TestSignInSettingsAreChecked(t *testing.T) {
+func TestAuthSettingsAreChecked(t *testing.T) {
 	for _, c := range []struct {
 		conf Config
 		want string

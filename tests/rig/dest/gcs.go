@@ -206,7 +206,7 @@ func (g *GCS) judgeUpload(r *http.Request, body []byte) int {
 		CRC32C   string
 		Metadata map[string]string
 	}
-	if json.Unmarshal(both[0], &object) != nil || object.CRC32C != "" && object.CRC32C != spell(crc32.Checksum(both[1], castagnoli)) ||
+	if json.Unmarshal(both[0], &object) != nil || object.CRC32C != "" && object.CRC32C != formatCRC(crc32.Checksum(both[1], castagnoli)) ||
 		len(fmt.Sprint(object.Metadata)) > 8<<10 {
 		return http.StatusBadRequest
 	}
@@ -222,7 +222,7 @@ func (g *GCS) judgeChunk(r *http.Request, body []byte) int {
 		body[0]++
 	}
 	g.sums[id] = crc32.Update(g.sums[id], castagnoli, body)
-	if sent := r.Header.Get("X-Goog-Hash"); sent != "" && sent != "crc32c="+spell(g.sums[id]) {
+	if sent := r.Header.Get("X-Goog-Hash"); sent != "" && sent != "crc32c="+formatCRC(g.sums[id]) {
 		return http.StatusBadRequest
 	}
 	return 0
@@ -230,6 +230,6 @@ func (g *GCS) judgeChunk(r *http.Request, body []byte) int {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func spell(sum uint32) string {
+func formatCRC(sum uint32) string {
 	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, sum))
 }

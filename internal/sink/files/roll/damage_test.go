@@ -63,14 +63,14 @@ func (w *world) wantClean(p process, files ...string) {
 	w.want(files...)
 }
 
-// The server loses power, and with it the last notes. Only their writer knows of them.
+// The server loses power, and with it the last index entries. Only their writer knows of them.
 func TestAWriterThatOutlivesAnOutageKeepsItsWork(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		a, b := w.start("a", nil), w.start("b", nil)
 		b.retryUntilDone(b.Connect)
 		a.send(texts("1"))
 		a.send(texts("2"))
-		w.edit("/notes", func(notes []byte) []byte { return notes[:bytes.IndexByte(notes, '\n')+1] })
+		w.edit("/notes", func(index []byte) []byte { return index[:bytes.IndexByte(index, '\n')+1] })
 		w.mu.Lock()
 		b.frozen = time.Now().Add(2 * testLease)
 		a.frozen = b.frozen.Add(testLease * 3 / 4)
@@ -81,7 +81,7 @@ func TestAWriterThatOutlivesAnOutageKeepsItsWork(t *testing.T) {
 	})
 }
 
-func TestDataOutlivesItsNotes(t *testing.T) {
+func TestDataOutlivesItsIndex(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		p := w.start("a", nil)
 		p.send(texts("1", "2"))
@@ -105,7 +105,7 @@ func TestDamageIsStuckUntilTheLossIsAccepted(t *testing.T) {
 		"a changed byte": {func(w *world) { w.edit("/data", func([]byte) []byte { return []byte("1\n2\n7\n") }) }, false, []string{"1\n"}},
 		"cut data":       {func(w *world) { w.edit("/data", func(data []byte) []byte { return data[:5] }) }, false, []string{"1\n"}},
 		"no data":        {func(w *world) { w.erase("/data") }, false, nil},
-		"no notes":       {func(w *world) { w.erase("/notes") }, false, nil},
+		"no index":       {func(w *world) { w.erase("/notes") }, false, nil},
 		"no log":         {func(w *world) { w.erase("/data"); w.erase("/notes"); w.erase(extLog) }, false, nil},
 		"a cut end":      {cutEnd, true, []string{"1\n"}},
 		"no _foz":        {func(w *world) { w.erase("") }, true, nil},
@@ -190,7 +190,7 @@ func TestAFileThatWaitsForItsNameIsCheckedAgain(t *testing.T) {
 				w.files["day=1"] = &fstest.MapFile{}
 				p := w.start("a", nil)
 				p.send(texts("x"))
-				w.wantStuck(p, "a file has that name")
+				w.wantStuck(p, "a file with that name exists")
 				damage(w)
 				w.meddle(extManifest, func(string) { delete(w.files, "day=1") })
 				w.wantStuck(p, "staged data", extReady)
@@ -231,7 +231,7 @@ func TestWorkThatAnHeirCannotPublishIsStuckInTheEnd(t *testing.T) {
 		p = w.restart(p, "heir")
 		w.wantStuck(p)
 		time.Sleep(2 * maxBackoffLeases * testLease)
-		w.wantStuck(p, "what writer a left", "a file has that name")
+		w.wantStuck(p, "the data that writer a left staged", "a file with that name exists")
 		w.meddle(extManifest, func(string) { delete(w.files, "day=1") })
 		time.Sleep(maxBackoffLeases * testLease)
 		w.wantClean(p, "1\n")

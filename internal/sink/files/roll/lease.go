@@ -164,7 +164,7 @@ func (d *deps) acquireOwn(ctx context.Context, writer string) (*leaseHolder, err
 		case !errors.Is(err, errHeld):
 			return h, err
 		case other.Name == last.Name && !other.Modified.Equal(last.Modified):
-			return nil, fmt.Errorf("another live writer holds the lease of writer_id %q: give each its own writer_id, unless it is only publishing what this one left", writer)
+			return nil, fmt.Errorf("another live writer holds the lease of writer_id %q: give each process its own writer_id, or wait if that writer is only publishing what this one left staged", writer)
 		case last.Name == "":
 			d.log.Infof("Waiting up to %v to see whether the previous writer %s is still alive", other.length/restartDivisor, writer)
 		}

@@ -199,7 +199,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 }
 
 // With no position, only the log itself can tell that a failed append was made.
-func TestAFaultRepeatsNoMessage(t *testing.T) {
+func TestAFailedRequestRepeatsNoMessage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		plan := plans(refused, unheard).Draw(t, "plan")
 		rapid.SyncTest(t, func(t *rapid.T) {

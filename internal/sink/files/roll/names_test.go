@@ -29,7 +29,7 @@ func TestNames(t *testing.T) {
 func TestBadNames(t *testing.T) {
 	for template, want := range map[string]string{
 		"../x": "leave", `a/{{ ".." }}/x`: "leave", "/etc/x": "leaves", `a\..\x`: "backslash", "a//x": "no name", "a/": "no name", " ": "empty",
-		"a/_FOZ/x": "work in progress", "a\nb": "line break", `${! @table }`: "Bloblang", strings.Repeat("x", 221): "220 bytes",
+		"a/_FOZ/x": "staging directory", "a\nb": "line break", `${! @table }`: "Bloblang", strings.Repeat("x", 221): "220 bytes",
 		`{{ range 100000000 }}a/{{ end }}`: "900 bytes", "{{ now": "unclosed", "{{ .Topic }}": "Topic", `{{ getHostByName "x" }}`: "not defined",
 	} {
 		if _, err := (Naming{Template: template}).Names(); err == nil || !strings.Contains(err.Error(), want) {

@@ -106,7 +106,7 @@ func TestTwoLiveWritersWithOneID(t *testing.T) {
 }
 
 // It may be another pipeline, which knows nothing of the writer's consumer group.
-func TestAnHeirLeavesThePositionsThatTheWriterMayNeed(t *testing.T) {
+func TestATakeoverLeavesThePositionsThatTheWriterMayNeed(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		heir, p := w.start("heir", nil), w.start("a", nil)
 		heir.retryUntilDone(heir.Connect)
@@ -141,7 +141,7 @@ func TestPositionsOfAnUnknownSourceGoInTheEnd(t *testing.T) {
 	})
 }
 
-func TestABatchOfManyTopicsFitsItsNotes(t *testing.T) {
+func TestABatchOfManyTopicsFitsItsIndexEntries(t *testing.T) {
 	inWorld(t, noLimit, func(t *testing.T, w *world) {
 		var msgs service.MessageBatch
 		for i := range 300 {
@@ -174,7 +174,7 @@ func TestWritesWaitWhilePublishingFails(t *testing.T) {
 		for err == nil && len(msgs) > 0 {
 			msgs, err = p.Write(t.Context(), msgs)
 		}
-		if err == nil || !strings.Contains(err.Error(), "a file has that name") || len(msgs) != 20-maxWaiting-1 {
+		if err == nil || !strings.Contains(err.Error(), "a file with that name exists") || len(msgs) != 20-maxWaiting-1 {
 			t.Fatalf("with %d left: %v", len(msgs), err)
 		}
 		w.mu.Lock()
@@ -248,7 +248,7 @@ func TestAStopDuringAStartLeavesNoLease(t *testing.T) {
 	}
 }
 
-func TestMarksKeepTheirMeaning(t *testing.T) {
+func TestStoredOffsetsKeepTheirMeaning(t *testing.T) {
 	offsets := dedup.StoredOffsets{keyOf(0): {Epoch: 1, Offset: 1 << 60, Row: 3, Count: 4}, keyOf(7): {Epoch: -1}, {Group: "other", Source: keyOf(7).Source}: {Offset: 2}}
 	if got := packOffsets(offsets).unpack(); fmt.Sprint(got) != fmt.Sprint(offsets) {
 		t.Fatal(got)

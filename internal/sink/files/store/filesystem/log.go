@@ -14,7 +14,7 @@ import (
 )
 
 // A staging log is a directory of two files. The data file has exactly what will be published. Once an
-// append to it is durable, the index gets a line, so data past the last complete line is a torn write.
+// append to it is durable, the index (the file "notes") gets a line, so data past the last complete line is a torn write.
 // If the server can't append, each batch is a [part] instead.
 func dataOf(log string) string    { return path.Join(log, "data") }
 func indexOf(log string) string   { return path.Join(log, "notes") }

@@ -28,7 +28,7 @@ func wantContent(t *testing.T, path, want string) {
 	}
 }
 
-func TestMakesTheFoldersAboveItsOwn(t *testing.T) {
+func TestMakesTheDirectoriesAboveItsOwn(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "a", "b c", "lake")
 	s := New(root)
 	check(t, s.Write(t.Context(), "day=1/part", store.Bytes([]byte("a longer text"))))
