@@ -35,8 +35,8 @@ var wantsTLS = regexp.MustCompile(`HTTP request (was sent )?to (an )?HTTPS|plain
 
 // statusError is the error for a response that is not a 2xx.
 func (c *Client) statusError(req *http.Request, body []byte, resp *http.Response, reply []byte) error {
-	text := fmt.Sprintf("%s answered %s", origin(req.URL), status(resp))
-	code := resp.StatusCode
+	code := resp.StatusCode // the server's own reason phrase may be anything
+	text := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", origin(req.URL), code, http.StatusText(code)))
 	if to, err := resp.Location(); err == nil && code/100 == 3 {
 		text += fmt.Sprintf(", to a URL at %s, which was not followed: set url to where the messages should go", origin(to))
 	} else if reason := reasonOf(resp, reply); reason != "" {
@@ -47,11 +47,6 @@ func (c *Client) statusError(req *http.Request, body []byte, resp *http.Response
 		return failure.Bad(retry.After(errors.New(text), wait))
 	}
 	return c.pause.begin(errors.New(text), wait)
-}
-
-// status leaves out the server's own reason phrase, which may be anything.
-func status(resp *http.Response) string {
-	return strings.TrimSpace(strconv.Itoa(resp.StatusCode) + " " + http.StatusText(resp.StatusCode))
 }
 
 func reasonOf(resp *http.Response, reply []byte) string {
@@ -115,7 +110,7 @@ func (c *Client) tokenError(req *http.Request, err error) error {
 	} else if refused, ok := errors.AsType[*oauth.RefusedError](err); ok {
 		return c.pause.begin(errors.New(c.redact(err.Error(), req, nil)), retryAfter(refused.Header, c.conf.MaxRetryAfter))
 	}
-	return fmt.Errorf("asking token_url: %s", c.redact(c.describe(err), req, nil))
+	return fmt.Errorf("requesting a token from token_url: %s", c.redact(c.describe(err), req, nil))
 }
 
 // describe returns the text of a net/http error without the URLs that it quotes.

@@ -9,25 +9,27 @@ import (
 	"github.com/foz-stream/foz/internal/format/parquet"
 )
 
-// convert writes an output file from its staging log.
+// convert writes an output file from its staging log. It writes nothing if Parquet rejected every message.
 func (h *leaseHolder) convert(ctx context.Context, f *file, w io.Writer) error {
-	switch {
-	case f.Parquet != nil:
-		return h.toParquet(ctx, f, w)
-	case f.Gzip:
+	if f.Parquet != nil {
+		if !f.schema.HasRows() {
+			return nil
+		} else if missing := f.schema.Unsorted(); len(missing) > 0 {
+			h.log.Warnf("File %s is not sorted by %q, as none of its rows has those columns", f.Name, missing)
+		}
+	}
+	return h.readLog(ctx, f, func(log io.Reader) error {
+		if f.Parquet != nil {
+			return f.schema.Write(ctx, w, log)
+		} else if !f.Gzip {
+			_, err := io.Copy(w, log)
+			return err
+		}
 		zipper := gzip.NewWriter(w)
-		if err := h.copyLog(ctx, f, zipper); err != nil {
+		if _, err := io.Copy(zipper, log); err != nil {
 			return err
 		}
 		return zipper.Close()
-	}
-	return h.copyLog(ctx, f, w)
-}
-
-func (h *leaseHolder) copyLog(ctx context.Context, f *file, w io.Writer) error {
-	return h.readLog(ctx, f, func(log io.Reader) error {
-		_, err := io.Copy(w, log)
-		return err
 	})
 }
 
@@ -44,15 +46,4 @@ func (h *leaseHolder) inferSchema(ctx context.Context, f *file) error {
 		f.schema = schema
 	}
 	return err
-}
-
-// toParquet writes nothing if every message was rejected.
-func (h *leaseHolder) toParquet(ctx context.Context, f *file, w io.Writer) error {
-	if !f.schema.HasRows() {
-		return nil
-	}
-	if missing := f.schema.Unsorted(); len(missing) > 0 {
-		h.log.Warnf("File %s is not sorted by %q, as none of its rows has those columns", f.Name, missing)
-	}
-	return h.readLog(ctx, f, func(log io.Reader) error { return f.schema.Write(ctx, w, log) })
 }

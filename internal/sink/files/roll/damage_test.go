@@ -223,7 +223,7 @@ func TestDamagedRowsMakeNoFileOfAnyFormat(t *testing.T) {
 	}
 }
 
-func TestWorkThatAnHeirCannotPublishIsStuckInTheEnd(t *testing.T) {
+func TestWorkThatATakeoverCannotPublishIsStuckInTheEnd(t *testing.T) {
 	inWorld(t, noLimit, func(_ *testing.T, w *world) {
 		w.files["day=1"] = &fstest.MapFile{}
 		p := w.start("a", nil)

@@ -13,8 +13,8 @@ import (
 	"github.com/foz-stream/foz/internal/sink/files/store"
 )
 
-// A staging log is a directory of two files. The data file has exactly what will be published. Once an
-// append to it is durable, the index (the file "notes") gets a line, so data past the last complete line is a torn write.
+// A staging log is a directory of two files. The data file has exactly what will be published. Once an append to
+// it is durable, the index file, "notes", gets a line. So data past the last complete line is a torn write.
 // If the server can't append, each batch is a [part] instead.
 func dataOf(log string) string    { return path.Join(log, "data") }
 func indexOf(log string) string   { return path.Join(log, "notes") }
