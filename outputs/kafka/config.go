@@ -2,7 +2,6 @@
 package kafka
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,13 +15,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
-)
-
-const (
-	byKey      = "murmur2_hash"
-	bySource   = "source"
-	roundRobin = "round_robin"
-	manual     = "manual"
+	sink "github.com/foz-stream/foz/internal/sink/kafka"
 )
 
 var codecs = map[string]kgo.CompressionCodec{
@@ -47,11 +40,11 @@ func spec() *service.ConfigSpec {
 			service.NewInterpolatedStringField("topic").Description("The topic to write to. A message that lacks a part of it follows `on_error`."),
 			service.NewInterpolatedStringField("key").Description("The record's key; the message's own if unset. A message that lacks a part of it follows `on_error`.").Optional(),
 			service.NewStringAnnotatedEnumField("partitioner", map[string]string{
-				byKey:      "By key, as the Java client does. A message whose key was removed goes where that key would; those that never had one are spread.",
-				bySource:   "The partition that the message was read from (`kafka_partition`).",
-				roundRobin: "Each partition in turn, which gives up key order.",
-				manual:     "The `partition` field.",
-			}).Description("How a record's partition is chosen.").Default(byKey).Advanced(),
+				sink.ByKey:      "By key, as the Java client does. A message whose key was removed goes where that key would; those that never had one are spread.",
+				sink.BySource:   "The partition that the message was read from (`kafka_partition`).",
+				sink.RoundRobin: "Each partition in turn, which gives up key order.",
+				sink.Manual:     "The `partition` field.",
+			}).Description("How a record's partition is chosen.").Default(sink.ByKey).Advanced(),
 			service.NewInterpolatedStringField("partition").Description("The partition, for `partitioner: manual`.").Optional().Advanced(),
 			service.NewInterpolatedStringField("timestamp_ms").
 				Description("The record's timestamp in Unix milliseconds; the time of writing if unset. `@kafka_timestamp_ms` is the incoming record's.").
@@ -76,62 +69,44 @@ func init() {
 
 func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, batching service.BatchPolicy, maxInFlight int, err error) {
 	f := fields.Read(conf)
-	o := &output{
-		topic:       f.Name("topic"),
-		key:         f.Name("key"),
-		partitioner: f.Option("partitioner", byKey, bySource, roundRobin, manual),
-		partition:   f.Interpolated("partition"),
-		timestamp:   f.Interpolated("timestamp_ms"),
-		maxBytes:    f.Size("max_message_bytes"),
-		res:         res,
+	c := sink.Config{
+		Topic:       f.Name("topic"),
+		Key:         f.Name("key"),
+		Partitioner: f.Option("partitioner", sink.ByKey, sink.BySource, sink.RoundRobin, sink.Manual),
+		Partition:   f.Interpolated("partition"),
+		Timestamp:   f.Interpolated("timestamp_ms"),
+		MaxBytes:    f.Size("max_message_bytes"),
 	}
-	if (o.partitioner == manual) != (o.partition != nil) {
+	if (c.Partitioner == sink.Manual) != (c.Partition != nil) {
 		f.Check(errors.New("partition and partitioner: manual go together"))
 	}
-	if topic, fixed := o.topic.Static(); fixed && !kafka.IsTopicName(topic) {
+	if topic, fixed := c.Topic.Static(); fixed && !kafka.IsTopicName(topic) {
 		f.Check(fmt.Errorf("topic: %.260q is not a topic's name", topic))
 	}
 	if conf.Contains("metadata") {
 		filter, err := conf.FieldMetadataFilter("metadata")
 		if f.Check(err); !filter.IsEmpty() {
-			o.keepHeader = filter.Match
+			c.KeepHeader = filter.Match
 		}
 	}
 	conn, err := kafka.ConnectionOf(conf)
 	f.Check(err)
-	o.usualBatch, o.maxRecord = conn.UsualBatch(), conn.MaxRecord()
-	o.policy, err = failure.ForOutput(conf, res)
+	policy, err := failure.ForOutput(conf, res)
 	f.Check(err)
-
-	partitioner := kgo.ManualPartitioner()
-	switch o.partitioner {
-	case byKey:
-		partitioner = kafka.KeyPartitioner()
-	case roundRobin:
-		partitioner = kgo.RoundRobinPartitioner()
+	c.Producer = kafka.ProducerConfig{
+		Connection:   conn,
+		CreateTopics: f.Bool("allow_auto_topic_creation"),
+		Timeout:      f.Duration("timeout"),
+		Opts:         []kgo.Opt{kgo.ProducerBatchCompression(codecs[f.Option("compression", slices.Sorted(maps.Keys(codecs))...)])},
 	}
-	producer := func(maxBatch int) *kafka.Producer {
-		return kafka.NewProducer(res, kafka.ProducerConfig{
-			Connection:   conn,
-			MaxBatch:     maxBatch,
-			CreateTopics: f.Bool("allow_auto_topic_creation"),
-			Timeout:      f.Duration("timeout"),
-			Opts: []kgo.Opt{
-				kgo.RecordPartitioner(partitioner),
-				kgo.ProducerBatchCompression(codecs[f.Option("compression", slices.Sorted(maps.Keys(codecs))...)]),
-			},
-		})
-	}
-	o.producer, o.forLarge = producer(min(cmp.Or(o.maxBytes, o.usualBatch), o.usualBatch)), producer(o.maxRecord)
 	// A resource mostly takes dead letters, whose writer waits for each one.
-	batching = f.Batching(gathering, o.policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
-	if f.Err() == nil {
-		_, err = o.producer.Client() // checks the settings; it doesn't connect
-		f.Check(err)
-	}
+	batching = f.Batching(gathering, policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
 	if err := f.Err(); err != nil {
 		return nil, batching, 0, err
 	}
-	o.offerDeadLetters(res, conn)
-	return fields.Batched(o, batching, res)
+	writer, err := sink.NewWriter(res, policy, c)
+	if err != nil {
+		return nil, batching, 0, err
+	}
+	return fields.Batched(writer, batching, res)
 }

@@ -5,19 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	oauthbearer "github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/foz-stream/foz/internal/client/oauth"
 	"github.com/foz-stream/foz/internal/config/fields"
 )
 
@@ -27,17 +24,17 @@ var mechanismNames = []string{"none", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512",
 
 func saslField() *service.ConfigField {
 	return service.NewObjectListField(fieldSASL,
-		service.NewStringEnumField("mechanism", mechanismNames...).Description("How to sign in. OAUTHBEARER takes one of `token`, `token_file` and `token_url`."),
+		service.NewStringEnumField("mechanism", mechanismNames...).Description("The SASL mechanism. OAUTHBEARER takes one of `token`, `token_file` and `token_url`."),
 		service.NewStringField("username").Description("For PLAIN and SCRAM.").Default(""),
 		service.NewStringField("password").Description("For PLAIN and SCRAM.").Default("").Secret(),
 		service.NewStringField("token").Description("For OAUTHBEARER: a fixed token.").Default("").Secret(),
-		service.NewStringField("token_file").Description("For OAUTHBEARER: a file that holds the token, read again at each sign-in.").Default(""),
+		service.NewStringField("token_file").Description("For OAUTHBEARER: a file that holds the token, read again at each authentication.").Default(""),
 		service.NewStringField("token_url").Description("For OAUTHBEARER: where to get tokens by the client credentials grant.").Default(""),
 		service.NewStringField("client_id").Description("For `token_url`.").Default(""),
 		service.NewStringField("client_secret").Description("For `token_url`.").Default("").Secret(),
 		service.NewStringListField("scopes").Description("For `token_url`.").Default([]string{}),
-		service.NewStringMapField("extensions").Description("For OAUTHBEARER: pairs sent with the token.").Optional(),
-	).Description("Ways to sign in. The first that the broker offers is used.").Optional().Advanced()
+		service.NewStringMapField("extensions").Description("For OAUTHBEARER: SASL extensions to send with the token.").Optional(),
+	).Description("SASL authentication. The first mechanism that the broker offers is used.").Optional().Advanced()
 }
 
 func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
@@ -57,12 +54,12 @@ func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
 			mechanisms = append(mechanisms, scram.Auth{User: user, Pass: pass}.AsSha512Mechanism())
 		case "OAUTHBEARER":
 			token, extensions := tokenSource(f), f.StringMap("extensions")
-			mechanisms = append(mechanisms, oauth.Oauth(func(context.Context) (oauth.Auth, error) {
-				text, err := token()
+			mechanisms = append(mechanisms, oauthbearer.Oauth(func(ctx context.Context) (oauthbearer.Auth, error) {
+				text, err := token(ctx)
 				if err != nil {
-					return oauth.Auth{}, tokenError{err}
+					return oauthbearer.Auth{}, tokenError{err}
 				}
-				return oauth.Auth{Token: text, Extensions: extensions}, nil
+				return oauthbearer.Auth{Token: text, Extensions: extensions}, nil
 			}))
 		}
 		if err := f.Err(); err != nil {
@@ -72,35 +69,31 @@ func parseSASL(entries []*service.ParsedConfig) ([]sasl.Mechanism, error) {
 	return mechanisms, nil
 }
 
-// tokenError is a failure to get a token, which is not the broker's.
+// tokenError is a failure to get an OAuth token, as opposed to an error from the broker.
 type tokenError struct{ error }
 
-func tokenSource(f *fields.Reader) func() (string, error) {
-	token, file, tokenURL := f.String("token"), f.String("token_file"), f.String("token_url")
+func tokenSource(f *fields.Reader) func(context.Context) (string, error) {
+	fixed, file, tokenURL := f.String("token"), f.String("token_file"), f.String("token_url")
+	var source *oauth.Source
+	var doing string
 	switch {
-	case token != "" && file+tokenURL == "":
-		return func() (string, error) { return token, nil }
-	case file != "" && token+tokenURL == "":
-		return func() (string, error) {
-			text, err := os.ReadFile(file)
-			return strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF")), err
-		}
-	case tokenURL != "" && token+file == "":
-		grant := clientcredentials.Config{TokenURL: tokenURL, ClientID: f.String("client_id"), ClientSecret: f.String("client_secret"), Scopes: f.Strings("scopes")}
-		source := grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: 10 * time.Second}))
-		return func() (string, error) {
-			t, err := source.Token()
-			if refused := (*oauth2.RetrieveError)(nil); errors.As(err, &refused) {
-				// Its own text has the reply's body, which may repeat the secret.
-				return "", fmt.Errorf("token_url answered %s %s", refused.Response.Status, refused.ErrorCode)
-			} else if failed := (*url.Error)(nil); errors.As(err, &failed) {
-				return "", fmt.Errorf("asking token_url: %w", failed.Err) // the URL may hold a secret
-			} else if err != nil {
-				return "", err
-			}
-			return t.AccessToken, nil
-		}
+	case fixed != "" && file+tokenURL == "":
+		return func(context.Context) (string, error) { return fixed, nil }
+	case file != "" && fixed+tokenURL == "":
+		source, doing = oauth.FromFile(file), "reading token_file"
+	case tokenURL != "" && fixed+file == "":
+		grant := &clientcredentials.Config{TokenURL: tokenURL, ClientID: f.String("client_id"), ClientSecret: f.String("client_secret"), Scopes: f.Strings("scopes")}
+		source, doing = oauth.FromClientCredentials(grant, &http.Client{Timeout: 10 * time.Second}), "requesting it from token_url"
+	default:
+		f.Check(errors.New("OAUTHBEARER needs exactly one of token, token_file and token_url"))
 	}
-	f.Check(errors.New("OAUTHBEARER needs exactly one of token, token_file and token_url"))
-	return nil
+	return func(ctx context.Context) (string, error) {
+		token, _, err := source.Token(ctx)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", doing, err)
+		} else if file != "" {
+			source.Invalidate(token) // the file is read at each authentication
+		}
+		return token.AccessToken, nil
+	}
 }
