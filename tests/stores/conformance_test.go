@@ -64,14 +64,14 @@ func (b bed) has(want map[string]string) {
 	}
 }
 
-func (b bed) notes() (size int64, notes []string) {
+func (b bed) index() (size int64, index []string) {
 	b.Helper()
-	size, err := b.Notes(b.Context(), log, func(_ int64, note []byte) error {
-		notes = append(notes, string(note))
+	size, err := b.ReadIndex(b.Context(), log, func(_ int64, entry []byte) error {
+		index = append(index, string(entry))
 		return nil
 	})
 	b.must(err)
-	return size, notes
+	return size, index
 }
 
 func (b bed) readLog(size int) (string, error) {
@@ -84,11 +84,11 @@ func (b bed) readLog(size int) (string, error) {
 	return string(text), err
 }
 
-func sumOf(text string) store.Sum { return store.Sum{}.Plus([]byte(text)) }
+func sumOf(text string) store.Checksum { return store.Checksum{}.Plus([]byte(text)) }
 
 // join copies the log where the store can't join it, as the roller does.
-func (b bed) join(want string) error {
-	err := b.Join(b.Context(), log, sumOf(want), ready)
+func (b bed) finalize(want string) error {
+	err := b.Finalize(b.Context(), log, sumOf(want), ready)
 	if !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -119,13 +119,13 @@ func TestSmallFiles(t *testing.T) {
 		ctx := b.Context()
 		entries, err := b.List(ctx, "_foz")
 		if b.must(err); len(entries) > 0 {
-			b.Fatalf("a missing folder has %v", entries)
+			b.Fatalf("a missing directory has %v", entries)
 		}
 		b.fails(b.Stat(ctx, "_foz/a"), fs.ErrNotExist)
 		b.fails(b.Touch(ctx, "_foz/a"), fs.ErrNotExist)
 		_, err = b.Read(ctx, "_foz/a")
 		b.fails(err, fs.ErrNotExist)
-		_, err = b.Sum(ctx, "_foz/a")
+		_, err = b.Checksum(ctx, "_foz/a")
 		b.fails(err, fs.ErrNotExist)
 		b.must(b.Remove(ctx, "_foz/a"))
 		b.has(nil)
@@ -138,11 +138,11 @@ func TestSmallFiles(t *testing.T) {
 		}
 		entries, err = b.List(ctx, "_foz")
 		b.must(err)
-		folders := map[string]bool{}
+		dirs := map[string]bool{}
 		for _, e := range entries {
-			folders[e.Name] = e.Folder
+			dirs[e.Name] = e.IsDir
 		}
-		if !maps.Equal(folders, map[string]bool{"a": false, "ação 1%": true}) {
+		if !maps.Equal(dirs, map[string]bool{"a": false, "ação 1%": true}) {
 			b.Fatalf("listed %v", entries)
 		}
 		_ = b.Remove(ctx, "_foz/ação 1%") // it is not empty
@@ -176,7 +176,7 @@ func TestALargeFileArrivesWhole(t *testing.T) {
 	each(t, func(b bed) {
 		content := noise(20<<20 + 1)
 		b.must(b.write(ready, content))
-		if sum, err := b.Sum(b.Context(), ready); err != nil || sum != sumOf(content) {
+		if sum, err := b.Checksum(b.Context(), ready); err != nil || sum != sumOf(content) {
 			b.Fatalf("its sum is %v, %v", sum, err)
 		}
 		b.must(b.Move(b.Context(), ready, "day=1/hour=2/São João.parquet"))
@@ -261,27 +261,27 @@ func TestAMoveThatWasCutShortIsFinished(t *testing.T) {
 func TestLogs(t *testing.T) {
 	each(t, func(b bed) {
 		ctx := b.Context()
-		if size, notes := b.notes(); size != 0 || notes != nil {
-			b.Fatalf("a missing log has %d bytes and notes %q", size, notes)
+		if size, index := b.index(); size != 0 || index != nil {
+			b.Fatalf("a missing log has %d bytes and the index %q", size, index)
 		}
 		b.must(b.RemoveLog(ctx, log))
 
 		// More than two composes take, with one larger than a request.
 		var whole bytes.Buffer
-		var notes []string
+		var index []string
 		var kept int
 		for i := range 70 {
-			data, note := fmt.Sprintf("line %d\n", i), fmt.Sprintf(`{"ação": %d}`, i)
+			data, entry := fmt.Sprintf("line %d\n", i), fmt.Sprintf(`{"ação": %d}`, i)
 			if i == 3 {
-				data, note = noise(3<<20), strings.Repeat("n", store.MaxNote)
+				data, entry = noise(3<<20), strings.Repeat("n", store.MaxIndexEntry)
 			}
 			kept = whole.Len()
-			b.must(b.Append(ctx, log, int64(kept), []byte(data), []byte(note)))
+			b.must(b.Append(ctx, log, int64(kept), []byte(data), []byte(entry)))
 			whole.WriteString(data)
-			notes = append(notes, note)
+			index = append(index, entry)
 		}
-		if size, got := b.notes(); size != int64(whole.Len()) || !slices.Equal(got, notes) {
-			b.Fatalf("it has %d bytes and the notes %.30q", size, got)
+		if size, got := b.index(); size != int64(whole.Len()) || !slices.Equal(got, index) {
+			b.Fatalf("it has %d bytes and the index %.30q", size, got)
 		}
 		if text, err := b.readLog(kept); err != nil || text != whole.String()[:kept] {
 			b.Fatalf("read %d bytes of %d: %v", len(text), kept, err)
@@ -289,10 +289,10 @@ func TestLogs(t *testing.T) {
 		if _, err := b.readLog(whole.Len() + 1); err == nil {
 			b.Fatal("read more than it has")
 		}
-		if b.join(whole.String()+"\n") == nil {
+		if b.finalize(whole.String()+"\n") == nil {
 			b.Fatal("joined more than it has")
 		}
-		b.must(b.join(whole.String()[:kept]))
+		b.must(b.finalize(whole.String()[:kept]))
 		b.must(b.RemoveLog(ctx, log))
 		b.has(map[string]string{ready: whole.String()[:kept]})
 	})
@@ -310,9 +310,9 @@ func TestAnAppendIsWholeOrAbsent(t *testing.T) {
 			b.Proxy.Instead(n, func() { cuts <- true })
 			appendErr := b.Append(b.Context(), log, 4, []byte("two\n"), []byte("2"))
 			b.Proxy.Instead(0, nil)
-			size, notes := b.notes()
+			size, index := b.index()
 			text, err := b.readLog(int(size))
-			if got := fmt.Sprint(text, notes, err); got != "one\ntwo\n[1 2] <nil>" && (appendErr == nil || got != "one\n[1] <nil>") {
+			if got := fmt.Sprint(text, index, err); got != "one\ntwo\n[1 2] <nil>" && (appendErr == nil || got != "one\n[1] <nil>") {
 				b.Fatalf("after %v it has %q", appendErr, got)
 			}
 			if store.IsRefused(appendErr) {
@@ -331,24 +331,24 @@ func TestALogThatLostAPartSaysSo(t *testing.T) {
 		}
 		b.change("two\n", "tw")
 		var ends []int64
-		_, err := b.Notes(ctx, log, func(end int64, _ []byte) error {
+		_, err := b.ReadIndex(ctx, log, func(end int64, _ []byte) error {
 			ends = append(ends, end)
 			return nil
 		})
 		if b.fails(err, store.ErrDamaged); len(ends) == 0 || ends[0] != 4 {
 			b.Fatalf("the appends end at %v", ends)
 		}
-		b.fails(b.join("one\ntwo\nthree\n"), store.ErrDamaged)
-		b.must(errors.Join(b.join("one\n"), b.RemoveLog(ctx, log)))
+		b.fails(b.finalize("one\ntwo\nthree\n"), store.ErrDamaged)
+		b.must(errors.Join(b.finalize("one\n"), b.RemoveLog(ctx, log)))
 		b.has(map[string]string{ready: "one\n"})
 	})
 }
 
-func TestAChangedLogIsNotJoined(t *testing.T) {
+func TestAChangedLogIsNotFinalized(t *testing.T) {
 	each(t, func(b bed) {
 		b.must(errors.Join(b.Append(b.Context(), log, 0, []byte("one\n"), []byte("1")), b.Append(b.Context(), log, 4, []byte("two\n"), []byte("2"))))
 		b.change("one\n", "\x00\x00\x00\x00")
-		b.fails(b.join("one\ntwo\n"), store.ErrDamaged)
+		b.fails(b.finalize("one\ntwo\n"), store.ErrDamaged)
 		b.fails(b.Stat(b.Context(), ready), fs.ErrNotExist)
 	})
 }

@@ -14,7 +14,7 @@ func TestNames(t *testing.T) {
 	}{
 		{Naming{Template: `day={{ now | date "2006-01-02" }}/p_{{ now | date "150405Z" }}.x`}, "day=2031-01-01/p_160405Z.x"},
 		{Naming{Template: `{{ now | date "15" }}-{{ now.Hour }}-{{ now | htmlDate }}`, Timezone: "America/Sao_Paulo"}, "13-13-2031-01-01"},
-		{Naming{Template: `{{ now | dateModify "-24h" | date "02" }}-{{ .WriterID | upper }}` + "\r\n", Writer: "w", Start: "erp_"}, "erp_31-W"},
+		{Naming{Template: `{{ now | dateModify "-24h" | date "02" }}-{{ .WriterID | upper }}` + "\r\n", Writer: "w", Prefix: "erp_"}, "erp_31-W"},
 	} {
 		names, err := c.Names()
 		if err != nil {
@@ -29,7 +29,7 @@ func TestNames(t *testing.T) {
 func TestBadNames(t *testing.T) {
 	for template, want := range map[string]string{
 		"../x": "leave", `a/{{ ".." }}/x`: "leave", "/etc/x": "leaves", `a\..\x`: "backslash", "a//x": "no name", "a/": "no name", " ": "empty",
-		"a/_FOZ/x": "work in progress", "a\nb": "line break", `${! @table }`: "Bloblang", strings.Repeat("x", 221): "220 bytes",
+		"a/_FOZ/x": "staging directory", "a\nb": "line break", `${! @table }`: "Bloblang", strings.Repeat("x", 221): "220 bytes",
 		`{{ range 100000000 }}a/{{ end }}`: "900 bytes", "{{ now": "unclosed", "{{ .Topic }}": "Topic", `{{ getHostByName "x" }}`: "not defined",
 	} {
 		if _, err := (Naming{Template: template}).Names(); err == nil || !strings.Contains(err.Error(), want) {

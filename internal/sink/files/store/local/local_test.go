@@ -28,7 +28,7 @@ func wantContent(t *testing.T, path, want string) {
 	}
 }
 
-func TestMakesTheFoldersAboveItsOwn(t *testing.T) {
+func TestMakesTheDirectoriesAboveItsOwn(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "a", "b c", "lake")
 	s := New(root)
 	check(t, s.Write(t.Context(), "day=1/part", store.Bytes([]byte("a longer text"))))
@@ -44,7 +44,7 @@ func TestAnOpenLogCanBeTakenOver(t *testing.T) {
 	check(t, err)
 	defer reader.Close()
 
-	check(t, next.Join(ctx, "_foz/w/1.log", store.Sum{}.Plus([]byte("one\n")), "_foz/w/1.ready"))
+	check(t, next.Finalize(ctx, "_foz/w/1.log", store.Checksum{}.Plus([]byte("one\n")), "_foz/w/1.ready"))
 	check(t, next.RemoveLog(ctx, "_foz/w/1.log"))
 	check(t, next.Move(ctx, "_foz/w/1.ready", "part"))
 	wantContent(t, filepath.Join(root, "part"), "one\n")
