@@ -1,85 +1,65 @@
+// Package postgres registers the postgres output, which applies change events
+// to tables.
 package postgres
 
 import (
-	"context"
-	"time"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
-	"github.com/foz-stream/foz/internal/delivery/turn"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/postgres"
-	"github.com/foz-stream/foz/internal/sink/tables/waiting"
 )
 
-// tick is how often we look after what no batch brings along.
-const tick = 100 * time.Millisecond
+const name = "postgres"
 
-type output struct {
-	log    *service.Logger
-	policy *failure.Policy
-	fence  *tables.Fence // may be nil
-	stop   context.CancelFunc
-	leave  func()
+var batchDefaults = service.BatchPolicy{Count: 10_000, ByteSize: 16 << 20, Period: "25ms"}
 
-	// turn guards what follows.
-	turn   turn.Lock
-	writer *postgres.Writer
-	lot    *waiting.Lot
+func spec() *service.ConfigSpec {
+	return tables.Spec("PostgreSQL", "the connection's current one",
+		service.NewStringField("dsn").Description("The server, as a URL or a key=value list. `PG*` environment variables fill in what it leaves out. Use `sslmode=verify-full` for TLS.").
+			Example("postgres://foz:secret@localhost:5432/replica").Secret()).
+		Stable().
+		Fields(
+			service.NewStringAnnotatedEnumField("nul_bytes", map[string]string{
+				"error":   "It is a bad message.",
+				"replace": "Store U+FFFD in its place, except in a key.",
+			}).Description("What to do with a NUL character, which PostgreSQL can't store.").Default("error").Advanced(),
+			service.NewDurationField("constraint_wait").
+				Description("How long a row that violates a foreign key, a unique index or an exclusion constraint waits for other partitions before it follows `on_error`. With `0s` it follows it at once.").
+				Default("30s").Advanced(),
+			service.NewStringAnnotatedEnumField("session_replication_role", map[string]string{
+				"origin":  "Triggers fire and foreign keys are checked.",
+				"replica": "Ordinary triggers don't fire, and foreign keys are neither checked nor cascaded.",
+			}).Description("The role in which Foz's transactions run.").Default("origin").Advanced(),
+			service.NewBoolField("allow_unlogged").
+				Description("Write to unlogged tables. A crash or a failover empties them, and Foz doesn't send their rows again.").Default(false).Advanced(),
+			service.NewBoolField("allow_skipped_writes").
+				Description("Count an event as applied when a `BEFORE` trigger or a `DO INSTEAD NOTHING` rule skips its write. Otherwise Foz blocks, and names the trigger or rule in the error.").Default(false).Advanced(),
+			service.NewDurationField("timeout").Description("How long one try at a batch may take before it is tried again on a new connection.").Default("5m").Advanced(),
+			fields.BatchingField(batchDefaults),
+		).
+		Fields(failure.OutputFields()...).
+		LintRule(failure.OutputLint)
 }
 
-func start(res *service.Resources, policy *failure.Policy, writer *postgres.Writer, fence *tables.Fence, patience time.Duration) *output {
-	ctx, stop := context.WithCancel(context.Background())
-	o := &output{
-		log: res.Logger(), policy: policy, fence: fence, stop: stop, turn: turn.New(), writer: writer, leave: writer.Ledger().Register(res, policy),
-		lot: waiting.New(res, waiting.Config{
-			Policy: policy, NewAttempt: writer.NewAttempt, Waits: postgres.Waits, Deferred: postgres.Deferred, Patience: patience,
-		}),
+func init() {
+	graph.RetriesInPlace(name)
+	service.MustRegisterBatchOutput(name, spec(), newOutput)
+}
+
+func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
+	f := fields.Read(conf)
+	settings := postgres.Config{
+		DSN:           f.Required("dsn"), // the driver would take an empty one for a local server
+		Config:        tables.Read(f, res, "error", "replace"),
+		ReplicaRole:   f.Option("session_replication_role", "origin", "replica") == "replica",
+		AllowUnlogged: f.Bool("allow_unlogged"),
+		AllowSkips:    f.Bool("allow_skipped_writes"),
 	}
-	go func() {
-		for o.turn.Do(ctx, func() error { return o.tend(ctx) }) == nil {
-			time.Sleep(tick)
-		}
-	}()
-	return o
-}
-
-func (o *output) tend(ctx context.Context) error {
-	if err := ctx.Err(); err != nil { // Close may have had its turn
-		return err
-	}
-	if o.fence != nil {
-		if err := o.writer.MarkSettled(ctx); err != nil {
-			o.log.Debugf("The stored positions stay behind until the next batch: %v", err)
-		}
-	}
-	return o.lot.Retry(ctx)
-}
-
-func (o *output) Connect(ctx context.Context) error {
-	return o.policy.Connect(ctx, func(ctx context.Context) error {
-		return o.writer.Ledger().Do(ctx, func() error { return o.writer.Connect(ctx) })
-	})
-}
-
-func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	return o.turn.Do(ctx, func() error {
-		if o.fence != nil {
-			batch = o.fence.Tracker.Number(batch)
-		}
-		return o.lot.Write(ctx, batch)
-	})
-}
-
-func (o *output) Close(ctx context.Context) error {
-	o.stop()
-	o.leave()
-	return o.turn.Do(ctx, func() error {
-		o.lot.Close()
-		return o.writer.Ledger().Do(ctx, func() error {
-			o.writer.Close(ctx)
-			return nil
-		})
-	})
+	settings.ConstraintWait = f.DurationOrZero("constraint_wait")
+	writer, err := postgres.NewWriter(res, settings)
+	f.Check(err)
+	return tables.NewOutput(conf, f, res, writer, batchDefaults)
 }

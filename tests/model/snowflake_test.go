@@ -11,6 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
+	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
 	"github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 	"github.com/foz-stream/foz/tests/model"
@@ -36,18 +37,18 @@ func TestSnowflakeBatchesGiveWhatOneByOneGives(t *testing.T) {
 		got.Exec(t, strings.ReplaceAll(schema.Create("got"), "jsonb", "variant"))
 		t.Log(schema.Create("got"))
 
-		conf := snowflake.Config{Dial: account.Open, Timeout: time.Minute}
+		conf := snowflake.Config{Dial: account.Open, Config: tables.Config{Timeout: time.Minute}}
 		if schema.Soft {
-			conf.DeletedColumn = "gone"
+			conf.SoftDeleteColumn = "gone"
 		}
 		w := snowflake.NewWriter(service.MockResources(), conf)
-		defer w.Close()
+		defer w.Close(t.Context())
 
 		for len(events) > 0 {
 			var some []model.Event
 			some, events = model.DrawBatch(t, events)
 			batch, refused := schema.OneByOne(t, want, some)
-			bad := model.Write(t, w.NewAttempt(), batch)
+			bad := model.Write(t, w.NewAttempt(false), batch)
 			for i, m := range batch {
 				// Only Snowflake can tell an insert from an update, and it never sees a row that the batch goes on to delete.
 				unseen := some[i].LacksRequired() && slices.ContainsFunc(some[i+1:], some[i].MayBeRemovedBy)

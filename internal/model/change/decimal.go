@@ -108,7 +108,7 @@ func (d Decimal) Int(bits int) (int64, error) {
 	return int64(n), nil
 }
 
-// ParseInt reads an integer of that many bits, in any spelling of [ParseDecimal].
+// ParseInt reads an integer of that many bits, in any notation of [ParseDecimal].
 func ParseInt(text []byte, bits int) (int64, error) {
 	if n, scale, ok := short(text); ok && scale == 0 && n>>(bits-1) == 0 {
 		return n, nil
@@ -162,14 +162,14 @@ func ParseFloat(text []byte, bits int) (float64, error) {
 	if err != nil || f == 0 && len(d.Digits) > 0 {
 		return 0, ErrRange
 	}
-	sure := 15 // so many digits survive in any normal float64
+	exactDigits := 15 // so many digits survive in any normal float64
 	if bits == 32 {
-		sure = 6
+		exactDigits = 6
 	}
-	if len(d.Digits) == 0 || len(d.Digits) <= sure && math.Abs(f) > 1e-37 {
+	if len(d.Digits) == 0 || len(d.Digits) <= exactDigits && math.Abs(f) > 1e-37 {
 		return f, nil
 	}
-	// The shortest spelling is not always the nearest one of its length.
+	// The shortest notation is not always the nearest one of its length.
 	for _, precision := range [...]int{len(d.Digits) - 1, -1} {
 		back, _ := ParseDecimal(again[:0], strconv.AppendFloat(nil, f, 'e', precision, bits))
 		if bytes.Equal(back.Digits, d.Digits) && back.Exponent == d.Exponent {

@@ -36,7 +36,7 @@ type Event struct {
 	Types *Types
 }
 
-// Field is a column's name, as the event spells it, and its value.
+// Field is a column's name, as the event has it, and its value.
 type Field struct {
 	Name  string
 	Value Value

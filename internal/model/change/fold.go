@@ -6,13 +6,13 @@ import (
 )
 
 // Folder orders events for a target that applies many rows in one statement.
-// It drops those that a later event of the same key makes pointless, and deals
+// It drops those that a later event of the same key makes pointless, and sorts
 // the rest into rounds in which no key comes twice. Applying round after round,
 // each in any order, gives what applying the events one by one would.
 //
 // A truncate is not an event of one key: fold what is on each side of it apart.
 //
-// For a target that can take a key only once, [Folder.Nets] folds on, by column.
+// For a target that can take a key only once, [Folder.Nets] folds further, column by column.
 type Folder struct {
 	last      map[string]int // by key, into steps
 	steps     []foldStep

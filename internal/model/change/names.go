@@ -6,18 +6,18 @@ import (
 	"unicode/utf8"
 )
 
-// Naming is how a target spells the names that it is given.
+// Naming is how a target writes the names that it is given.
 type Naming struct {
 	// Fold puts a new name in the target's usual case.
 	Fold func(string) string
-	// MaxBytes is where the target cuts a name.
+	// MaxBytes is where the target truncates a name.
 	MaxBytes int
 }
 
 // Named is a schema, table or column that exists.
 type Named struct {
 	Name string
-	// Full is the name that it was made for, if that had to be cut.
+	// Full is the name that it was made for, if that had to be truncated.
 	Full string
 }
 
@@ -47,7 +47,7 @@ func (n Naming) cut(name string) string {
 // Match finds name among those that exist: exactly, or else ignoring case. It
 // returns -1 if there is none.
 func (n Naming) Match(name string, existing []Named) (int, error) {
-	if !utf8.ValidString(name) { // cutting or folding it could give another's name
+	if !utf8.ValidString(name) { // truncating or folding it could give another's name
 		return -1, fmt.Errorf("%.70q is not UTF-8", name)
 	}
 	short, folded := n.cut(name), n.cut(n.Fold(name))
@@ -67,7 +67,7 @@ func (n Naming) Match(name string, existing []Named) (int, error) {
 	case ambiguous:
 		return -1, fmt.Errorf("%.200q matches several names that differ only by case", name)
 	case existing[found].Full != "" && existing[found].Full != n.Fold(name):
-		return -1, fmt.Errorf("%.200q and %.200q collide when cut to %d bytes", name, existing[found].Full, n.MaxBytes)
+		return -1, fmt.Errorf("%.200q and %.200q collide when truncated to %d bytes", name, existing[found].Full, n.MaxBytes)
 	}
 	return found, nil
 }

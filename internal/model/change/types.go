@@ -10,7 +10,7 @@ import (
 // Family is a kind of column, whatever a database calls it.
 type Family uint8
 
-// The families. Other is one that only its Type.Name describes.
+// The families, whose order means nothing. Other is one that only its Type.Name describes.
 const (
 	Other Family = iota
 	Boolean
@@ -34,7 +34,12 @@ const (
 	TimestampOrBinary
 )
 
-// Type is a source column's type.
+// HasFractionalSeconds reports whether a type of the family has digits after the seconds, whose number is its Size.
+func (f Family) HasFractionalSeconds() bool {
+	return f == TimeOfDay || f == TimeOfDayTZ || f == Timestamp || f == TimestampTZ
+}
+
+// Type is a column's type, in a source or a target.
 type Type struct {
 	Family Family
 	// Name is in lower case, without arguments.
@@ -44,6 +49,22 @@ type Type struct {
 	Array       bool
 	// AsText is set for a document that comes as a string of its JSON.
 	AsText bool
+}
+
+// TypeLimits are the largest sizes that a database's types take.
+type TypeLimits struct{ Length, Precision, Scale, FractionalSeconds int }
+
+// Modifier is the type's size as SQL writes it, such as "(10,2)". It is "" if the
+// type has none, or one that the database's type can't be limited to.
+func (t Type) Modifier(limits TypeLimits) string {
+	switch {
+	case t.Family == Numeric && t.Size > 0 && t.Size <= limits.Precision && t.Scale >= 0 && t.Scale <= min(t.Size, limits.Scale):
+		return fmt.Sprintf("(%d,%d)", t.Size, t.Scale)
+	case (t.Family == Text || t.Family == Char) && t.Size > 0 && t.Size <= limits.Length,
+		t.Family.HasFractionalSeconds() && t.Size >= 0 && t.Size < limits.FractionalSeconds:
+		return fmt.Sprintf("(%d)", t.Size)
+	}
+	return ""
 }
 
 // AsText follows json or jsonb, and sets [Type.AsText]. It tells a document that is

@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
+	"unicode/utf8"
 )
 
 // Kind is the JSON kind of a value.
@@ -51,7 +53,33 @@ func (v Value) IsBlank() bool {
 
 var errZoneDropped = errors.New("has a UTC offset, which the column would drop")
 
-// Bool reads a boolean, also as databases spell one.
+// NULPolicy says what to do with a NUL character in text. It is a value of nul_bytes; any other refuses the text.
+type NULPolicy string
+
+// The policies that accept a NUL character.
+const (
+	ReplaceNUL NULPolicy = "replace"
+	KeepNUL    NULPolicy = "keep"
+)
+
+// ErrNUL is the error of text that its [NULPolicy] refuses.
+var ErrNUL = errors.New("has a NUL character (see nul_bytes)")
+
+// FitText gives text as a column of that many characters takes it. With a limit of 0 or less, any length fits.
+func FitText(text []byte, limit int, nul NULPolicy) ([]byte, error) {
+	if bytes.IndexByte(text, 0) >= 0 && nul != KeepNUL {
+		if nul != ReplaceNUL {
+			return nil, ErrNUL
+		}
+		text = bytes.ReplaceAll(text, []byte{0}, []byte("\uFFFD"))
+	}
+	if limit > 0 && len(text) > limit && utf8.RuneCount(text) > limit {
+		return nil, fmt.Errorf("is too long: %d characters", utf8.RuneCount(text))
+	}
+	return text, nil
+}
+
+// Bool reads a boolean, also as databases write one.
 func (v Value) Bool() (bool, error) {
 	word := v.Text
 	if v.Kind == String {

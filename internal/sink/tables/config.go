@@ -1,11 +1,9 @@
-// Package tables is what the outputs that apply change events to tables share,
-// beyond the model in package change: their settings, keys and reports.
 package tables
 
 import (
 	"errors"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -13,35 +11,33 @@ import (
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
-	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// Config is the settings of [Spec].
+// Config is the settings that table outputs share.
 type Config struct {
 	Route        message.Route
 	KeyColumns   []string
 	CreateTables bool
 	AddColumns   bool
-	// DeletedColumn marks deleted rows; if it is "", they are removed.
-	DeletedColumn string
-	// Positions is where the fence's marks are. Its Schema is "" for the target's default.
+	// SoftDeleteColumn is set in deleted rows. If it is "", they are removed.
+	SoftDeleteColumn string
+	NUL              change.NULPolicy
+	// Timeout bounds one try at a batch.
+	Timeout time.Duration
+	// ConstraintWait is how long a row may wait for other partitions, in an [Interleaver].
+	ConstraintWait time.Duration
+	// Positions is the table of stored offsets. Its Schema is "" for the database's default.
 	Positions Name
-	// Fence is nil if positions are not stored.
-	Fence *Fence
+	// Dedup is nil if no offsets are stored.
+	Dedup *Dedup
 }
 
-// Name is a table's name as an event or a config spells it.
-type Name struct{ Schema, Table string }
-
-// String is for messages.
-func (n Name) String() string { return strings.TrimPrefix(n.Schema+"."+n.Table, ".") }
-
-// Fence says which positions to store.
-type Fence struct {
+// Dedup says which offsets to store, and under what name.
+type Dedup struct {
 	Tracker *dedup.Tracker
-	// Output tells this output from others that read through the same group.
+	// Output tells this output from others that read through the same consumer group.
 	Output string
 	// Route is the part of that which the schema and table settings make.
 	Route string
@@ -61,31 +57,33 @@ func Spec(target, defaultSchema string, own ...*service.ConfigField) *service.Co
 			service.NewStringListField("key_columns").
 				Description("For messages with no key: the key's columns, read from the value. If unset, the table's primary key.").Default([]string{}).Advanced(),
 			service.NewBoolField("create_tables").Description("Create missing tables and schemas.").Default(true),
-			service.NewBoolField("add_columns").Description("Add missing columns. Otherwise a value for one is a bad row.").Default(true),
+			service.NewBoolField("add_columns").Description("Add missing columns. Otherwise a row with a value for one is a bad message.").Default(true),
 			service.NewStringAnnotatedEnumField("deletes", map[string]string{
 				"hard": "Remove the row.",
 				"soft": "Keep the row, and set `soft_delete_column`.",
 			}).Description("What a delete does.").Default("hard"),
 			service.NewStringField("soft_delete_column").Description("The boolean column that marks a deleted row.").Default("_foz_deleted").Advanced(),
 			service.NewBoolField("fence").
-				Description("Store each partition's position with the data, and skip what was applied before.").Default(true).Advanced(),
+				Description("Deduplicate, for exactly-once delivery: store each partition's offset in the same transaction as the data, and skip what was applied before.").Default(true).Advanced(),
 			service.NewStringField("positions_table").
-				Description("Where the fence keeps positions: `table` or `schema.table`. With no schema it is in a fixed `schema`, or else "+defaultSchema+".").
+				Description("The table of stored offsets: `table` or `schema.table`. With no schema it is in a fixed `schema`, or else "+defaultSchema+".").
 				Default("_foz_positions").Advanced(),
 		)
 }
 
-// Read reads the fields of [Spec].
-func Read(f *fields.Reader, res *service.Resources) Config {
+// Read reads the fields of [Spec], and nul_bytes and timeout, which each output describes itself. nul lists the values of nul_bytes.
+func Read(f *fields.Reader, res *service.Resources, nul ...string) Config {
 	c := Config{
 		Route:        message.Route{Schema: f.Name("schema"), Table: f.Name("table")},
 		KeyColumns:   f.List("key_columns"),
 		CreateTables: f.Bool("create_tables"),
 		AddColumns:   f.Bool("add_columns"),
+		NUL:          change.NULPolicy(f.Option("nul_bytes", nul...)),
+		Timeout:      f.Duration("timeout"),
 		Positions:    Name{Table: f.String("positions_table")},
 	}
 	if f.Option("deletes", "hard", "soft") == "soft" {
-		if c.DeletedColumn = f.String("soft_delete_column"); c.DeletedColumn == "" {
+		if c.SoftDeleteColumn = f.String("soft_delete_column"); c.SoftDeleteColumn == "" {
 			f.Check(errors.New("soft_delete_column is empty"))
 		}
 	}
@@ -95,15 +93,15 @@ func Read(f *fields.Reader, res *service.Resources) Config {
 		c.Positions.Schema, _ = c.Route.Schema.Static()
 	}
 	if f.Bool("fence") && !graph.ShapeOf(res).Merges {
-		if c.Fence = readFence(f, res); c.Positions.Table == "" {
+		if c.Dedup = readDedup(f, res); c.Positions.Table == "" {
 			f.Check(errors.New("positions_table is empty; to store no positions, set fence: false"))
 		}
 	}
 	return c
 }
 
-func readFence(f *fields.Reader, res *service.Resources) *Fence {
-	found := &Fence{Tracker: dedup.NewTracker(graph.ShapeOf(res).Sequential), Output: engine.Name(res)}
+func readDedup(f *fields.Reader, res *service.Resources) *Dedup {
+	found := &Dedup{Tracker: dedup.NewTracker(graph.ShapeOf(res).Sequential), Output: engine.Name(res)}
 	// A path among several outputs may come to mean another: it must not then
 	// inherit positions for messages that it never got.
 	if path := engine.Path(res); res.Label() == "" && len(path) > 1 {
@@ -121,22 +119,4 @@ func readFence(f *fields.Reader, res *service.Resources) *Fence {
 	}
 	found.Output += found.Route
 	return found
-}
-
-// Parser returns a parser of events for these settings.
-func (c *Config) Parser() message.ChangeParser {
-	return message.ChangeParser{Route: c.Route, IgnoreOddKeys: len(c.KeyColumns) > 0}
-}
-
-// Missing lists what an event, and soft deletes, would add to the columns that exist.
-func (c *Config) Missing(naming change.Naming, e *change.Event, existing []change.Named) ([]change.NewColumn, error) {
-	missing, err := naming.Missing(e, existing)
-	if i, _ := naming.Match(c.DeletedColumn, existing); err != nil || i >= 0 || c.DeletedColumn == "" {
-		return missing, failure.Bad(err)
-	}
-	name, err := naming.New(c.DeletedColumn)
-	if slices.ContainsFunc(missing, func(other change.NewColumn) bool { return other.Name == name.Name }) {
-		return nil, HasTheMark(name.Name)
-	}
-	return append(missing, change.NewColumn{Named: name, From: name.Name, Mark: true}), err
 }

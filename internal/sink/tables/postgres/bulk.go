@@ -28,7 +28,7 @@ func appendCell(dst, cell []byte) []byte {
 func copyStep(rows []row, which []int) step {
 	l := rows[which[0]].layout
 	if l.copy == nil {
-		sql := fmt.Sprintf("copy %s (%s) from stdin (format binary)", l.table.sql, strings.Join(l.insertNames(), ", "))
+		sql := fmt.Sprintf("copy %s (%s) from stdin (format binary)", l.table.SQL, strings.Join(l.insertNames(), ", "))
 		l.copy = &statement{sql: sql, table: l.table}
 	}
 	return step{statement: l.copy, copy: &copyReader{rows: rows, which: which}, row: -1}
@@ -62,7 +62,7 @@ func (c *copyReader) Read(p []byte) (int, error) {
 
 func (r *row) appendTuple(dst []byte) []byte {
 	cells := r.cells
-	if r.layout.deleted != nil {
+	if r.layout.softDelete != nil {
 		cells = append(cells, []byte{0})
 	}
 	dst = binary.BigEndian.AppendUint16(dst, uint16(len(cells)))
@@ -77,7 +77,7 @@ func setStep(rows []row, which []int) step {
 	l := rows[which[0]].layout
 	params := make([][]byte, len(l.columns))
 	for n, c := range l.columns {
-		element, _ := c.carrier()
+		element, _ := c.wireType()
 		header := [...]uint32{1, 1, element, uint32(len(which)), 1} // dimensions, may have nulls, type, length, first index
 		size := 4 * len(header)
 		for _, i := range which {
@@ -95,8 +95,8 @@ func setStep(rows []row, which []int) step {
 	return step{statement: l.setStatement(), params: params, row: -1}
 }
 
-// carrier is the type, and its array type, in which a column's cells travel.
-func (c *column) carrier() (element, array uint32) {
+// wireType is the type, and its array type, in which a column's cells travel.
+func (c *column) wireType() (element, array uint32) {
 	if c.typ.binary() {
 		return c.typ.oid, c.typ.arrayOID
 	}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,26 +12,22 @@ import (
 	"github.com/foz-stream/foz/internal/client/pgdsn"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 var naming = change.Naming{Fold: strings.ToLower, MaxBytes: pgdsn.MaxNameBytes}
 
-// fullNameNote starts the comment that keeps the whole of a name that was cut.
-const fullNameNote = "foz: full name "
+// fullNameComment starts the comment that keeps the whole of a name that was truncated.
+const fullNameComment = "foz: full name "
 
-// maxCached bounds each cache of names that come from events.
-const maxCached = 10_000
-
-// table is what we know of a target table. It is replaced, never changed.
+// table is a description of a target table.
 type table struct {
-	oid uint32
-	// sql is the quoted name, label the plain one.
-	sql, label string
-	// version changes with any of what follows.
+	tables.Table
+	dialect *dialect
+	oid     uint32
+	// version is that of versionSQL. It changes with any of what follows.
 	version string
 	columns []*column
-	names   []change.Named // of columns
-	primary []int
 	// composites are the composite types in its columns, which change without it.
 	composites []*pgType
 	// unique lists the columns of each unique index that can identify a row.
@@ -38,22 +35,20 @@ type table struct {
 
 	// triggers is set when a write may do anything: by a trigger, a rule or a policy.
 	triggers bool
-	// linked is set when a constraint, other than its one key, spans rows.
-	linked, selfReference bool
+	// crossRow is set when a constraint, other than its one key, spans rows.
+	crossRow, selfReference bool
 	// referenced is set when a foreign key points here, which forbids TRUNCATE.
 	referenced bool
 	// checks is set when the server may refuse a row whose values are all right.
 	checks   bool
 	security rowSecurity
 	skippers skippers
-
-	layouts change.Layouts[*layout]
 }
 
 type column struct {
-	index int
-	// sql is the quoted name, label the name and type for errors.
-	sql, label string
+	tables.Column
+	// sql is the quoted name.
+	sql string
 	// declared is its type in SQL, with its size.
 	declared   string
 	typ        *pgType
@@ -61,7 +56,6 @@ type column struct {
 	hasDefault bool
 	// countingDefault is set when the default may depend on the order of inserts.
 	countingDefault bool
-	generated       bool // computed by the server
 	always          bool // GENERATED ALWAYS AS IDENTITY
 	// collate is the clause for a collation under which different text can be equal.
 	collate string
@@ -69,84 +63,44 @@ type column struct {
 	exact bool
 }
 
-type tableName struct{ schema, table string }
-
-// catalog caches tables by the names that events use.
-type catalog struct {
-	byName map[tableName]*table
-	byOID  map[uint32]*table
-	types  map[typeKey]*pgType
-	// missing lasts for one batch.
-	missing map[tableName]bool
-
-	replicaRole, allowUnlogged, allowSkips bool
-}
-
-func newCatalog(conf Config) catalog {
-	return catalog{
-		byName: map[tableName]*table{}, byOID: map[uint32]*table{}, types: map[typeKey]*pgType{},
-		missing: map[tableName]bool{}, replicaRole: conf.ReplicaRole, allowUnlogged: conf.AllowUnlogged, allowSkips: conf.AllowSkips,
-	}
-}
-
-func (c *catalog) forget(t *table) {
-	delete(c.byOID, t.oid)
-	for name, known := range c.byName {
-		if known == t {
-			delete(c.byName, name)
+// Describe takes one query for a table that is known and unchanged.
+func (d *dialect) Describe(ctx context.Context, name tables.Name, known tables.Target[row]) (tables.Target[row], error) {
+	if known != nil {
+		if altered, err := d.checkAltered(ctx, []*table{known.(*table)}); err != nil || !altered {
+			return known, err
 		}
 	}
+	t, err := d.resolve(ctx, name)
+	if err == nil && t.oid != 0 {
+		t.Reserved = t.oid == d.positions.oid
+		err = d.load(ctx, t)
+	}
+	return t, err
 }
 
-// place is where a missing table would go.
-type place struct {
-	schema       change.Named
-	schemaExists bool
-}
-
-// find returns the table, or nil and the place for it.
-func (c *catalog) find(ctx context.Context, conn *pgx.Conn, name tableName) (*table, place, error) {
-	if t, ok := c.byName[name]; ok {
-		return t, place{}, nil
-	}
-	at, oid, err := resolve(ctx, conn, name)
-	if err != nil || oid == 0 {
-		return nil, at, err
-	}
-	t, ok := c.byOID[oid]
-	if !ok {
-		if t, err = c.load(ctx, conn, oid); err != nil {
-			return nil, at, err
-		}
-		c.byOID[oid] = t
-	}
-	if len(c.byName) >= maxCached {
-		clear(c.byName)
-	}
-	c.byName[name] = t
-	return t, at, nil
-}
-
-// resolve matches names here, not in SQL, where case depends on the locale.
-func resolve(ctx context.Context, conn *pgx.Conn, name tableName) (at place, oid uint32, err error) {
-	if name.schema == "" {
-		if err := conn.QueryRow(ctx, `select coalesce(current_schema(), 'public')`).Scan(&name.schema); err != nil {
-			return at, 0, err
+// resolve gives a table's schema and its OID, which is 0 if it doesn't exist.
+// It matches names here, not in SQL, where letter case depends on the locale.
+func (d *dialect) resolve(ctx context.Context, name tables.Name) (t *table, err error) {
+	t = &table{dialect: d}
+	if name.Schema == "" {
+		if err := d.conn.QueryRow(ctx, `select coalesce(current_schema(), 'public')`).Scan(&name.Schema); err != nil {
+			return t, err
 		}
 	}
-	schema, oid, err := match(ctx, conn, name.schema,
+	schema, oid, err := match(ctx, d.conn, name.Schema,
 		`select oid, nspname, obj_description(oid, 'pg_namespace') from pg_namespace where nspname !~ '^pg_(toast_)?temp_'`)
-	at = place{schema: schema, schemaExists: oid != 0}
+	t.Schema, t.SchemaExists = schema, oid != 0
 	if lower := strings.ToLower(schema.Name); err == nil && (strings.HasPrefix(lower, "pg_") || lower == "information_schema") {
-		return at, 0, failure.Badf("schema %s is PostgreSQL's own", schema.Name)
+		return t, failure.Badf("schema %s is a system schema of PostgreSQL", schema.Name)
 	}
 	if err != nil || oid == 0 {
-		return at, 0, err
+		return t, err
 	}
-	_, oid, err = match(ctx, conn, name.table, `
+	_, t.oid, err = match(ctx, d.conn, name.Table, `
 		select oid, relname, case when octet_length(relname::text) > 59 then obj_description(oid, 'pg_class') end
 		from pg_class where relnamespace = $1 and relkind in ('r', 'p', 'v', 'm', 'f')`, oid)
-	return at, oid, err
+	t.ID.OID = int64(t.oid)
+	return t, err
 }
 
 // match returns what name matches among the rows of a query, or else what it
@@ -181,8 +135,8 @@ func match(ctx context.Context, conn *pgx.Conn, name, query string, args ...any)
 }
 
 func named(name string, comment *string) change.Named {
-	if comment != nil && strings.HasPrefix(*comment, fullNameNote) {
-		return change.Named{Name: name, Full: strings.TrimPrefix(*comment, fullNameNote)}
+	if comment != nil && strings.HasPrefix(*comment, fullNameComment) {
+		return change.Named{Name: name, Full: strings.TrimPrefix(*comment, fullNameComment)}
 	}
 	return change.Named{Name: name}
 }
@@ -240,60 +194,66 @@ const uniqueSQL = `
 select indisprimary, (indkey::int2[])[0:indnkeyatts - 1] from pg_index
 where indrelid = $1 and indisunique and indisvalid and indpred is null and indexprs is null order by indisprimary desc`
 
-// load reads the version first: if the table changes under us, it won't match.
-func (c *catalog) load(ctx context.Context, conn *pgx.Conn, oid uint32) (*table, error) {
-	t := &table{oid: oid}
+// load describes a table that exists. It reads the version first: if the table changes under us, it won't match.
+func (d *dialect) load(ctx context.Context, t *table) error {
 	var schema, name, unlogged string
 	var isTable, rewritten, secured bool
-	err := conn.QueryRow(ctx, tableSQL, oid, c.replicaRole).Scan(&schema, &name, &isTable, &t.version,
-		&t.triggers, &t.linked, &t.referenced, &t.selfReference, &t.checks, &rewritten, &secured, &unlogged)
+	err := d.conn.QueryRow(ctx, tableSQL, t.oid, d.conf.ReplicaRole).Scan(&schema, &name, &isTable, &t.version,
+		&t.triggers, &t.crossRow, &t.referenced, &t.selfReference, &t.checks, &rewritten, &secured, &unlogged)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t.sql, t.label = pgx.Identifier{schema, name}.Sanitize(), schema+"."+name
+	t.SQL, t.Label = tables.Quote(schema, name), schema+"."+name
 	if !isTable {
-		return nil, fmt.Errorf("%s is a view or a foreign table, which has no key to apply changes by", t.label)
+		return fmt.Errorf("%s is a view or a foreign table, which has no key to apply changes by", t.Label)
 	}
 	if rewritten {
-		return nil, fmt.Errorf("%s has a rule on INSERT or UPDATE, which an upsert can't follow: "+
-			"use a trigger instead, or set session_replication_role to replica", t.label)
+		return fmt.Errorf("%s has a rule on INSERT or UPDATE, which an upsert can't follow: "+
+			"use a trigger instead, or set session_replication_role to replica", t.Label)
 	}
-	if unlogged != "" && !c.allowUnlogged {
-		return nil, fmt.Errorf("%s is unlogged, so a crash or a failover would empty it after its rows were acknowledged: "+
+	if unlogged != "" && !d.conf.AllowUnlogged {
+		return fmt.Errorf("%s is unlogged, so a crash or a failover would empty it after its rows were acknowledged: "+
 			"run ALTER TABLE %[1]s SET LOGGED, or set allow_unlogged: true", unlogged)
 	}
 	if secured {
-		if t.security, err = loadRowSecurity(ctx, conn, t, name); err != nil {
-			return nil, err
+		if t.security, err = loadRowSecurity(ctx, d.conn, t, name); err != nil {
+			return err
 		}
 	}
-	if err := c.loadSkippers(ctx, conn, t); err != nil {
-		return nil, err
+	if err := d.loadSkippers(ctx, t); err != nil {
+		return err
 	}
-	numbers, err := c.loadColumns(ctx, conn, t)
+	numbers, err := d.loadColumns(ctx, t)
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	var primary bool
 	var key []int16
-	rows, _ := conn.Query(ctx, uniqueSQL, oid)
+	rows, _ := d.conn.Query(ctx, uniqueSQL, t.oid)
 	_, err = pgx.ForEachRow(rows, []any{&primary, &key}, func() error {
 		columns := make([]int, len(key))
 		for i, number := range key {
 			if columns[i] = slices.Index(numbers, number); columns[i] < 0 {
-				return errAltered
+				return tables.ErrTableAltered
 			}
 		}
 		if t.unique = append(t.unique, columns); primary {
-			t.primary = columns
+			t.Primary = columns
 		}
 		return nil
 	})
-	return t, err
+	if len(t.unique) == 0 {
+		t.NoKey = errors.New("it has no primary key or unique index to find rows by: add one")
+	}
+	t.Version = t.version
+	for _, composite := range t.composites {
+		t.Version += " " + composite.version
+	}
+	return err
 }
 
-func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (numbers []int16, err error) {
+func (d *dialect) loadColumns(ctx context.Context, t *table) (numbers []int16, err error) {
 	type described struct {
 		Number                                           int16
 		Name                                             string
@@ -304,39 +264,40 @@ func (c *catalog) loadColumns(ctx context.Context, conn *pgx.Conn, t *table) (nu
 		NotNull, HasDefault, Generated, Always, Counting bool
 		Collate                                          string
 	}
-	rows, _ := conn.Query(ctx, columnsSQL, t.oid)
+	rows, _ := d.conn.Query(ctx, columnsSQL, t.oid)
 	all, err := pgx.CollectRows(rows, pgx.RowToStructByPos[described])
 	if err != nil {
 		return nil, err
 	}
-	for i, d := range all {
-		typ, err := c.typeOf(ctx, conn, d.Type, d.Typmod)
+	for _, c := range all {
+		typ, err := d.types.of(ctx, d.conn, c.Type, c.Typmod)
 		if err != nil {
 			return nil, err
 		}
-		t.columns = append(t.columns, &column{
-			index: i, sql: pgx.Identifier{d.Name}.Sanitize(), label: fmt.Sprintf("%s (%s)", d.Name, d.TypeName), declared: d.TypeName, typ: typ,
-			notNull: d.NotNull, hasDefault: d.HasDefault, generated: d.Generated, always: d.Always, countingDefault: d.Counting,
-			collate: d.Collate, exact: d.Collate == "" && slices.Contains(exactKeys, typ.oid),
+		base := baseTypes[typ.oid]
+		shared := tables.Column{Named: named(c.Name, c.Comment), Label: c.Name + " (" + c.TypeName + ")", Family: base.family, Generated: c.Generated}
+		t.Columns, t.columns = append(t.Columns, shared), append(t.columns, &column{
+			Column: shared, sql: tables.Quote(c.Name), declared: c.TypeName, typ: typ,
+			notNull: c.NotNull, hasDefault: c.HasDefault, always: c.Always, countingDefault: c.Counting,
+			collate: c.Collate, exact: c.Collate == "" && base.exact,
 		})
-		t.names = append(t.names, named(d.Name, d.Comment))
 		t.composites = typ.appendComposites(t.composites)
-		t.checks = t.checks || d.Generated || typ.checked
-		numbers = append(numbers, d.Number)
+		t.checks = t.checks || c.Generated || typ.checked
+		numbers = append(numbers, c.Number)
 	}
 	return numbers, nil
 }
 
-// refresh forgets those of the tables that have changed, and reports whether any had.
-func (c *catalog) refresh(ctx context.Context, conn *pgx.Conn, tables []*table) (altered bool, err error) {
-	if len(tables) == 0 {
+// checkAltered invalidates those of the tables that have changed, and reports whether any had.
+func (d *dialect) checkAltered(ctx context.Context, known []*table) (altered bool, err error) {
+	if len(known) == 0 {
 		return false, nil
 	}
-	names := make([]string, len(tables))
-	for i, t := range tables {
-		names[i] = t.sql
+	names := make([]string, len(known))
+	for i, t := range known {
+		names[i] = t.SQL
 	}
-	rows, _ := conn.Query(ctx, `
+	rows, _ := d.conn.Query(ctx, `
 		select coalesce((select `+versionSQL+` from pg_class c where c.oid = to_regclass(name)), '')
 		from unnest($1::text[]) with ordinality as t (name, n) order by n`, names)
 	versions, err := pgx.CollectRows(rows, pgx.RowTo[string])
@@ -344,15 +305,15 @@ func (c *catalog) refresh(ctx context.Context, conn *pgx.Conn, tables []*table) 
 		return false, err
 	}
 	for i, version := range versions {
-		stale := version != tables[i].version
+		stale := version != known[i].version
 		if !stale {
-			if stale, err = compositesChanged(ctx, conn, tables[i].composites); err != nil {
+			if stale, err = compositesChanged(ctx, d.conn, known[i].composites); err != nil {
 				return altered, err
 			}
 		}
 		if stale {
-			c.forget(tables[i])
-			clear(c.types)
+			known[i].Invalidate()
+			clear(d.types.byOID)
 			altered = true
 		}
 	}

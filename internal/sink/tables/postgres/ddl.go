@@ -6,119 +6,81 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
-
-// maxTableColumns is PostgreSQL's limit.
-const maxTableColumns = 1600
 
 var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 
-// missingColumns lists what an event, and soft deletes, would add to the columns that exist.
-func (w *Writer) missingColumns(e *change.Event, existing []change.Named) ([]change.NewColumn, error) {
-	missing, err := w.conf.Missing(naming, e, existing)
-	if err != nil {
-		return nil, err
+func (d *dialect) ColumnType(ctx context.Context, c tables.NewColumn, values []change.Value) (string, error) {
+	if slices.Contains(systemColumns, c.Name) {
+		return "", failure.Badf("column %s has the name of a system column: rename the field, or create the column yourself as %s",
+			c.Field, tables.Quote(strings.ToUpper(c.Name)))
 	}
-	for _, c := range missing {
-		if slices.Contains(systemColumns, c.Name) {
-			return nil, failure.Badf("column %s has the name of a system column: rename the field, or make the column yourself as %s",
-				c.From, quote(strings.ToUpper(c.Name)))
+	sql := columnType(c.Type)
+	for _, v := range values {
+		typ, err := d.types.named(ctx, d.conn, sql)
+		if err != nil {
+			return "", err
+		}
+		label := c.Name + " (" + sql + ")"
+		cell, err := typ.append([]byte{}, v, encoding{nul: d.conf.NUL, document: c.Type.HoldsDocuments()})
+		if err != nil {
+			return "", tables.BadValue(label, v, err)
+		}
+		if !typ.binary() { // only the server can parse it
+			if err := d.conn.PgConn().ExecParams(ctx, "select $1", [][]byte{cell}, []uint32{typ.oid}, nil, nil).Read().Err; err != nil {
+				return "", fmt.Errorf("column %s: %w", label, classify(err))
+			}
 		}
 	}
-	if len(existing)+len(missing) > maxTableColumns {
-		return nil, failure.Badf("the table would have more than PostgreSQL's %d columns", maxTableColumns)
-	}
-	return missing, nil
+	return sql, nil
 }
 
-func definition(c change.NewColumn) string {
-	if c.Mark {
-		return quote(c.Name) + " boolean not null default false"
+func (d *dialect) CreateTable(ctx context.Context, t tables.NewTable) error {
+	var script []string
+	schema, target := tables.Quote(t.Schema.Name), tables.Quote(t.Schema.Name, t.Name.Name)
+	if !t.SchemaExists { // even IF NOT EXISTS needs the privilege to create one
+		script = append(script, "create schema if not exists "+schema, commentSQL("schema "+schema, t.Schema))
 	}
-	return quote(c.Name) + " " + columnType(c.Type)
+	script = append(script, "create table "+target+" "+t.Definition(), commentSQL("table "+target, t.Name))
+	return d.runDDL(ctx, append(script, columnComments(target, t.Columns)...))
 }
 
-func (w *Writer) createTable(ctx context.Context, e *change.Event, at place) error {
-	name, err := naming.New(e.Table)
-	if err != nil {
-		return failure.Badf("table %w", err)
-	}
-	columns, err := w.missingColumns(e, nil)
-	if err != nil {
-		return err
-	}
-
-	primary, err := change.PrimaryKey(e, w.conf.KeyColumns, columns)
-	if err != nil {
-		return failure.Bad(err)
-	}
-	for i, name := range primary {
-		primary[i] = quote(name)
-	}
-	var definitions, script []string
-	for _, c := range columns {
-		definitions = append(definitions, definition(c))
-	}
-	schema, target := quote(at.schema.Name), quote(at.schema.Name, name.Name)
-	if !at.schemaExists { // even IF NOT EXISTS needs the right to create one
-		script = append(script, "create schema if not exists "+schema, note("schema "+schema, at.schema))
-	}
-	// Plain CREATE: if another process is first, we look again at what it made.
-	script = append(script,
-		fmt.Sprintf("create table %s (%s, primary key (%s))", target, strings.Join(definitions, ", "), strings.Join(primary, ", ")),
-		note("table "+target, name))
-	if done, err := w.define(ctx, append(script, notes(target, columns)...)); !done {
-		return err
-	}
-	w.log.Infof("Created table %s.%s (%s)", at.schema.Name, name.Name, strings.Join(definitions, ", "))
-	return nil
-}
-
-func (w *Writer) addColumns(ctx context.Context, t *table, columns []change.NewColumn) error {
+func (d *dialect) AddColumns(ctx context.Context, t *tables.Table, columns []tables.NewColumn) error {
 	var clauses []string
 	for _, c := range columns {
-		clauses = append(clauses, "add column "+definition(c))
+		clauses = append(clauses, "add column "+c.Definition)
 	}
-	w.catalog.forget(t)
-	if done, err := w.define(ctx, append([]string{"alter table " + t.sql + " " + strings.Join(clauses, ", ")}, notes(t.sql, columns)...)); !done {
-		return err
-	}
-	w.log.Infof("Altered table %s: %s", t.label, strings.Join(clauses, ", "))
-	return nil
+	return d.runDDL(ctx, append([]string{"alter table " + t.SQL + " " + strings.Join(clauses, ", ")}, columnComments(t.SQL, columns)...))
 }
 
-// define runs DDL as one transaction that the server finishes without us, so a
-// process that freezes can't keep its locks. Losing a race is no error.
-func (w *Writer) define(ctx context.Context, script []string) (done bool, err error) {
+// runDDL runs one transaction that the server finishes without us, so a process that freezes can't keep its locks.
+func (d *dialect) runDDL(ctx context.Context, script []string) error {
 	const ddlLock = 0x666f7a // "foz"
-	_, err = w.conn.PgConn().Exec(ctx, fmt.Sprintf("%s; select pg_advisory_xact_lock(%d); %s",
+	_, err := d.conn.PgConn().Exec(ctx, fmt.Sprintf("%s; select pg_advisory_xact_lock(%d); %s",
 		setLockTimeout, ddlLock, strings.Join(script, "; "))).ReadAll()
 	if code := sqlState(err); code == duplicateTable || code == duplicateColumn {
-		return false, nil
+		return tables.ErrTableAltered
 	}
-	return err == nil, err
+	return err
 }
 
-func notes(table string, columns []change.NewColumn) (script []string) {
+func columnComments(table string, columns []tables.NewColumn) (script []string) {
 	for _, c := range columns {
-		script = append(script, note("column "+table+"."+quote(c.Name), c.Named))
+		script = append(script, commentSQL("column "+table+"."+tables.Quote(c.Name), c.Named))
 	}
 	return script
 }
 
-// note keeps a name that was cut, so that another with the same start is refused.
-func note(object string, name change.Named) string {
+// commentSQL records a name that was truncated, so that another with the same start is refused.
+func commentSQL(object string, name change.Named) string {
 	if name.Full == "" {
 		return ""
 	}
-	return "comment on " + object + " is " + literal(fullNameNote+name.Full)
+	return "comment on " + object + " is " + literal(fullNameComment+name.Full)
 }
-
-func quote(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
 
 var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
 

@@ -5,10 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -16,46 +14,53 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-// form says how to write a value.
-type form struct {
+// encoding says how to write a value.
+type encoding struct {
 	// text asks for the text format, which arrays and composites are built of.
 	text bool
-	// replaceNUL turns NUL into U+FFFD.
-	replaceNUL bool
 	// document means that a string is the text of a JSON document.
 	document bool
+	nul      change.NULPolicy
 }
 
 // An encoder appends a value that is not null, or refuses one that the column
-// would not hold exactly. Its error reads on from "the value ...".
-type encoder func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error)
+// would not hold exactly. Its error continues from "the value ...".
+type encoder func(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error)
 
-var encoders = map[uint32]encoder{
-	pgtype.BoolOID:        encodeBool,
-	pgtype.Int2OID:        encodeInt(16),
-	pgtype.Int4OID:        encodeInt(32),
-	pgtype.Int8OID:        encodeInt(64),
-	pgtype.NumericOID:     encodeNumeric,
-	pgtype.Float4OID:      encodeFloat(32),
-	pgtype.Float8OID:      encodeFloat(64),
-	pgtype.TextOID:        encodeText,
-	pgtype.VarcharOID:     encodeText,
-	pgtype.BPCharOID:      encodeChar,
-	pgtype.ByteaOID:       encodeBytes,
-	pgtype.UUIDOID:        encodeUUID,
-	pgtype.JSONOID:        encodeJSON,
-	pgtype.JSONBOID:       encodeJSONB,
-	pgtype.DateOID:        encodeDate,
-	pgtype.TimeOID:        encodeTime(change.TimeOfDay),
-	pgtype.TimetzOID:      encodeTime(change.TimeOfDayTZ),
-	pgtype.TimestampOID:   encodeTimestamp(change.Timestamp),
-	pgtype.TimestamptzOID: encodeTimestamp(change.TimestampTZ),
+// baseType is a built-in type whose values we send in binary.
+type baseType struct {
+	family change.Family
+	encode encoder
+	// exact is set if we can decide ourselves which of its values are equal.
+	exact bool
+}
+
+var baseTypes = map[uint32]baseType{
+	pgtype.BoolOID:        {change.Boolean, encodeBool, true},
+	pgtype.Int2OID:        {change.Int16, encodeInt(16), true},
+	pgtype.Int4OID:        {change.Int32, encodeInt(32), true},
+	pgtype.Int8OID:        {change.Int64, encodeInt(64), true},
+	pgtype.NumericOID:     {change.Numeric, encodeNumeric, true},
+	pgtype.Float4OID:      {change.Float32, encodeFloat(32), false},
+	pgtype.Float8OID:      {change.Float64, encodeFloat(64), false},
+	pgtype.TextOID:        {change.Text, encodeText, true},
+	pgtype.VarcharOID:     {change.Text, encodeText, true},
+	pgtype.BPCharOID:      {change.Char, encodeChar, true},
+	pgtype.ByteaOID:       {change.Binary, encodeBytes, true},
+	pgtype.UUIDOID:        {change.UUID, encodeUUID, true},
+	pgtype.JSONOID:        {change.JSON, encodeJSON, false},
+	pgtype.JSONBOID:       {change.JSON, encodeJSONB, false},
+	pgtype.DateOID:        {change.Date, encodeDate, true},
+	pgtype.TimeOID:        {change.TimeOfDay, encodeTime(change.TimeOfDay), true},
+	pgtype.TimetzOID:      {change.TimeOfDayTZ, encodeTime(change.TimeOfDayTZ), false},
+	pgtype.TimestampOID:   {change.Timestamp, encodeTimestamp(change.Timestamp), true},
+	pgtype.TimestamptzOID: {change.TimestampTZ, encodeTimestamp(change.TimestampTZ), true},
 }
 
 // typmodBase is what PostgreSQL adds to the length of a string or a numeric.
 const typmodBase = 4
 
-func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+func encodeBool(dst []byte, v change.Value, _ int32, f encoding) ([]byte, error) {
 	yes, err := v.Bool()
 	if err != nil {
 		return nil, err
@@ -71,7 +76,7 @@ func encodeBool(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 }
 
 func encodeInt(bits int) encoder {
-	return func(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+	return func(dst []byte, v change.Value, _ int32, f encoding) ([]byte, error) {
 		n, err := change.ParseInt(v.Text, bits)
 		switch {
 		case f.text:
@@ -86,7 +91,7 @@ func encodeInt(bits int) encoder {
 }
 
 func encodeFloat(bits int) encoder {
-	return func(dst []byte, v change.Value, _ int32, f form) (_ []byte, err error) {
+	return func(dst []byte, v change.Value, _ int32, f encoding) (_ []byte, err error) {
 		n, err := v.Float(bits)
 		switch {
 		case f.text:
@@ -104,7 +109,7 @@ const (
 	numericMaxWhole, numericMaxFraction                          = 131072, 16383
 )
 
-func encodeNumeric(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+func encodeNumeric(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
 	var buf [48]byte
 	var d change.Decimal
 	sign := 0
@@ -156,31 +161,20 @@ func encodeNumeric(dst []byte, v change.Value, typmod int32, f form) ([]byte, er
 	return dst, nil
 }
 
-var errNUL = errors.New("has a NUL character, which PostgreSQL can't store (see nul_bytes)")
-
-func encodeText(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
-	text := v.Text
-	if bytes.IndexByte(text, 0) >= 0 {
-		if !f.replaceNUL {
-			return nil, errNUL
-		}
-		text = bytes.ReplaceAll(text, []byte{0}, []byte("\uFFFD"))
-	}
-	// The server would cut spaces past the limit without a word.
-	if limit := int(typmod - typmodBase); limit > 0 && len(text) > limit && utf8.RuneCount(text) > limit {
-		return nil, fmt.Errorf("is too long: %d characters", utf8.RuneCount(text))
-	}
-	return append(dst, text...), nil
+// encodeText checks the length itself, as the server would silently cut spaces past the limit.
+func encodeText(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
+	text, err := change.FitText(v.Text, int(typmod-typmodBase), f.nul)
+	return append(dst, text...), err
 }
 
-func encodeChar(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+func encodeChar(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
 	if typmod >= typmodBase { // char(n) pads them back
 		v.Text = bytes.TrimRight(v.Text, " ")
 	}
 	return encodeText(dst, v, typmod, f)
 }
 
-func encodeBytes(dst []byte, v change.Value, _ int32, f form) (out []byte, err error) {
+func encodeBytes(dst []byte, v change.Value, _ int32, f encoding) (out []byte, err error) {
 	start := len(dst)
 	if out, err = v.AppendBytes(dst); err != nil {
 		return nil, err
@@ -191,7 +185,7 @@ func encodeBytes(dst []byte, v change.Value, _ int32, f form) (out []byte, err e
 	return out, nil
 }
 
-func encodeUUID(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+func encodeUUID(dst []byte, v change.Value, _ int32, f encoding) ([]byte, error) {
 	text := v.Text
 	if n := len(text); n > 2 && text[0] == '{' && text[n-1] == '}' {
 		text = text[1 : n-1]
@@ -212,7 +206,7 @@ func encodeUUID(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 	return out, nil
 }
 
-func encodeJSON(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+func encodeJSON(dst []byte, v change.Value, _ int32, f encoding) ([]byte, error) {
 	if v.Kind != change.String || !f.document {
 		return v.AppendJSON(dst), nil
 	}
@@ -224,7 +218,7 @@ func encodeJSON(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 
 var errNameTwice = errors.New("has a name twice in an object, and the column would keep only one")
 
-func encodeJSONB(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+func encodeJSONB(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
 	if !f.text {
 		dst = append(dst, 1) // the format's version
 	}
@@ -236,8 +230,8 @@ func encodeJSONB(dst []byte, v change.Value, typmod int32, f form) ([]byte, erro
 			break
 		}
 		if i += next; bytes.HasPrefix(dst[i:], []byte(`\u0000`)) {
-			if !f.replaceNUL {
-				return nil, errNUL
+			if f.nul != change.ReplaceNUL {
+				return nil, change.ErrNUL
 			}
 			copy(dst[i:], `\ufffd`)
 		}

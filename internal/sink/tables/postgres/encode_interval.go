@@ -50,8 +50,8 @@ var units = func() map[string]unit {
 	return byName
 }()
 
-// spellings rewrite the forms that have no unit after each number, in this order.
-var spellings = []struct {
+// notations rewrite the forms that have no unit after each number, in this order.
+var notations = []struct {
 	form *regexp.Regexp
 	as   string
 }{
@@ -85,7 +85,7 @@ func checkInterval(value []byte, typmod int32) error {
 		return nil // it has no fraction of a year, or of a longer unit
 	}
 	text := strings.ToLower(strings.TrimSpace(string(value)))
-	for _, s := range spellings {
+	for _, s := range notations {
 		text = s.form.ReplaceAllString(text, s.as)
 	}
 	if !toSeconds && !intervalFiller.MatchString(intervalTerm.ReplaceAllString(text, "")) {

@@ -50,7 +50,7 @@ func itemsBetween(delimiters string) *regexp.Regexp {
 	return regexp.MustCompile(`(?s)` + piece + `(?:\s*` + piece + `)*`)
 }
 
-func (t *pgType) appendArrayLiteral(dst, text []byte, f form) ([]byte, error) {
+func (t *pgType) appendArrayLiteral(dst, text []byte, f encoding) ([]byte, error) {
 	start := bytes.IndexByte(text, '{') // after any bounds
 	if start < 0 {
 		return nil, errNotLiteral
@@ -64,7 +64,7 @@ func (t *pgType) appendArrayLiteral(dst, text []byte, f form) ([]byte, error) {
 
 // appendItems copies text, with each item but the keyword written anew. The
 // server checks the delimiters.
-func (t *pgType) appendItems(dst, text []byte, item *regexp.Regexp, keyword string, f form) (_ []byte, err error) {
+func (t *pgType) appendItems(dst, text []byte, item *regexp.Regexp, keyword string, f encoding) (_ []byte, err error) {
 	copied := 0
 	for _, at := range item.FindAllIndex(text, -1) {
 		if dst, err = appendDelimiters(dst, text[copied:at[0]]); err != nil {
@@ -88,7 +88,7 @@ func appendDelimiters(dst, text []byte) ([]byte, error) {
 	return append(dst, text...), nil
 }
 
-func (t *pgType) appendCompositeLiteral(dst, text []byte, f form) (_ []byte, err error) {
+func (t *pgType) appendCompositeLiteral(dst, text []byte, f encoding) (_ []byte, err error) {
 	rest, closed := bytes.CutSuffix(bytes.TrimSpace(text), []byte(")"))
 	separator := byte('(')
 	for _, m := range t.members {

@@ -11,7 +11,7 @@ import (
 
 func FuzzLiteralsAreWrittenOnce(f *testing.F) {
 	scalar := func(oid uint32, typmod int32) *pgType {
-		return &pgType{oid: oid, typmod: typmod, encode: encoders[oid]}
+		return &pgType{oid: oid, typmod: typmod, encode: baseTypes[oid].encode}
 	}
 	short := scalar(pgtype.VarcharOID, 5+typmodBase)
 	pair := &pgType{typmod: -1, members: []member{{"a", short}, {"b", scalar(pgtype.TextOID, -1)}}}
@@ -23,11 +23,11 @@ func FuzzLiteralsAreWrittenOnce(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		for i, typ := range types {
-			once, err := typ.append(nil, change.Value{Kind: change.String, Text: text}, form{})
+			once, err := typ.append(nil, change.Value{Kind: change.String, Text: text}, encoding{})
 			if err != nil {
 				continue
 			}
-			if twice, err := typ.append(nil, change.Value{Kind: change.String, Text: once}, form{}); err != nil || !bytes.Equal(once, twice) {
+			if twice, err := typ.append(nil, change.Value{Kind: change.String, Text: once}, encoding{}); err != nil || !bytes.Equal(once, twice) {
 				t.Errorf("type %d: %q became %q, and then %q: %v", i, text, once, twice, err)
 			}
 		}

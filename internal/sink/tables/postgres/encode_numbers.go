@@ -31,7 +31,7 @@ var unsignedBits = map[uint32][]int{
 
 var listedNumber = regexp.MustCompile(`[^\s,()\[\]{}<>]+`)
 
-// plainUnsigned checks and respells each number, as the server may read 010 as octal.
+// plainUnsigned checks and rewrites each number, as the server may read 010 as octal.
 func plainUnsigned(text []byte, oid uint32) (plain []byte, err error) {
 	bits := unsignedBits[oid]
 	number := func(word []byte) []byte {
@@ -69,7 +69,7 @@ func checkShape(text []byte, oid uint32) error {
 }
 
 // floatLists has the size of the floats in pgvector's types and in cube. No check serves all of
-// an extension's types: reading a value back can't tell one that was rounded from one that was respelled.
+// an extension's types: reading a value back can't tell one that was rounded from one that was rewritten.
 var floatLists = map[string]int{"vector": 32, "sparsevec": 32, "halfvec": 16, "cube": 64}
 
 // checkFloats refuses a number that a float of that size doesn't give back.

@@ -20,7 +20,7 @@ const (
 
 // append writes a value that is not null: in binary where the type has an
 // encoder, and otherwise as text for the server to read.
-func (t *pgType) append(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t *pgType) append(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	if t.encode != nil {
 		return t.encode(dst, v, t.typmod, f)
 	}
@@ -81,7 +81,7 @@ var (
 	pastCents = regexp.MustCompile(`\.\d{2}\d*[1-9]0*\D*$`)
 )
 
-func (t *pgType) appendArray(dst []byte, v change.Value, f form, depth int) ([]byte, error) {
+func (t *pgType) appendArray(dst []byte, v change.Value, f encoding, depth int) ([]byte, error) {
 	if depth > maxDimensions {
 		return nil, fmt.Errorf("has more than %d dimensions", maxDimensions)
 	}
@@ -106,7 +106,7 @@ func (t *pgType) appendArray(dst []byte, v change.Value, f form, depth int) ([]b
 	return append(dst, '}'), err
 }
 
-func (t *pgType) appendComposite(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t *pgType) appendComposite(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	fields, err := new(change.Objects).Parse(v.Text)
 	if err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func (t *pgType) isHstore() bool { return strings.HasSuffix(t.name, ".hstore") }
 
 var hstorePair = regexp.MustCompile(`(?s)("(?:\\.|[^"\\])*"|(?:\\.|[^\s,="\\])+)\s*=>\s*(?:"(?:\\.|[^"\\])*"|(?:\\.|[^\s,\\])+)`)
 
-func appendHstore(dst []byte, v change.Value, f form) (out []byte, err error) {
+func appendHstore(dst []byte, v change.Value, f encoding) (out []byte, err error) {
 	if v.Kind == change.Object {
 		out, err = appendPairs(dst, v, f)
 	} else {
@@ -163,7 +163,7 @@ func appendHstore(dst []byte, v change.Value, f form) (out []byte, err error) {
 	return out, nil
 }
 
-func appendPairs(dst []byte, v change.Value, f form) ([]byte, error) {
+func appendPairs(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	fields, err := new(change.Objects).Parse(v.Text)
 	for i := 0; i < len(fields) && err == nil; i++ {
 		if i > 0 {
@@ -181,7 +181,7 @@ func appendPairs(dst []byte, v change.Value, f form) ([]byte, error) {
 	return dst, err
 }
 
-func (t *pgType) appendQuoted(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t *pgType) appendQuoted(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	text, err := t.append(nil, v, f)
 	dst = append(dst, '"')
 	for _, c := range text {

@@ -32,7 +32,7 @@ func infinity(v change.Value) (sign int) {
 	return 0
 }
 
-func encodeDate(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
+func encodeDate(dst []byte, v change.Value, _ int32, f encoding) ([]byte, error) {
 	if sign := infinity(v); sign != 0 {
 		return appendInfinity(dst, sign, 4, f), nil
 	}
@@ -51,7 +51,7 @@ func encodeDate(dst []byte, v change.Value, _ int32, f form) ([]byte, error) {
 
 // encodeTimestamp takes a time with no offset as UTC, whatever the server's zone.
 func encodeTimestamp(family change.Family) encoder {
-	return func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	return func(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
 		if sign := infinity(v); sign != 0 {
 			return appendInfinity(dst, sign, 8, f), nil
 		}
@@ -71,7 +71,7 @@ func encodeTimestamp(family change.Family) encoder {
 }
 
 func encodeTime(family change.Family) encoder {
-	return func(dst []byte, v change.Value, typmod int32, f form) ([]byte, error) {
+	return func(dst []byte, v change.Value, typmod int32, f encoding) ([]byte, error) {
 		m, err := v.Moment(family)
 		clock := micros(m, typmod)
 		switch {
@@ -105,7 +105,7 @@ func appendTimestampText(dst []byte, days, clock int64) []byte {
 }
 
 // appendInfinity writes the largest or smallest integer of that many bytes.
-func appendInfinity(dst []byte, sign, size int, f form) []byte {
+func appendInfinity(dst []byte, sign, size int, f encoding) []byte {
 	text, bits := "infinity", uint64(math.MaxInt64)
 	if sign < 0 {
 		text, bits = "-infinity", bits+1

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 // The SQLSTATE codes that we act on.
@@ -22,9 +23,6 @@ const (
 	lockNotAvailable      = "55P03"
 )
 
-// errAltered means that a table is not as we knew it: bind the rows again.
-var errAltered = errors.New("a table was altered meanwhile")
-
 func serverError(err error) *pgconn.PgError {
 	var server *pgconn.PgError
 	errors.As(err, &server)
@@ -38,14 +36,14 @@ func sqlState(err error) string {
 	return ""
 }
 
-// classify marks the server's refusal of a row as the row's own fault where it
-// is. The error's detail stays out of its text, as it may hold the whole row.
+// classify marks the server's refusal of a row as a bad message, where the row
+// is the cause. The error's detail stays out of its text, as it may hold the whole row.
 func classify(err error) error {
 	server := serverError(err)
 	if server == nil {
 		return err
 	}
-	guarded := strings.Contains(server.Message, guardMark)
+	guarded := strings.Contains(server.Message, guardDelimiter)
 	if len(server.Message) > 300 && server.Code != insufficientPrivilege { // it may quote a value
 		server.Message = strings.ToValidUTF8(server.Message[:300], "") + "…"
 	}
@@ -63,9 +61,8 @@ func classify(err error) error {
 	return err
 }
 
-// Waits reports whether a row was refused for what other rows hold or lack: a
-// foreign key, a restricted delete, a unique index, an exclusion or any deferred check.
-func Waits(cause error) bool {
+// WaitsOnRows is true of a foreign key, a restricted delete, a unique index, an exclusion and any deferred constraint.
+func (*dialect) WaitsOnRows(cause error) bool {
 	code := sqlState(cause)
-	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01" || Deferred(cause)
+	return code == "23503" || code == "23001" || code == uniqueViolation || code == "23P01" || tables.IsDeferred(cause)
 }

@@ -2,50 +2,51 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync/atomic"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-// errNotAtHand means that an event can't be bound without the server, which is busy.
-var errNotAtHand = errors.New("an event needs a look at the catalog")
+// Overlap binds and plans each chunk of a batch while the server applies those before it.
+// It gives up at anything unusual.
+func (d *dialect) Overlap(ctx context.Context, b *batch) error {
+	if d.planner.nextBatch(); len(b.Messages) <= d.planner.firstChunk {
+		return tables.ErrNoOverlap
+	}
+	err := d.applyInChunks(ctx, b)
+	if d.refused(err) { // Apply finds out why
+		return tables.ErrNoOverlap
+	}
+	return err
+}
 
-// overlap commits a batch, binding and planning each chunk while the server applies
-// those before. It gives up at anything unusual.
-func (w *Writer) overlap(ctx context.Context, b batch) error {
+func (d *dialect) applyInChunks(ctx context.Context, b *batch) error {
 	plans := make(chan []step, 64)
 	var stop, gaveUp atomic.Bool
-	w.startBinding()
-	home := w.positions.oid // the transaction reads it again meanwhile
-	bindKnown := func(_ context.Context, m *service.Message, e *change.Event) (row, error) {
-		return w.bindKnown(m, e, home)
-	}
+	d.overlapping = true
+	defer func() { d.overlapping = false }()
 	go func() {
 		defer close(plans)
-		for size := w.planner.firstChunk; len(w.rows) < len(b.msgs) && !stop.Load(); {
-			start := len(w.rows)
-			if w.bind(ctx, b.first(min(start+size, len(b.msgs))), bindKnown) != nil {
+		for size := d.planner.firstChunk; len(b.Rows) < len(b.Messages) && !stop.Load(); {
+			start := len(b.Rows)
+			if !b.BindCached(ctx, min(start+size, len(b.Messages))) {
 				gaveUp.Store(true)
 				return
 			}
-			chunk := w.rows[start:]
-			steps := w.planner.plan(chunk)
+			chunk := b.Rows[start:]
+			steps := d.planner.plan(chunk)
 			if len(steps) != 1 || steps[0].copy == nil { // a COPY goes on, so its chunks cost nothing
-				size = min(2*size, w.planner.lastChunk) * max(len(tablesOf(chunk))/2, 1) // each table costs statements
+				size = min(2*size, d.planner.lastChunk) * max(len(tablesOf(chunk))/2, 1) // each table costs statements
 			}
 			plans <- steps
 		}
 	}()
 
-	xid, err := w.begin(ctx, b)
+	xid, err := d.begin(ctx, b)
 	begun := err == nil
 	for feed := (&copyFeed{plans: plans}); err == nil && !gaveUp.Load() && feed.advance(); {
-		_, err = w.run(ctx, feed.take())
+		_, err = d.run(ctx, feed.take())
 	}
 	stop.Store(true)
 	for range plans { //nolint:revive // until binding has ended
@@ -54,9 +55,9 @@ func (w *Writer) overlap(ctx context.Context, b batch) error {
 		return err
 	}
 	if err == nil && gaveUp.Load() {
-		err = errNotAtHand
+		err = tables.ErrNoOverlap
 	}
-	return w.finish(ctx, b, xid, w.rows, err)
+	return d.finish(ctx, b, xid, err)
 }
 
 // copyFeed hands out plans, and lets a COPY go on into those of the next chunks.
@@ -91,17 +92,4 @@ func (f *copyFeed) Read(p []byte) (int, error) {
 		return f.rows.Read(p)
 	}
 	return n, err
-}
-
-// bindKnown is bindEvent for when the connection is in use.
-func (w *Writer) bindKnown(m *service.Message, e *change.Event, home uint32) (row, error) {
-	t := w.catalog.byName[tableName{e.Schema, e.Table}]
-	if t == nil || !w.ledger.Admitted(m, e, tables.Located{Home: int64(home), ID: int64(t.oid)}) {
-		return row{}, errNotAtHand
-	}
-	l, err := w.layoutOf(t, e)
-	if err != nil || l.needsColumns(e) {
-		return row{}, errNotAtHand
-	}
-	return w.encode(l, e, func(*column, []byte, []byte) (bool, error) { return false, errNotAtHand })
 }

@@ -26,31 +26,31 @@ type step struct {
 var preparedPrefix = "foz_" + rand.Text()[:8] + "_"
 
 // run runs steps, and returns the row of the first that fails.
-func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) {
+func (d *dialect) run(ctx context.Context, steps []step) (failed int, err error) {
 	for len(steps) > 0 {
 		n := slices.IndexFunc(steps, func(s step) bool { return s.copy != nil })
 		switch n {
 		case 0:
 			n, failed = 1, 0
 			data := io.MultiReader(strings.NewReader(copyHeader), steps[0].copy, strings.NewReader(copyTrailer))
-			_, err = w.conn.PgConn().CopyFrom(ctx, data, steps[0].sql)
+			_, err = d.conn.PgConn().CopyFrom(ctx, data, steps[0].sql)
 		case -1:
 			n = len(steps)
 			fallthrough
 		default:
-			failed, err = w.pipeline(ctx, steps[:n])
+			failed, err = d.pipeline(ctx, steps[:n])
 		}
 		if err != nil && failed < 0 {
 			return -1, err
 		} else if err != nil {
 			s := steps[failed]
 			if s.copy != nil && sqlState(err) == uniqueViolation {
-				w.planner.doubt.Store(waryBatches)
+				d.planner.conflictBackoff.Store(conflictBackoffBatches)
 			}
 			if server := serverError(err); server != nil {
-				s.table.blamePolicy(server)
+				s.table.explainPolicy(server)
 			}
-			return s.row, fmt.Errorf("table %s: %w", s.table.label, classify(err))
+			return s.row, fmt.Errorf("table %s: %w", s.table.Label, classify(err))
 		}
 		steps = steps[n:]
 	}
@@ -60,13 +60,13 @@ func (w *Writer) run(ctx context.Context, steps []step) (failed int, err error) 
 // pipeline sends steps without waiting for each answer, and says which failed.
 // Statements are prepared for this call alone, which a pooler allows and which
 // no ALTER TABLE can outdate.
-func (w *Writer) pipeline(ctx context.Context, steps []step) (failed int, err error) {
+func (d *dialect) pipeline(ctx context.Context, steps []step) (failed int, err error) {
 	uses := map[*statement]int{}
 	for _, s := range steps {
 		uses[s.statement]++
 	}
 
-	pipe := w.conn.PgConn().StartPipeline(ctx)
+	pipe := d.conn.PgConn().StartPipeline(ctx)
 	names := map[*statement]string{}
 	owners := make([]int, 0, len(steps)+len(uses)) // the step of each answer to come
 	for i, s := range steps {

@@ -18,20 +18,20 @@ type sizes struct {
 
 var defaultSizes = sizes{minCopy: 64, minSet: 4, firstChunk: 256, lastChunk: 2048}
 
-// waryBatches is for how long we doubt inserts after one met a row.
-const waryBatches = 32
+// conflictBackoffBatches is for how long COPY is not used after it met an existing key.
+const conflictBackoffBatches = 32
 
 // planner chooses statements that give what one for each row would.
 type planner struct {
 	sizes
-	// doubt counts down the batches in which an insert may well find its key taken.
-	doubt  atomic.Int32
-	folder change.Folder
-	key    []byte
+	// conflictBackoff counts down the batches in which an insert may well find its key taken.
+	conflictBackoff atomic.Int32
+	folder          change.Folder
+	key             []byte
 }
 
-func (p *planner) nextBatch()          { p.doubt.Store(max(p.doubt.Load()-1, 0)) }
-func (p *planner) trustsInserts() bool { return p.doubt.Load() == 0 }
+func (p *planner) nextBatch()          { p.conflictBackoff.Store(max(p.conflictBackoff.Load()-1, 0)) }
+func (p *planner) trustsInserts() bool { return p.conflictBackoff.Load() == 0 }
 
 func inOrder(rows []row) (steps []step) {
 	for i, r := range rows {
@@ -77,7 +77,7 @@ func (p *planner) plan(rows []row) (steps []step) {
 			t = &part{}
 			byTable[r.layout.table], parts = t, append(parts, t)
 		}
-		t.rows, t.ordered = append(t.rows, i), t.ordered || !r.layout.free
+		t.rows, t.ordered = append(t.rows, i), t.ordered || !r.layout.reorderable
 	}
 	for _, t := range parts {
 		if n := runOf(rows, t.rows); !t.ordered && n == len(t.rows) && p.copiesRun(rows[t.rows[0]], n) {
@@ -133,7 +133,7 @@ func appendEach(steps []step, rows []row, which []int) []step {
 // group is the rows of a round that one statement can apply.
 type group struct {
 	layout *layout
-	// The rows that are thought to be new, and all others.
+	// fresh are the rows that are thought to be new, and rest all others.
 	fresh, rest []int
 }
 
@@ -178,7 +178,7 @@ func groupsOf(rows []row, round []change.Step) (groups []*group) {
 				byLayout[l], groups = g, append(groups, g)
 			}
 		}
-		if s.New && l.Upsert && (l.deleted == nil || s.Round == 0) { // a soft delete leaves its row
+		if s.New && l.Upsert && (l.softDelete == nil || s.Round == 0) { // a soft delete leaves its row
 			g.fresh = append(g.fresh, s.Event)
 		} else {
 			g.rest = append(g.rest, s.Event)
@@ -191,7 +191,7 @@ func groupsOf(rows []row, round []change.Step) (groups []*group) {
 // that the server might refuse has a trace: it must follow on_error.
 func (r row) replaces(earlier row) bool {
 	l, e := r.layout, earlier.layout
-	if !e.sure || !l.sure || !e.insertable && e != l {
+	if !e.cannotFail || !l.cannotFail || !e.insertable && e != l {
 		return false
 	}
 	for i, cell := range earlier.cells {
@@ -201,27 +201,27 @@ func (r row) replaces(earlier row) bool {
 	}
 	switch {
 	case !l.Upsert:
-		return l.deleted == nil || !e.Upsert
+		return l.softDelete == nil || !e.Upsert
 	case !e.Upsert:
-		return l.whole
+		return l.fullRow
 	}
-	return e == l || l.whole || !slices.ContainsFunc(e.columns, func(c *column) bool { return !slices.Contains(l.columns, c) })
+	return e == l || l.fullRow || !slices.ContainsFunc(e.columns, func(c *column) bool { return !slices.Contains(l.columns, c) })
 }
 
-// judge notes what the planner may do with the layout's rows.
-func (l *layout) judge() {
+// analyze works out what the planner may do with the layout's rows.
+func (l *layout) analyze() {
 	t := l.table
-	l.free = !t.linked && len(l.key) > 0 && len(l.key) == len(t.unique[0]) &&
-		!slices.ContainsFunc(l.key, func(k keyPart) bool { return !k.exact || k.generated })
-	l.binary, l.sure, l.whole, l.insertable = true, !t.checks, l.Upsert, true
+	l.reorderable = !t.crossRow && len(l.key) > 0 && len(l.key) == len(t.unique[0]) &&
+		!slices.ContainsFunc(l.key, func(k *column) bool { return !k.exact || k.Generated })
+	l.binary, l.cannotFail, l.fullRow, l.insertable = true, !t.checks, l.Upsert, true
 	for _, c := range t.columns {
 		switch i := slices.Index(l.columns, c); {
 		case i >= 0:
-			l.binary = l.binary && c.typ.binary() && !c.generated
-			l.sure = l.sure && c.typ.binary() && (!c.always || i < len(l.key))
-		case l.Upsert && !c.generated && c != l.deleted:
-			l.whole = false
-			l.free = l.free && !c.countingDefault
+			l.binary = l.binary && c.typ.binary() && !c.Generated
+			l.cannotFail = l.cannotFail && c.typ.binary() && (!c.always || i < len(l.key))
+		case l.Upsert && !c.Generated && c != l.softDelete:
+			l.fullRow = false
+			l.reorderable = l.reorderable && !c.countingDefault
 			l.insertable = l.insertable && (c.hasDefault || !c.notNull)
 		}
 	}

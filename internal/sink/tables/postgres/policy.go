@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 // Under row-level security, UPDATE and DELETE skip a row that a policy hides, and
@@ -49,9 +51,9 @@ func loadRowSecurity(ctx context.Context, conn *pgx.Conn, t *table, name string)
 	policies, err := pgx.CollectRows(rows, pgx.RowToStructByPos[policy])
 	return rowSecurity{
 		read: accessOf(policies, "r", "SELECT"), update: accessOf(policies, "w", "UPDATE"), delete: accessOf(policies, "d", "DELETE"),
-		table: quote(name),
+		table: tables.Quote(name),
 		remedy: fmt.Sprintf("run CREATE POLICY foz ON %s TO %s USING (true) and exempt that role from restrictive policies, or run ALTER ROLE %[2]s BYPASSRLS",
-			t.sql, quote(role)),
+			t.SQL, tables.Quote(role)),
 	}, err
 }
 
@@ -65,9 +67,9 @@ func accessOf(policies []policy, code, command string) access {
 		case p.Condition == "true":
 			open = open || p.Permissive
 		case p.Permissive:
-			anyOf, anyNames = append(anyOf, "("+p.Condition+")"), append(anyNames, quote(p.Name))
+			anyOf, anyNames = append(anyOf, "("+p.Condition+")"), append(anyNames, tables.Quote(p.Name))
 		default:
-			allOf, names = append(allOf, "("+p.Condition+")"), append(names, quote(p.Name))
+			allOf, names = append(allOf, "("+p.Condition+")"), append(names, tables.Quote(p.Name))
 		}
 	}
 	if !open && len(anyOf) == 0 {
@@ -82,18 +84,18 @@ func accessOf(policies []policy, code, command string) access {
 func (l *layout) policyCases(values []string) (cases []string) {
 	s := l.table.security
 	write, verb := s.update, "updated"
-	if !l.Upsert && l.deleted == nil {
+	if !l.Upsert && l.softDelete == nil {
 		write, verb = s.delete, "deleted"
 	}
 	if l.runsTruncate() {
 		return nil // no policy binds TRUNCATE
 	}
-	rows := "select from " + l.table.sql + " where " + cmp.Or(l.matchSQL(s.table, values, ""), "true")
+	rows := "select from " + l.table.SQL + " where " + cmp.Or(l.matchSQL(s.table, values, ""), "true")
 	fail := func(when, why string) { cases = append(cases, failWhen(when, s.explain(why))) }
-	if write.condition != "" && (!l.Upsert || l.deleted != nil || len(l.assignments(values)) > 0) {
+	if write.condition != "" && (!l.Upsert || l.softDelete != nil || len(l.assignments(values)) > 0) {
 		blocked := rows + " and (" + write.condition + ") is not true"
-		if !l.Upsert && l.deleted != nil {
-			blocked += " and " + l.deleted.sql + " is not true"
+		if !l.Upsert && l.softDelete != nil {
+			blocked += " and " + l.softDelete.sql + " is not true"
 		}
 		fail("exists ("+blocked+")", write.who+" keeps a row from being "+verb)
 	}
@@ -108,7 +110,7 @@ func (l *layout) policyCases(values []string) (cases []string) {
 }
 
 func failWhen(condition, cause string) string {
-	return "when " + condition + " then " + literal(guardMark+cause+guardMark)
+	return "when " + condition + " then " + literal(guardDelimiter+cause+guardDelimiter)
 }
 
 // guardSQL is a query that fails in any of the cases. Plain SQL can fail only by a
@@ -121,18 +123,18 @@ func (s rowSecurity) explain(why string) string {
 	return "row-level security: " + why + ": " + s.remedy
 }
 
-// guardMark surrounds a guard's text in the server's error. No row can hold it by chance.
-var guardMark = "<" + preparedPrefix + ">"
+// guardDelimiter surrounds a guard's text in the server's error. No row can hold it by chance.
+var guardDelimiter = "<" + preparedPrefix + ">"
 
-// blamePolicy rewrites an error that a guard or the table's policies caused as the lack of a right.
-func (t *table) blamePolicy(e *pgconn.PgError) {
-	if parts := strings.Split(e.Message, guardMark); len(parts) == 3 {
+// explainPolicy rewrites an error that a guard or the table's policies caused as a missing privilege.
+func (t *table) explainPolicy(e *pgconn.PgError) {
+	if parts := strings.Split(e.Message, guardDelimiter); len(parts) == 3 {
 		e.Code, e.Message = insufficientPrivilege, parts[1]
 	}
 	s := t.security
 	switch {
 	case e.Code != uniqueViolation || s.read.condition == "" || e.Where != "":
-	case t.linked: // it may be another unique index
+	case t.crossRow: // it may be another unique index
 		e.Message += "; or " + s.read.who + " hides the row"
 	default:
 		e.Code, e.Message = insufficientPrivilege, s.explain("the row exists, and "+s.read.who+" hides it")

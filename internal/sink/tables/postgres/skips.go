@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // A BEFORE trigger that returns NULL, or a rule that does nothing instead, skips
@@ -34,17 +32,17 @@ select (select coalesce(string_agg(distinct quote_ident(tgname), ' or '), '') fr
   exists (select from rules),
   (select relkind = 'r' from pg_class where oid = $1) and (select count(*) > 1 from part)`
 
-func (c *catalog) loadSkippers(ctx context.Context, conn *pgx.Conn, t *table) error {
-	if !t.triggers || c.allowSkips {
+func (d *dialect) loadSkippers(ctx context.Context, t *table) error {
+	if !t.triggers || d.conf.AllowSkips {
 		return nil
 	}
 	s := &t.skippers
-	return conn.QueryRow(ctx, skippersSQL, t.oid, c.replicaRole).Scan(&s.triggers, &s.rules, &s.deleteRule, &s.inherited)
+	return d.conn.QueryRow(ctx, skippersSQL, t.oid, d.conf.ReplicaRole).Scan(&s.triggers, &s.rules, &s.deleteRule, &s.inherited)
 }
 
 // runsTruncate and runsDelete say which command the layout's rows are applied with.
-func (l *layout) runsTruncate() bool { return l.Truncate && l.deleted == nil && !l.table.referenced }
-func (l *layout) runsDelete() bool   { return !l.Upsert && l.deleted == nil && !l.runsTruncate() }
+func (l *layout) runsTruncate() bool { return l.Truncate && l.softDelete == nil && !l.table.referenced }
+func (l *layout) runsDelete() bool   { return !l.Upsert && l.softDelete == nil && !l.runsTruncate() }
 
 func (l *layout) checkRules() error {
 	if rules := l.table.skippers.rules; rules != "" && l.runsDelete() {
@@ -67,13 +65,13 @@ func (l *layout) skipCase(values, steps []string) string {
 		counts = append(counts, "(select count(*) from "+name+")")
 	}
 	written := strings.Join(counts, " + ")
-	rows := "from " + l.table.sql + " t where true"
+	rows := "from " + l.table.SQL + " t where true"
 	if !l.Truncate {
 		rows += " and " + l.matchSQL("t", values, "")
 	}
 	stored := rows
-	if l.deleted != nil {
-		rows += " and t." + l.deleted.sql + " is not true"
+	if l.softDelete != nil {
+		rows += " and t." + l.softDelete.sql + " is not true"
 	}
 	skipped := written + " < (select count(*) " + rows + ")"
 	if l.Upsert {

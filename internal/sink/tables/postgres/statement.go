@@ -60,7 +60,7 @@ func (l *layout) setStatement() *statement {
 	l.set = &statement{table: l.table, formats: []int16{pgtype.BinaryFormatCode}}
 	var arrays, values []string
 	for i, c := range l.columns {
-		_, array := c.carrier()
+		_, array := c.wireType()
 		l.set.oids = append(l.set.oids, array)
 		arrays, values = append(arrays, fmt.Sprintf("unnest($%d) as c%[1]d", i+1)), append(values, fmt.Sprintf("s.c%d", i+1))
 		if !c.typ.binary() {
@@ -71,7 +71,7 @@ func (l *layout) setStatement() *statement {
 	switch {
 	case !l.Upsert:
 		l.set.sql = l.deleteSQL(values, from)
-	case l.insertable && l.deleted == nil && !slices.ContainsFunc(l.columns[len(l.key):], func(c *column) bool { return c.always }):
+	case l.insertable && l.softDelete == nil && !slices.ContainsFunc(l.columns[len(l.key):], func(c *column) bool { return c.always }):
 		l.set.sql = l.insertSQL(values, from) + l.onConflictSQL()
 	default:
 		l.set.sql = withSQL(l.upsertSQL(values, from))
@@ -95,12 +95,12 @@ func (l *layout) onConflictSQL() string {
 
 func (l *layout) truncateSQL() string {
 	switch {
-	case l.deleted != nil:
-		return fmt.Sprintf("update %s set %[2]s = true where %[2]s is not true", l.table.sql, l.deleted.sql)
+	case l.softDelete != nil:
+		return fmt.Sprintf("update %s set %[2]s = true where %[2]s is not true", l.table.SQL, l.softDelete.sql)
 	case l.table.referenced:
-		return "delete from " + l.table.sql
+		return "delete from " + l.table.SQL
 	}
-	return "truncate " + l.table.sql
+	return "truncate " + l.table.SQL
 }
 
 // The functions below take an expression for each of the layout's columns, and
@@ -134,20 +134,20 @@ func withSQL(steps []string, last string) string {
 }
 
 func (l *layout) deleteSQL(values []string, from string) string {
-	if l.deleted != nil {
-		return fmt.Sprintf("update %s t set %[2]s = true%s where %s and t.%[2]s is not true", l.table.sql, l.deleted.sql, clause("from", from), l.matchSQL("t", values, from))
+	if l.softDelete != nil {
+		return fmt.Sprintf("update %s t set %[2]s = true%s where %s and t.%[2]s is not true", l.table.SQL, l.softDelete.sql, clause("from", from), l.matchSQL("t", values, from))
 	}
-	return fmt.Sprintf("delete from %s t%s where %s", l.table.sql, clause("using", from), l.matchSQL("t", values, from))
+	return fmt.Sprintf("delete from %s t%s where %s", l.table.SQL, clause("using", from), l.matchSQL("t", values, from))
 }
 
 func (l *layout) insertNames() (names []string) {
 	for _, c := range l.columns {
-		if !c.generated { // only a key column can be
+		if !c.Generated { // only a key column can be
 			names = append(names, c.sql)
 		}
 	}
-	if l.deleted != nil {
-		names = append(names, l.deleted.sql)
+	if l.softDelete != nil {
+		names = append(names, l.softDelete.sql)
 	}
 	return names
 }
@@ -155,15 +155,15 @@ func (l *layout) insertNames() (names []string) {
 func (l *layout) insertSQL(values []string, from string) string {
 	var given []string
 	for i, c := range l.columns {
-		if !c.generated {
+		if !c.Generated {
 			given = append(given, values[i])
 		}
 	}
-	if l.deleted != nil {
+	if l.softDelete != nil {
 		given = append(given, "false")
 	}
 	return fmt.Sprintf("insert into %s (%s) overriding system value select %s%s",
-		l.table.sql, strings.Join(l.insertNames(), ", "), strings.Join(given, ", "), clause("from", from))
+		l.table.SQL, strings.Join(l.insertNames(), ", "), strings.Join(given, ", "), clause("from", from))
 }
 
 // upsertSQL updates a row that exists and inserts one that doesn't. ON CONFLICT
@@ -186,17 +186,17 @@ func (l *layout) upsertSQL(values []string, from string) (steps []string, insert
 	set, match := l.assignments(values), l.matchSQL("t", values, from)
 	update := func(set []string, only string) {
 		if len(set) > 0 {
-			steps = append(steps, fmt.Sprintf("%s as (update %s t set %s%s where %s%s%s)", updateStep(len(steps)), l.table.sql,
+			steps = append(steps, fmt.Sprintf("%s as (update %s t set %s%s where %s%s%s)", updateStep(len(steps)), l.table.SQL,
 				strings.Join(set, ", "), clause("from", from), match, only, clause("returning", strings.Join(guards, ", "))))
 		}
 	}
-	if l.deleted == nil {
+	if l.softDelete == nil {
 		update(set, "")
 	} else {
-		update(set, " and t."+l.deleted.sql+" is not true")
-		update(slices.Concat(set, l.revival()), " and t."+l.deleted.sql)
+		update(set, " and t."+l.softDelete.sql+" is not true")
+		update(slices.Concat(set, l.undelete()), " and t."+l.softDelete.sql)
 	}
-	return steps, fmt.Sprintf("%s where not exists (select from %s t where %s)", l.insertSQL(values, from), l.table.sql, match)
+	return steps, fmt.Sprintf("%s where not exists (select from %s t where %s)", l.insertSQL(values, from), l.table.SQL, match)
 }
 
 func updateStep(n int) string { return fmt.Sprint("u", n) }
@@ -205,18 +205,18 @@ func updateStep(n int) string { return fmt.Sprint("u", n) }
 func (l *layout) assignments(values []string) (set []string) {
 	for i, c := range l.columns {
 		inKey := i < len(l.key)
-		if !c.generated && (inKey && !c.exact || !inKey && !c.always) { // an equal key may be spelled anew
+		if !c.Generated && (inKey && !c.exact || !inKey && !c.always) { // an equal key may be written differently
 			set = append(set, c.sql+" = "+values[i])
 		}
 	}
 	return set
 }
 
-// revival makes a row that was deleted softly a new one, as it would be otherwise.
-func (l *layout) revival() []string {
-	set := []string{l.deleted.sql + " = false"}
+// undelete makes a soft-deleted row a new one, as it would be after a hard delete.
+func (l *layout) undelete() []string {
+	set := []string{l.softDelete.sql + " = false"}
 	for _, c := range l.table.columns {
-		if c != l.deleted && !c.generated && !slices.Contains(l.columns, c) {
+		if c != l.softDelete && !c.Generated && !slices.Contains(l.columns, c) {
 			set = append(set, c.sql+" = default")
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/foz-stream/foz/internal/model/change"
 )
@@ -92,11 +91,37 @@ type typeKey struct {
 	typmod int32
 }
 
-func (c *catalog) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod int32) (*pgType, error) {
-	if t, ok := c.types[typeKey{oid, typmod}]; ok {
+// typeCache has the types of one server.
+type typeCache struct {
+	byOID map[typeKey]*pgType
+	// byName has those that columnType has given.
+	byName map[string]*pgType
+}
+
+func newTypeCache() typeCache {
+	return typeCache{byOID: map[typeKey]*pgType{}, byName: map[string]*pgType{}}
+}
+
+// named finds a built-in type by its SQL.
+func (c typeCache) named(ctx context.Context, conn *pgx.Conn, sql string) (t *pgType, err error) {
+	if t, ok := c.byName[sql]; ok {
 		return t, nil
 	}
-	t := &pgType{oid: oid, typmod: typmod, encode: encoders[oid]}
+	result := conn.PgConn().ExecParams(ctx, "select null::"+sql, nil, nil, nil, nil).Read()
+	if result.Err != nil {
+		return nil, result.Err
+	}
+	if t, err = c.of(ctx, conn, result.FieldDescriptions[0].DataTypeOID, result.FieldDescriptions[0].TypeModifier); err == nil {
+		c.byName[sql] = t
+	}
+	return t, err
+}
+
+func (c typeCache) of(ctx context.Context, conn *pgx.Conn, oid uint32, typmod int32) (*pgType, error) {
+	if t, ok := c.byOID[typeKey{oid, typmod}]; ok {
+		return t, nil
+	}
+	t := &pgType{oid: oid, typmod: typmod, encode: baseTypes[oid].encode}
 	var (
 		kind                 string
 		base, element, bound uint32
@@ -109,37 +134,30 @@ func (c *catalog) typeOf(ctx context.Context, conn *pgx.Conn, oid uint32, typmod
 	switch {
 	case err != nil:
 	case kind == "d":
-		if t, err = c.typeOf(ctx, conn, base, max(typmod, baseMod)); err == nil {
+		if t, err = c.of(ctx, conn, base, max(typmod, baseMod)); err == nil {
 			domain := *t
 			t, domain.checked = &domain, true
 		}
 	case kind == "e": // its binary form is its label
 		t.encode, t.checked, t.enum = encodeText, true, true
 	case bound != 0:
-		t.bound, err = c.typeOf(ctx, conn, bound, -1)
+		t.bound, err = c.of(ctx, conn, bound, -1)
 	case element != 0:
-		t.element, err = c.typeOf(ctx, conn, element, typmod)
+		t.element, err = c.of(ctx, conn, element, typmod)
 	case kind == "b":
 		t.floatBits = floatLists[t.name[strings.LastIndexByte(t.name, '.')+1:]]
 	case kind == "c":
 		t.members = make([]member, len(names))
 		for i := 0; i < len(names) && err == nil; i++ {
 			t.members[i].name = names[i]
-			t.members[i].typ, err = c.typeOf(ctx, conn, oids[i], mods[i])
+			t.members[i].typ, err = c.of(ctx, conn, oids[i], mods[i])
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.types[typeKey{oid, typmod}] = t
+	c.byOID[typeKey{oid, typmod}] = t
 	return t, nil
-}
-
-// exactKeys are the types whose equality we can decide ourselves.
-var exactKeys = []uint32{
-	pgtype.BoolOID, pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID,
-	pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.ByteaOID, pgtype.UUIDOID,
-	pgtype.DateOID, pgtype.TimeOID, pgtype.TimestampOID, pgtype.TimestamptzOID,
 }
 
 // ownTypes are PostgreSQL's types outside the shared families. A name that is
@@ -154,32 +172,26 @@ var ownTypes = []string{
 var familyNames = map[change.Family]string{
 	change.Boolean: "boolean", change.Int16: "smallint", change.Int32: "integer", change.Int64: "bigint",
 	change.Numeric: "numeric", change.Float32: "real", change.Float64: "double precision",
-	change.Binary: "bytea", change.UUID: "uuid", change.JSON: "jsonb", change.Date: "date",
+	change.Text: "varchar", change.Char: "char", change.Binary: "bytea", change.UUID: "uuid", change.JSON: "jsonb", change.Date: "date",
 	change.TimeOfDay: "time", change.TimeOfDayTZ: "timetz", change.Timestamp: "timestamp", change.TimestampTZ: "timestamptz",
 }
+
+var typeLimits = change.TypeLimits{Length: 10_485_760, Precision: 1000, Scale: 1000, FractionalSeconds: 6}
 
 // columnType is the SQL for a new column's type. What we don't know becomes
 // text, which holds anything.
 func columnType(t change.Type) string {
-	const maxLength, maxPrecision = 10_485_760, 1000
 	name, known := familyNames[t.Family]
-	sized := t.Size > 0 && t.Size <= maxLength
-	switch {
-	case t.Family == change.Numeric && t.Size > 0 && t.Size <= maxPrecision && t.Scale >= 0 && t.Scale <= t.Size:
-		name = fmt.Sprintf("numeric(%d,%d)", t.Size, t.Scale)
-	case t.Family == change.Text && sized:
-		name = fmt.Sprintf("varchar(%d)", t.Size)
-	case t.Family == change.Char && sized:
-		name = fmt.Sprintf("char(%d)", t.Size)
-	case t.Family >= change.TimeOfDay && known && t.Size >= 0 && t.Size < 6:
-		name = fmt.Sprintf("%s(%d)", name, t.Size)
+	switch modifier := t.Modifier(typeLimits); {
+	case modifier != "":
+		name += modifier
 	case t.Name == "json":
 		name = "json" // jsonb would reorder it
 	case t.Family == change.Other && slices.Contains(ownTypes, t.Name):
-		if name = t.Name; sized && (name == "bit" || name == "bit varying" || name == "varbit") {
+		if name = t.Name; t.Size > 0 && t.Size <= typeLimits.Length && (name == "bit" || name == "bit varying" || name == "varbit") {
 			name = fmt.Sprintf("%s(%d)", name, t.Size)
 		}
-	case !known:
+	case !known, t.Family == change.Text, t.Family == change.Char:
 		name = "text"
 	}
 	if t.Array {

@@ -8,21 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-const (
-	// maxName is in characters. A longer name is refused, so none is ever cut.
-	maxName = 255
-	// maxKnown bounds the cache of names that come from events.
-	maxKnown = 10_000
-	// trustedFor is how long a description serves later batches. Each checks it before COMMIT.
-	trustedFor = time.Hour
-)
+// maxName is in characters. A longer name is refused, so none is ever truncated.
+const maxName = 255
 
 var naming = change.Naming{Fold: strings.ToUpper, MaxBytes: 1 << 30}
 
@@ -38,47 +31,40 @@ var columnNaming = change.Naming{MaxBytes: naming.MaxBytes, Fold: func(name stri
 
 // table is a description of a target table.
 type table struct {
-	// sql is the quoted name, label the plain one. Both are "" if it doesn't exist.
-	sql, label string
-	// schema is "" if that doesn't exist either.
-	schema string
-	readAt time.Time
-	// outdated is set once there is a later one.
-	outdated bool
-	tables.Shape[*column]
-	layouts change.Layouts[*layout]
+	tables.Table
+	dialect *dialect
+	columns []*column
 }
 
 type column struct {
-	index int
-	// sql is the quoted name, label the name and type for errors.
-	sql, label string
-	typ        sqlType
-	notNull    bool
-	unique     bool
-	// fallback is the SQL of its default, or "null".
-	fallback string
+	tables.Column
+	// sql is the quoted name.
+	sql     string
+	typ     sqlType
+	notNull bool
+	unique  bool
+	// defaultSQL is "null" if it has no default.
+	defaultSQL string
 	// identity is set when only an INSERT that leaves it out gives the default.
 	identity bool
-	computed bool
 	// masked is set when the column has a masking policy of its own. One that comes with a tag doesn't show.
 	masked bool
 }
 
 // required reports whether a new row needs a value for the column.
 func (c *column) required() bool {
-	return c.notNull && c.fallback == "null" && !c.identity && !c.computed
+	return c.notNull && c.defaultSQL == "null" && !c.identity && !c.Generated
 }
 
 var notPlain = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 
 // search finds a name among the schemas or tables that exist, or gives "".
-func (w *Writer) search(ctx context.Context, kind, name, within string) (string, error) {
+func (d *dialect) search(ctx context.Context, kind, name, within string) (string, error) {
 	if len([]rune(name)) > maxName {
 		return "", failure.Badf("the name %.70q is longer than %d characters", name, maxName)
 	}
 	// LIKE ignores case, and may match too much. TERSE would not tell a table's kind.
-	found, err := w.session.Query(ctx, fmt.Sprintf("show %s like '%s' in %s", kind, notPlain.ReplaceAllString(name, "%"), within))
+	found, err := d.session.Query(ctx, fmt.Sprintf("show %s like '%s' in %s", kind, notPlain.ReplaceAllString(name, "%"), within))
 	if err != nil {
 		return "", err
 	}
@@ -90,79 +76,100 @@ func (w *Writer) search(ctx context.Context, kind, name, within string) (string,
 	if i < 0 {
 		return "", failure.Bad(err)
 	}
-	if found[i]["kind"] == "TRANSIENT" && !w.conf.AllowTransient {
+	if found[i]["kind"] == "TRANSIENT" && !d.conf.AllowTransient {
 		return "", fmt.Errorf("%s is a transient table, which Snowflake can't restore after a failure: use a permanent one, or set allow_transient: true", names[i].Name)
 	}
 	return names[i].Name, nil
 }
 
-func (w *Writer) findSchema(ctx context.Context, name string) (string, error) {
-	return w.search(ctx, "schemas", name, "database")
+// findSchema gives a schema's name, or the one that it would be created with.
+func (d *dialect) findSchema(ctx context.Context, name string) (schema change.Named, exists bool, err error) {
+	if schema.Name, err = d.search(ctx, "schemas", name, "database"); err != nil || schema.Name != "" {
+		return schema, err == nil, err
+	} else if schema, err = naming.New(name); err != nil {
+		err = failure.Badf("schema %w", err)
+	}
+	return schema, false, err
 }
 
-// find gives a table as it was no earlier than since.
-func (w *Writer) find(ctx context.Context, name tables.Name, since time.Time) (t *table, err error) {
-	old := w.known[name]
-	if old != nil && !old.readAt.Before(since) {
-		return old, nil
-	}
-	if old != nil && old.sql != "" {
-		t = &table{sql: old.sql, label: old.label, schema: old.schema}
-	} else if t, err = w.locate(ctx, name); err != nil {
-		return nil, err
-	}
-	if t.readAt = time.Now(); t.sql != "" {
-		if err := w.describe(ctx, t); err != nil {
-			return nil, err
-		}
-	}
-	for spelling, other := range w.known {
-		if t.sql != "" && other.sql == t.sql {
-			other.outdated, w.known[spelling] = true, t
-		}
-	}
-	if len(w.known) >= maxKnown {
-		clear(w.known)
-	}
-	w.known[name] = t
-	return t, nil
-}
-
-func (w *Writer) locate(ctx context.Context, name tables.Name) (t *table, err error) {
-	t = &table{}
-	if t.schema, err = w.findSchema(ctx, cmp.Or(name.Schema, defaultSchema)); err != nil || t.schema == "" {
+// resolve finds a table's schema and name. It wakes no warehouse.
+func (d *dialect) resolve(ctx context.Context, name tables.Name) (t tables.Table, err error) {
+	if t.Schema, t.SchemaExists, err = d.findSchema(ctx, cmp.Or(name.Schema, defaultSchema)); !t.SchemaExists {
 		return t, err
 	}
-	found, err := w.search(ctx, "tables", name.Table, "schema "+quote(t.schema))
+	t.Reserved = t.Schema.Name == "INFORMATION_SCHEMA" ||
+		t.Schema.Name == d.workSchema && (strings.EqualFold(name.Table, loadTable) || strings.EqualFold(name.Table, d.conf.Positions.Table))
+	found, err := d.search(ctx, "tables", name.Table, "schema "+tables.Quote(t.Schema.Name))
 	if found != "" {
-		t.sql, t.label = quote(t.schema, found), t.schema+"."+found
+		t.SQL, t.Label = tables.Quote(t.Schema.Name, found), t.Schema.Name+"."+found
+		t.ID.SQL = t.SQL
 	}
 	return t, err
 }
 
-func (w *Writer) describe(ctx context.Context, t *table) error {
-	found, err := w.session.Query(ctx, "describe table "+t.sql)
-	if err != nil {
-		return err
-	} else if len(found) == 0 {
-		return errors.New("it has no columns")
+// Describe takes one statement for a table that is known.
+func (d *dialect) Describe(ctx context.Context, name tables.Name, known tables.Target[row]) (tables.Target[row], error) {
+	if known != nil {
+		return d.describe(ctx, known.Description())
 	}
-	t.Naming = columnNaming
+	t, err := d.resolve(ctx, name)
+	if err != nil || !t.Exists() {
+		return &table{Table: t}, err
+	}
+	return d.describe(ctx, &t)
+}
+
+// describe reads the columns of a table that has been resolved.
+func (d *dialect) describe(ctx context.Context, resolved *tables.Table) (*table, error) {
+	found, err := d.session.Query(ctx, "describe table "+resolved.SQL)
+	if err != nil {
+		return nil, err
+	} else if len(found) == 0 {
+		return nil, errors.New("it has no columns")
+	}
+	t := &table{Table: *resolved, dialect: d}
+	t.Columns, t.Primary = nil, nil
+	var version []byte
 	for i, r := range found {
-		c := &column{
-			index: i, sql: quote(r["name"]), label: r["name"] + " (" + r["type"] + ")", typ: parseType(r["type"]),
-			notNull: r["null?"] == "N", unique: r["unique key"] == "Y", computed: r["kind"] != "COLUMN",
-			fallback: "null", identity: strings.HasPrefix(r["default"], "IDENTITY "), masked: r["policy name"] != "",
-		}
+		c := newColumn(r["name"], r["type"])
+		c.notNull, c.unique, c.Generated = r["null?"] == "N", r["unique key"] == "Y", r["kind"] != "COLUMN"
+		c.identity, c.masked = strings.HasPrefix(r["default"], "IDENTITY "), r["policy name"] != ""
 		if r["default"] != "" && !c.identity {
 			// Without the cast, a CASE would give the other values the default's type.
 			typ, _, _ := strings.Cut(r["type"], " COLLATE ")
-			c.fallback = "(" + r["default"] + ")::" + typ
+			c.defaultSQL = "(" + r["default"] + ")::" + typ
 		}
 		if r["primary key"] == "Y" {
 			t.Primary = append(t.Primary, i)
 		}
-		t.Names, t.Columns = append(t.Names, change.Named{Name: r["name"]}), append(t.Columns, c)
+		t.Columns, t.columns, version = append(t.Columns, c.Column), append(t.columns, c), fmt.Appendln(version, *c)
+	}
+	t.Version = string(fmt.Append(version, t.Primary))
+	return t, nil
+}
+
+func newColumn(name, sqlType string) *column {
+	c := &column{sql: tables.Quote(name), typ: parseType(sqlType), defaultSQL: "null"}
+	c.Name, c.Label, c.Family = name, name+" ("+sqlType+")", c.typ.Family
+	return c
+}
+
+func (d *dialect) Locate(ctx context.Context, ids map[tables.Name]tables.TableID) error {
+	for name := range ids {
+		t, err := d.resolve(ctx, name)
+		if err != nil {
+			return err
+		}
+		ids[name] = t.ID
 	}
 	return nil
+}
+
+func (d *dialect) HasRows(ctx context.Context, name tables.Name) (bool, error) {
+	t, err := d.resolve(ctx, name)
+	if err != nil || !t.Exists() {
+		return false, err
+	}
+	found, err := d.session.Query(ctx, "select 1 as one from "+t.SQL+" limit 1")
+	return len(found) > 0, err
 }

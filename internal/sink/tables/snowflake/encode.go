@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -18,20 +17,18 @@ import (
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-// form says how to read a value.
-type form struct {
-	nul string
+// encoding says how to write a value.
+type encoding struct {
+	nul change.NULPolicy
 	// document is set when a string holds JSON as text.
 	document bool
-	// identity asks for bytes that are equal for equal values, in place of the cell.
-	identity bool
+	// canonical asks for bytes that are equal for equal values, in place of the cell.
+	canonical bool
 }
 
-var errNUL = errors.New("has a NUL character (see nul_bytes)")
-
 // cell appends JSON: null, or a string that the column takes with nothing lost.
-// Snowflake's casts round without a word, so it never gets a value that they would.
-func (c *column) cell(dst []byte, v change.Value, f form) (out []byte, err error) {
+// Snowflake's casts round silently, so it never gets a value that they would.
+func (c *column) cell(dst []byte, v change.Value, f encoding) (out []byte, err error) {
 	if v.Kind == change.Null {
 		return append(dst, "null"...), nil
 	}
@@ -45,25 +42,20 @@ func (c *column) cell(dst []byte, v change.Value, f form) (out []byte, err error
 		out = append(out, '"')
 	}
 	if err != nil {
-		return nil, tables.BadValue(c.label, v, err)
+		return nil, tables.BadValue(c.Label, v, err)
 	}
 	return out, nil
 }
 
-func appendText(dst, text []byte, limit int, f form) ([]byte, error) {
-	if f.nul != "keep" && bytes.IndexByte(text, 0) >= 0 {
-		if f.nul != "replace" {
-			return nil, errNUL
-		}
-		text = bytes.ReplaceAll(text, []byte{0}, []byte("\uFFFD"))
-	}
-	if limit > 0 && len(text) > limit && utf8.RuneCount(text) > limit {
-		return nil, fmt.Errorf("is too long: %d characters", utf8.RuneCount(text))
+func appendText(dst, text []byte, limit int, f encoding) ([]byte, error) {
+	text, err := change.FitText(text, limit, f.nul)
+	if err != nil {
+		return nil, err
 	}
 	return jsontext.AppendQuote(dst, text)
 }
 
-func (t sqlType) appendPlain(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t sqlType) appendPlain(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	switch t.Family {
 	case change.Boolean:
 		b, err := v.Bool()
@@ -78,7 +70,7 @@ func (t sqlType) appendPlain(dst []byte, v change.Value, f form) ([]byte, error)
 		n, err := v.Float(64)
 		if math.IsInf(n, 0) {
 			return append(dst, strings.ToLower(strings.TrimPrefix(fmt.Sprint(n), "+"))...), nil
-		} else if n == 0 && f.identity {
+		} else if n == 0 && f.canonical {
 			n = 0 // -0 is equal to it
 		}
 		return strconv.AppendFloat(dst, n, 'g', -1, 64), err
@@ -119,16 +111,16 @@ func appendNumber(dst, text []byte, precision, scale int) ([]byte, error) {
 	return dst, nil
 }
 
-func (t sqlType) appendMoment(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t sqlType) appendMoment(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	m, err := v.Moment(t.Family)
 	if err != nil {
 		return nil, err
 	}
-	if t.Family != change.Date { // digits past the precision are cut
+	if t.Family.HasFractionalSeconds() { // digits past the precision are cut
 		m.Nanos -= m.Nanos % int64(math.Pow10(max(9-t.Size, 0)))
 	}
 	at := time.Unix(m.Days*24*60*60-int64(m.Zone), m.Nanos).UTC()
-	if m.Zone%60 == 0 && m.Zone != 0 && !f.identity { // Snowflake's offsets are whole minutes
+	if m.Zone%60 == 0 && m.Zone != 0 && !f.canonical { // Snowflake's offsets are whole minutes
 		at = at.In(time.FixedZone("", m.Zone))
 	}
 	if at.Year() < 1 || at.Year() > 9999 || t.Family == change.TimeOfDay && at.Day() > 1 {
@@ -146,7 +138,7 @@ func (t sqlType) appendMoment(dst []byte, v change.Value, f form) ([]byte, error
 	return at.AppendFormat(dst, date+"T"+clock+"-07:00"), nil
 }
 
-func (t sqlType) appendDocument(dst []byte, v change.Value, f form) ([]byte, error) {
+func (t sqlType) appendDocument(dst []byte, v change.Value, f encoding) ([]byte, error) {
 	document := v.Text
 	if v.Kind == change.String && !f.document {
 		document = v.AppendJSON(nil)
@@ -169,9 +161,9 @@ func (t sqlType) appendDocument(dst []byte, v change.Value, f form) ([]byte, err
 
 var errNotJSON = errors.New("is not JSON, or has a name twice in an object")
 
-// copyToken spells a number so that a VARIANT keeps it. That holds 38 plain
+// copyToken writes a number so that a VARIANT keeps it. That holds 38 plain
 // digits exactly, and makes a float of any more, or of an exponent.
-func copyToken(out *jsontext.Encoder, in *jsontext.Decoder, f form) (err error) {
+func copyToken(out *jsontext.Encoder, in *jsontext.Decoder, f encoding) (err error) {
 	var token jsontext.Value
 	switch in.PeekKind() {
 	case '0':

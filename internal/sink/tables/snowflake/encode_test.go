@@ -11,7 +11,7 @@ import (
 )
 
 // The stand-in keeps microseconds and no UTC offset, so it can't judge these.
-func TestCellsSpellValuesExactly(t *testing.T) {
+func TestCellsWriteValuesExactly(t *testing.T) {
 	for _, c := range []struct{ column, value, want string }{
 		{"TIMESTAMP_NTZ(9)", "9999-12-31T23:59:59.9999999999", "9999-12-31T23:59:59.999999999"},
 		{"TIMESTAMP_NTZ(7)", "1969-12-31 23:59:59.99999999", "1969-12-31T23:59:59.9999999"},
@@ -29,7 +29,7 @@ func TestCellsSpellValuesExactly(t *testing.T) {
 		{"NUMBER(38,18)", "NaN", ""},
 		{"BINARY(8388608)", "AAH/", "0001ff"},
 	} {
-		cell, err := (&column{typ: parseType(c.column)}).cell(nil, change.Value{Kind: change.String, Text: []byte(c.value)}, form{})
+		cell, err := (&column{typ: parseType(c.column)}).cell(nil, change.Value{Kind: change.String, Text: []byte(c.value)}, encoding{})
 		if got := strings.Trim(string(cell), `"`); got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%s as %s is %q, %v; want %q", c.value, c.column, got, err, c.want)
 		}
@@ -60,7 +60,7 @@ func FuzzCellKeepsTheValueOrRefusesIt(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{"NUMBER(38,18)", "NUMBER(3,1)", "VARIANT"} {
-			cell, err := (&column{typ: parseType(name)}).cell(nil, change.Value{Kind: change.String, Text: []byte(text)}, form{nul: "keep", document: true})
+			cell, err := (&column{typ: parseType(name)}).cell(nil, change.Value{Kind: change.String, Text: []byte(text)}, encoding{nul: "keep", document: true})
 			if err != nil || name != "VARIANT" && !json.Valid([]byte(text)) {
 				continue
 			}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 const (
@@ -25,25 +27,25 @@ type load struct {
 	number, bytes int
 }
 
-func (w *Writer) emptyLoadTable(ctx context.Context) error {
-	_, err := w.session.Exec(ctx, "create or replace temporary table "+quote(w.home, loadTable)+
+func (d *dialect) emptyLoadTable(ctx context.Context) error {
+	_, err := d.session.Exec(ctx, "create or replace temporary table "+tables.Quote(d.workSchema, loadTable)+
 		" (load_number number(38,0), part number(38,0), flags varchar, cells varchar) "+noCollation)
 	if err == nil {
-		w.load = load{}
+		d.load = load{}
 	}
 	return err
 }
 
 // loaded is a subquery of one part of the last load, with columns flags and cells.
-func (w *Writer) loaded(part int) string {
+func (d *dialect) loaded(part int) string {
 	// Snowflake may cast before it filters, and other parts' cells are of other types.
 	return fmt.Sprintf("(select flags, parse_json(case when %[2]s then cells end) as cells from %[1]s where %[2]s)",
-		quote(w.home, loadTable), fmt.Sprintf("load_number = %d and part = %d", w.load.number, part))
+		tables.Quote(d.workSchema, loadTable), fmt.Sprintf("load_number = %d and part = %d", d.load.number, part))
 }
 
 // stillLoaded fails if the transaction of the last load was rolled back.
-func (w *Writer) stillLoaded(ctx context.Context) error {
-	found, err := w.session.Query(ctx, fmt.Sprintf("select part from %s where load_number = %d limit 1", quote(w.home, loadTable), w.load.number))
+func (d *dialect) stillLoaded(ctx context.Context) error {
+	found, err := d.session.Query(ctx, fmt.Sprintf("select part from %s where load_number = %d limit 1", tables.Quote(d.workSchema, loadTable), d.load.number))
 	if err == nil && len(found) == 0 {
 		return errors.New("the transaction was aborted before COMMIT")
 	}
@@ -78,13 +80,13 @@ func (l *lines) add(part int, flags []byte, cells [][]byte) {
 }
 
 // send opens the transaction, and in it loads what fill writes into the temporary table.
-func (w *Writer) send(ctx context.Context, fill func(*lines)) error {
-	if w.load.number >= maxLoads || w.load.bytes >= maxLoaded {
-		if err := w.emptyLoadTable(ctx); err != nil {
+func (d *dialect) send(ctx context.Context, fill func(*lines)) error {
+	if d.load.number >= maxLoads || d.load.bytes >= maxLoaded {
+		if err := d.emptyLoadTable(ctx); err != nil {
 			return err
 		}
 	}
-	w.load.number++
+	d.load.number++
 	// COPY skips a file whose name it has loaded before.
 	name := "foz-" + rand.Text() + ".tsv.gz"
 	path, err := filepath.Abs(filepath.Join(os.TempDir(), name))
@@ -92,24 +94,24 @@ func (w *Writer) send(ctx context.Context, fill func(*lines)) error {
 		return err
 	}
 	defer os.Remove(path)
-	written := &lines{number: w.load.number}
+	written := &lines{number: d.load.number}
 	if err := written.toFile(path, fill); err != nil {
 		return err
 	}
-	w.load.bytes += written.bytes
+	d.load.bytes += written.bytes
 
-	stage := literal("@" + quote(w.home) + ".%" + loadTable)
-	if _, err := w.session.Exec(ctx, "put "+literal("file://"+path)+" "+stage+" auto_compress = false source_compression = gzip"); err != nil {
+	stage := literal("@" + tables.Quote(d.workSchema) + ".%" + loadTable)
+	if _, err := d.session.Exec(ctx, "put "+literal("file://"+path)+" "+stage+" auto_compress = false source_compression = gzip"); err != nil {
 		return fmt.Errorf("uploading the rows: %s", err.Error())
 	}
 	// Only DML opens a transaction by itself, and Snowflake doesn't count COPY as that.
-	if _, err := w.session.Exec(ctx, "begin transaction"); err != nil {
+	if _, err := d.session.Exec(ctx, "begin transaction"); err != nil {
 		return fmt.Errorf("opening a transaction: %s", err.Error())
 	}
-	files, err := w.session.Query(ctx, "copy into "+quote(w.home, loadTable)+" from "+stage+" files = ("+literal(name)+")"+
+	files, err := d.session.Query(ctx, "copy into "+tables.Quote(d.workSchema, loadTable)+" from "+stage+" files = ("+literal(name)+")"+
 		` file_format = (type = csv compression = gzip field_delimiter = '\t' escape_unenclosed_field = none)`+
 		" on_error = abort_statement purge = true")
-	if err != nil { // not wrapped: any row loads as text, so it is never a message's own fault
+	if err != nil { // not wrapped: any row loads as text, so it is never a bad message
 		return fmt.Errorf("loading the rows: %s", err.Error())
 	}
 	var got int

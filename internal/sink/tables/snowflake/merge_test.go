@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 func TestRowsThatLackColumnsTakeBoundedStatements(t *testing.T) {
@@ -20,19 +22,19 @@ func TestRowsThatLackColumnsTakeBoundedStatements(t *testing.T) {
 		{62, 61, 64, 1},
 		{62, 60, 5000, 10},
 	} {
-		p := &part{table: &table{sql: "T"}, keys: 1, anyFresh: true}
+		p := &tableBatch{table: &table{Table: tables.Table{SQL: "T"}}, keys: 1, anyFresh: true}
 		for i := range c.columns {
 			// PostgreSQL's longest names.
-			p.columns = append(p.columns, &column{sql: fmt.Sprintf(`"%063d"`, i), typ: parseType("NUMBER(38,18)"), fallback: "null"})
+			p.columns = append(p.columns, &column{sql: fmt.Sprintf(`"%063d"`, i), typ: parseType("NUMBER(38,18)"), defaultSQL: "null"})
 		}
-		p.table.Columns = p.columns
+		p.table.columns = p.columns
 		random := rand.New(rand.NewPCG(1, 1))
 		for range c.shapes {
 			flags := []byte(strings.Repeat(string(present), c.columns))
 			for i := range c.optional {
 				flags[p.keys+i] = []byte{absent, present}[random.IntN(2)]
 			}
-			p.shapes.add(flags)
+			p.presence.add(flags)
 		}
 		statements := p.mergeSQL("LOADED")
 		if len(statements) != c.merges {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Session is one signed-in connection. Package session has the real one.
+// Session is one authenticated connection. Package session has the real one.
 type Session interface {
 	Query(ctx context.Context, statement string) ([]Record, error)
 	// Exec returns how many rows the statement changed.
@@ -15,7 +15,7 @@ type Session interface {
 	Close()
 }
 
-// Dial signs in, with these session parameters.
+// Dial authenticates, with these session parameters.
 type Dial func(ctx context.Context, parameters map[string]string) (Session, error)
 
 // Record is a row of a result, by column name. NULL is "".
@@ -49,7 +49,7 @@ func NewError(number int, state, text string) error {
 
 func (e *Error) Error() string { return e.text }
 
-// refusesRow reports whether Snowflake turned down some row's data.
+// refusesRow reports whether Snowflake refused some row's data.
 func refusesRow(err error) bool {
 	var answer *Error
 	if !errors.As(err, &answer) {
@@ -57,14 +57,6 @@ func refusesRow(err error) bool {
 	}
 	// Errors of compilation and of the session have state 22000 too, under lower numbers.
 	return strings.HasPrefix(answer.state, "23") || strings.HasPrefix(answer.state, "22") && answer.number >= 100_000
-}
-
-func quote(parts ...string) string {
-	quoted := make([]string, len(parts))
-	for i, part := range parts {
-		quoted[i] = `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
-	}
-	return strings.Join(quoted, ".")
 }
 
 var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)

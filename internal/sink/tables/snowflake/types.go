@@ -18,29 +18,27 @@ const (
 
 var familyTypes = map[change.Family]string{
 	change.Boolean: "BOOLEAN", change.Int16: "NUMBER(38,0)", change.Int32: "NUMBER(38,0)", change.Int64: "NUMBER(38,0)",
+	change.Numeric: "NUMBER", change.Text: "VARCHAR", change.Char: "VARCHAR",
 	change.Float32: "FLOAT", change.Float64: "FLOAT", change.Binary: "BINARY", change.UUID: "VARCHAR(36)", change.JSON: "VARIANT",
 	change.Date: "DATE", change.TimeOfDay: "TIME", change.Timestamp: "TIMESTAMP_NTZ", change.TimestampTZ: "TIMESTAMP_TZ",
 }
+
+var typeLimits = change.TypeLimits{Length: maxText, Precision: maxDigits, Scale: maxDigits - 1, FractionalSeconds: 9}
 
 // columnType is the SQL for a new column's type. What Snowflake lacks becomes
 // VARCHAR, which holds anything.
 func columnType(t change.Type) string {
 	name, known := familyTypes[t.Family]
-	switch {
+	switch modifier := t.Modifier(typeLimits); {
 	case t.Array:
 		return "VARIANT"
 	case t.Family == change.Numeric && t.Size <= 0:
 		return anyNumber
-	case t.Family == change.Numeric && t.Size <= maxDigits && t.Scale >= 0 && t.Scale <= min(t.Size, maxDigits-1):
-		return fmt.Sprintf("NUMBER(%d,%d)", t.Size, t.Scale)
-	case (t.Family == change.Text || t.Family == change.Char) && t.Size > 0 && t.Size <= maxText:
-		return fmt.Sprintf("VARCHAR(%d)", t.Size)
-	case !known:
+	case !known, t.Family == change.Numeric && modifier == "":
 		return "VARCHAR"
-	case t.Family >= change.TimeOfDay && t.Size >= 0 && t.Size < 9:
-		return fmt.Sprintf("%s(%d)", name, t.Size)
+	default:
+		return name + modifier
 	}
-	return name
 }
 
 // sqlType is an existing column's type. Its Family is Other if we can't write it.
@@ -59,8 +57,8 @@ var typeFamilies = map[string]change.Family{
 func parseType(text string) sqlType {
 	text, collation, _ := strings.Cut(text, " COLLATE ")
 	t := sqlType{Type: change.ParseType(text), collated: collation != "" && collation != "''"}
-	if t.Family = typeFamilies[t.Name]; t.Family >= change.TimeOfDay && t.Size < 0 {
-		t.Size = 9
+	if t.Family = typeFamilies[t.Name]; t.Family.HasFractionalSeconds() && t.Size < 0 {
+		t.Size = typeLimits.FractionalSeconds
 	}
 	return t
 }

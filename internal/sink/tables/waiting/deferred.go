@@ -8,37 +8,37 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// A message that broke a deferred check may need later ones of its own source,
-// in the same attempt. So its queue goes on filling, and is also tried whole.
+// A message that violated a deferred constraint may need later ones of its own source,
+// in the same attempt. So its queue goes on filling, and is also tried in one run.
 
 const (
-	// maxRun is the most messages that are gathered for one attempt.
+	// maxRun is the most messages in one run.
 	maxRun = 10_000
-	// fillTime is how long a queue with room gets to fill before its head is given up.
+	// fillTime is how long a queue with room gets to fill before its head expires.
 	fillTime = 2 * time.Second
-	// lookAgain is the time between tries of the same run, which are costly.
-	lookAgain = 15 * time.Second
+	// runRetryEvery is the time between tries of the same run, which are costly.
+	runRetryEvery = 15 * time.Second
 )
 
 // admit lets the queue's source send more, if that may help.
-func (l *Lot) admit(q *queue) {
-	if l.conf.Deferred(q.cause) && len(q.msgs) < maxRun {
+func (w *Queues) admit(q *queue) {
+	if w.conf.Deferred(q.cause) && len(q.msgs) < maxRun {
 		message.OriginOf(q.msgs[len(q.msgs)-1]).Delivery.Admit()
 	} else {
-		q.shutAt = l.clock
+		q.pausedAt = w.clock
 	}
 }
 
-// lookAhead tries such queues one by one, as any other's fault would fail them all.
-func (l *Lot) lookAhead(ctx context.Context) (moved bool, err error) {
-	for _, q := range slices.Clone(l.queues) {
-		l.admit(q)
+// tryRuns tries such queues one by one, as any other's error would fail them all.
+func (w *Queues) tryRuns(ctx context.Context) (moved bool, err error) {
+	for _, q := range slices.Clone(w.queues) {
+		w.admit(q)
 		n := min(len(q.msgs), maxRun)
-		if !l.conf.Deferred(q.cause) || n <= q.looked && l.clock-q.lookedAt < lookAgain {
+		if !w.conf.Deferred(q.cause) || n <= q.runTried && w.clock-q.runTriedAt < runRetryEvery {
 			continue
 		}
-		q.take, q.looked, q.lookedAt = n, n, l.clock
-		if moved, err = l.round(ctx, []*queue{q}); moved || err != nil {
+		q.take, q.runTried, q.runTriedAt = n, n, w.clock
+		if moved, err = w.round(ctx, []*queue{q}); moved || err != nil {
 			return moved, err
 		}
 	}
@@ -46,6 +46,6 @@ func (l *Lot) lookAhead(ctx context.Context) (moved bool, err error) {
 }
 
 // filling reports whether what the queue's head needs may be on its way.
-func (l *Lot) filling(q *queue) bool {
-	return l.conf.Deferred(q.cause) && len(q.msgs) < maxRun && l.clock-q.shutAt < fillTime
+func (w *Queues) filling(q *queue) bool {
+	return w.conf.Deferred(q.cause) && len(q.msgs) < maxRun && w.clock-q.pausedAt < fillTime
 }

@@ -1,5 +1,5 @@
-// Package waiting lets the messages of one source wait, in order and uncommitted,
-// for something that another source may bring, while the others advance.
+// Package waiting holds rows that wait on a constraint, such as a child whose parent is in
+// another partition. Their partition waits with them, in order and uncommitted, while the others advance.
 package waiting
 
 import (
@@ -19,130 +19,131 @@ import (
 const (
 	// minTake is the fewest messages of a source to try in a round.
 	minTake = 32
-	// turn is how long Retry may keep new messages waiting.
-	turn = 500 * time.Millisecond
+	// maxRetryTime is how long Retry may keep new messages waiting.
+	maxRetryTime = 500 * time.Millisecond
 	// maxPause is the longest time between tries.
 	maxPause = time.Second
 )
 
-// Config is what a [Lot] needs of its output.
+// Config is what [Queues] need of their output.
 type Config struct {
 	Policy *failure.Policy
-	// NewAttempt starts the work on a batch, which is tangled if it has waited.
-	NewAttempt func(tangled bool) failure.Attempt
+	// NewAttempt starts the work on a batch, whose partitions are to be interleaved if it has waited.
+	NewAttempt func(interleave bool) failure.Attempt
 	// Waits reports whether a bad message may succeed after those of other sources.
 	Waits func(cause error) bool
 	// Deferred reports whether it may also succeed together with later ones of its own.
 	Deferred func(cause error) bool
-	// Patience is how long after its arrival such a message follows on_error.
+	// Timeout is how long after its arrival such a message follows on_error.
 	// With none, nothing waits.
-	Patience time.Duration
+	Timeout time.Duration
 }
 
-// Lot writes batches and keeps those messages that wait. It is not safe for
-// concurrent use.
-type Lot struct {
+// Queues writes batches, and keeps a queue of waiting messages for each source.
+// It is not safe for concurrent use.
+type Queues struct {
 	conf   Config
 	res    *service.Resources
 	queues []*queue
-	parked map[*service.Message]ticket
-	// clock stands still while a fault keeps other sources from advancing.
+	waits  map[*service.Message]wait
+	// clock stands still while an outage keeps other sources from advancing.
 	clock, movedAt, triedAt time.Duration
-	wound                   time.Time
-	givenUp                 *service.Message
+	clockReadAt             time.Time
+	// expired is the message that now follows on_error.
+	expired *service.Message
 }
 
-type ticket struct {
+type wait struct {
 	since time.Duration
 	held  bool
 }
 
 // queue is the waiting messages of one source. The first failed with cause.
 type queue struct {
-	feed   *message.Input
+	input  *message.Input
 	source message.Source
 	msgs   service.MessageBatch
 	cause  error
 	take   int
 	slot   *health.Slot
-	// looked is how many of msgs were last tried together, in vain.
-	looked int
-	// shutAt is when its source was last kept from sending.
-	lookedAt, shutAt time.Duration
+	// runTried is how many of msgs were last tried together, in vain.
+	runTried int
+	// pausedAt is when its source was last paused.
+	runTriedAt, pausedAt time.Duration
 }
 
 func (q *queue) owns(m *service.Message) bool {
 	o := message.OriginOf(m)
-	return o.Input == q.feed && o.Position.Source == q.source && o.Delivery != nil
+	return o.Input == q.input && o.Position.Source == q.source && o.Delivery != nil
 }
 
-// New returns an empty lot for the output that owns res.
-func New(res *service.Resources, conf Config) *Lot {
-	return &Lot{conf: conf, res: res, parked: map[*service.Message]ticket{}}
+// New returns empty queues for the output that owns res.
+func New(res *service.Resources, conf Config) *Queues {
+	return &Queues{conf: conf, res: res, waits: map[*service.Message]wait{}}
 }
 
 // Write runs the failure policy on a batch, less the messages that must wait.
-func (l *Lot) Write(ctx context.Context, batch service.MessageBatch) error {
-	free := batch
-	if len(l.queues) > 0 {
-		free = slices.DeleteFunc(slices.Clone(batch), func(m *service.Message) bool {
-			q := l.queueOf(m)
+func (w *Queues) Write(ctx context.Context, batch service.MessageBatch) error {
+	ready := batch
+	if len(w.queues) > 0 {
+		ready = slices.DeleteFunc(slices.Clone(batch), func(m *service.Message) bool {
+			q := w.queueOf(m)
 			if q != nil {
-				l.hold(m)
+				w.hold(m)
 				q.msgs = append(q.msgs, m)
 			}
 			return q != nil
 		})
-		for _, q := range l.queues {
-			l.admit(q)
+		for _, q := range w.queues {
+			w.admit(q)
 		}
 	}
-	err := l.run(ctx, free, false)
-	if err != nil && len(free) < len(batch) {
+	err := w.run(ctx, ready, false)
+	if err != nil && len(ready) < len(batch) {
 		return errors.New(err.Error()) // its indexes are not those of batch
 	}
 	return err
 }
 
-func (l *Lot) run(ctx context.Context, batch service.MessageBatch, tangled bool) error {
-	return l.conf.Policy.Run(ctx, batch, failure.Work{Attempt: l.conf.NewAttempt(tangled), Postpone: l.postpone})
+func (w *Queues) run(ctx context.Context, batch service.MessageBatch, interleave bool) error {
+	return w.conf.Policy.Run(ctx, batch, failure.Work{Attempt: w.conf.NewAttempt(interleave), Postpone: w.postpone})
 }
 
-func (l *Lot) queueOf(m *service.Message) *queue {
-	if i := slices.IndexFunc(l.queues, func(q *queue) bool { return q.owns(m) }); i >= 0 {
-		return l.queues[i]
+func (w *Queues) queueOf(m *service.Message) *queue {
+	if i := slices.IndexFunc(w.queues, func(q *queue) bool { return q.owns(m) }); i >= 0 {
+		return w.queues[i]
 	}
 	return nil
 }
 
-func (l *Lot) hold(m *service.Message) (held bool) {
-	t, parked := l.parked[m]
-	if !parked {
-		t = ticket{since: l.clock, held: message.OriginOf(m).Delivery.Hold()}
-		l.parked[m] = t
+func (w *Queues) hold(m *service.Message) (held bool) {
+	t, known := w.waits[m]
+	if !known {
+		t = wait{since: w.clock, held: message.OriginOf(m).Delivery.Hold()}
+		w.waits[m] = t
 	}
 	return t.held
 }
 
-func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.MessageBatch) {
+func (w *Queues) postpone(rest service.MessageBatch, cause error) (left service.MessageBatch) {
 	head, o := rest[0], message.OriginOf(rest[0])
-	if o.Delivery == nil || l.conf.Patience == 0 || head == l.givenUp || !l.conf.Waits(cause) {
+	if o.Delivery == nil || w.conf.Timeout == 0 || head == w.expired || !w.conf.Waits(cause) {
 		return rest
 	}
-	q := l.queueOf(head)
+	q := w.queueOf(head)
 	if q == nil {
-		if !l.hold(head) { // a buffer has acknowledged it
-			delete(l.parked, head)
+		if !w.hold(head) { // a buffer has acknowledged it
+			delete(w.waits, head)
 			return rest
 		}
-		q = &queue{feed: o.Input, source: o.Position.Source, take: minTake, slot: health.NewSlot(l.res), shutAt: l.clock}
-		l.queues, l.movedAt = append(l.queues, q), l.clock
-		l.res.Logger().Debugf("The message at %s waits for other partitions: %v", message.Where(head), cause)
+		q = &queue{input: o.Input, source: o.Position.Source, take: minTake, slot: health.NewSlot(w.res), pausedAt: w.clock}
+		w.queues, w.movedAt = append(w.queues, q), w.clock
+		w.res.Logger().Debugf("The message at %s waits for other partitions: %v", message.Where(head), cause)
 	}
 	var waiting service.MessageBatch
 	for _, m := range rest {
 		if q.owns(m) {
-			l.hold(m)
+			w.hold(m)
 			waiting = append(waiting, m)
 		} else {
 			left = append(left, m)
@@ -153,25 +154,25 @@ func (l *Lot) postpone(rest service.MessageBatch, cause error) (left service.Mes
 }
 
 // Retry tries the waiting messages, if it is time to. Call it several times a
-// second. It fails only when ctx ends, and the lot is then of no more use.
-func (l *Lot) Retry(ctx context.Context) error {
+// second. It fails only when ctx ends, and the queues are then of no more use.
+func (w *Queues) Retry(ctx context.Context) error {
 	start := time.Now()
-	l.clock, l.wound = l.clock+min(start.Sub(l.wound), 2*maxPause), start
-	if l.clock-l.triedAt < min((l.clock-l.movedAt)/4, maxPause) {
+	w.clock, w.clockReadAt = w.clock+min(start.Sub(w.clockReadAt), 2*maxPause), start
+	if w.clock-w.triedAt < min((w.clock-w.movedAt)/4, maxPause) {
 		return nil
 	}
-	l.triedAt = l.clock
-	for len(l.queues) > 0 && (time.Since(start) < turn || l.givenUp != nil) {
-		moved, err := l.round(ctx, l.queues)
+	w.triedAt = w.clock
+	for len(w.queues) > 0 && (time.Since(start) < maxRetryTime || w.expired != nil) {
+		moved, err := w.round(ctx, w.queues)
 		if !moved && err == nil {
-			moved, err = l.lookAhead(ctx)
+			moved, err = w.tryRuns(ctx)
 		}
 		switch {
 		case err != nil:
 			return err
 		case moved:
-			l.movedAt, l.givenUp = l.clock, nil
-		case !l.giveUp():
+			w.movedAt, w.expired = w.clock, nil
+		case !w.expireOne():
 			return nil
 		}
 	}
@@ -179,13 +180,13 @@ func (l *Lot) Retry(ctx context.Context) error {
 }
 
 // round tries the first messages of the queues.
-func (l *Lot) round(ctx context.Context, queues []*queue) (moved bool, err error) {
+func (w *Queues) round(ctx context.Context, queues []*queue) (moved bool, err error) {
 	taken, others := make([]service.MessageBatch, len(queues)), make([]service.MessageBatch, len(queues))
 	for i, q := range queues {
 		n := min(q.take, len(q.msgs))
 		taken[i], others[i], q.msgs = q.msgs[:n], q.msgs, nil
 	}
-	if err := l.run(ctx, byTime(taken), true); err != nil {
+	if err := w.run(ctx, byTime(taken), true); err != nil {
 		return false, err
 	}
 	for i, q := range queues {
@@ -194,18 +195,18 @@ func (l *Lot) round(ctx context.Context, queues []*queue) (moved bool, err error
 			done = slices.Index(taken[i], q.msgs[0])
 		}
 		for _, m := range taken[i][:done] {
-			if l.parked[m].held {
+			if w.waits[m].held {
 				message.OriginOf(m).Delivery.Release()
 			}
-			delete(l.parked, m)
+			delete(w.waits, m)
 		}
 		clear(taken[i][:done])
 		if q.msgs, q.take = others[i][done:], max(2*done, minTake); done > 0 {
 			q.slot.Clear()
-			q.looked, moved = 0, true
+			q.runTried, moved = 0, true
 		}
 	}
-	l.queues = slices.DeleteFunc(l.queues, func(q *queue) bool { return len(q.msgs) == 0 })
+	w.queues = slices.DeleteFunc(w.queues, func(q *queue) bool { return len(q.msgs) == 0 })
 	return moved, nil
 }
 
@@ -228,28 +229,28 @@ func byTime(queues []service.MessageBatch) (merged service.MessageBatch) {
 	return merged
 }
 
-// giveUp lets one overdue message follow on_error, when nothing else can move.
+// expireOne lets one overdue message follow on_error, when nothing else can move.
 // One at a time, as those behind it may be what the others wait for.
-func (l *Lot) giveUp() bool {
+func (w *Queues) expireOne() bool {
 	var overdue []service.MessageBatch
-	for _, q := range l.queues {
-		if l.clock-l.parked[q.msgs[0]].since < l.conf.Patience || l.filling(q) {
+	for _, q := range w.queues {
+		if w.clock-w.waits[q.msgs[0]].since < w.conf.Timeout || w.filling(q) {
 			continue
 		}
-		if overdue = append(overdue, q.msgs[:1]); l.conf.Policy.Blocks() {
+		if overdue = append(overdue, q.msgs[:1]); w.conf.Policy.Blocks() {
 			q.slot.Set(message.Where(q.msgs[0]), fmt.Errorf("%w; this partition waits while the others go on", q.cause))
 		}
 	}
-	if len(overdue) == 0 || l.conf.Policy.Blocks() {
+	if len(overdue) == 0 || w.conf.Policy.Blocks() {
 		return false
 	}
-	l.givenUp = byTime(overdue)[0]
+	w.expired = byTime(overdue)[0]
 	return true
 }
 
 // Close leaves the waiting messages uncommitted.
-func (l *Lot) Close() {
-	for _, q := range l.queues {
+func (w *Queues) Close() {
+	for _, q := range w.queues {
 		q.slot.Abandon()
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	patience = 30 * time.Second
+	timeout = 30 * time.Second
 	// An event needs an earlier one, nothing, or what never comes.
 	nothing, neverComes = -1, -2
 )
@@ -29,13 +29,13 @@ type event struct {
 	Needs     int
 }
 
-// world is an input's window, a lot and a target. An event's number is its offset.
+// world is an input's window, queues and a target. An event's number is its offset.
 type world struct {
 	t             *rapid.T
 	events        []event
 	window        *inflight.Window[int32, int]
-	lot           *Lot
-	feed          *message.Input
+	queues        *Queues
+	input         *message.Input
 	applied, dead []int
 	committed     map[int32]int
 }
@@ -44,7 +44,7 @@ func number(m *service.Message) int { return int(message.OriginOf(m).Position.Of
 
 func newWorld(t *rapid.T, events []event, onError string) *world {
 	w := &world{t: t, events: events, committed: map[int32]int{}}
-	w.feed = &message.Input{DeadLetters: func(_ context.Context, _ string, m *service.Message) error {
+	w.input = &message.Input{DeadLetters: func(_ context.Context, _ string, m *service.Message) error {
 		n, err := strconv.Atoi(string(message.Value(m)))
 		w.finish(&w.dead, n)
 		return err
@@ -62,8 +62,8 @@ func newWorld(t *rapid.T, events []event, onError string) *world {
 	w.check(err)
 	policy, err := failure.ForProcessor(conf, res)
 	w.check(err)
-	w.lot = New(res, Config{
-		Policy: policy, NewAttempt: func(bool) failure.Attempt { return w.attempt }, Patience: patience,
+	w.queues = New(res, Config{
+		Policy: policy, NewAttempt: func(bool) failure.Attempt { return w.attempt }, Timeout: timeout,
 		Waits:    func(cause error) bool { return errors.Is(cause, errNoParent) },
 		Deferred: func(error) bool { return false },
 	})
@@ -83,7 +83,7 @@ func (w *world) finished(n int) bool {
 func (w *world) finish(list *[]int, n int) {
 	for other, e := range w.events {
 		if e.Partition == w.events[n].Partition && w.finished(other) != (other < n) {
-			w.t.Fatalf("event %d is out of turn with %d", n, other)
+			w.t.Fatalf("event %d is out of order with %d", n, other)
 		}
 	}
 	*list = append(*list, n)
@@ -109,17 +109,17 @@ func (w *world) runFor(span time.Duration) {
 			d, records := w.window.Next()
 			for _, n := range records {
 				at := message.Position{Source: message.Source{Name: "in", Partition: d.Key()}, Offset: int64(n)}
-				batch = append(batch, message.WithOrigin(service.NewMessage([]byte(strconv.Itoa(n))), &message.Origin{Input: w.feed, Delivery: d, Position: at}))
+				batch = append(batch, message.WithOrigin(service.NewMessage([]byte(strconv.Itoa(n))), &message.Origin{Input: w.input, Delivery: d, Position: at}))
 			}
 			if d != nil {
 				sent = append(sent, d)
 			}
 		}
-		w.check(w.lot.Write(w.t.Context(), batch))
+		w.check(w.queues.Write(w.t.Context(), batch))
 		for _, d := range sent {
 			d.Ack()
 		}
-		w.check(w.lot.Retry(w.t.Context()))
+		w.check(w.queues.Retry(w.t.Context()))
 	}
 }
 
@@ -134,7 +134,7 @@ func TestWhatWasProducedInAValidOrderLandsWithNoDeadLetter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := newWorld(t, drawEvents(t), "dlq")
-			if w.runFor(patience); len(w.applied) != len(w.events) || len(w.lot.parked) > 0 || w.window.Holds(func(int32) bool { return true }) {
+			if w.runFor(timeout); len(w.applied) != len(w.events) || len(w.queues.waits) > 0 || w.window.Holds(func(int32) bool { return true }) {
 				t.Fatalf("applied %v, dead %v, committed %v", w.applied, w.dead, w.committed)
 			}
 		})
@@ -147,8 +147,8 @@ func TestAnOrphanWaitsAndThenFollowsOnError(t *testing.T) {
 			events := []event{{0, neverComes}, {0, nothing}, {1, nothing}, {1, 1}, {2, nothing}}
 			onError := rapid.SampledFrom([]string{"dlq", "retry"}).Draw(t, "on_error")
 			w := newWorld(t, events, onError)
-			defer w.lot.Close()
-			if w.runFor(patience - 5*time.Second); !slices.Equal(w.applied, []int{2, 4}) || len(w.dead) > 0 || w.committed[2] != 4 {
+			defer w.queues.Close()
+			if w.runFor(timeout - 5*time.Second); !slices.Equal(w.applied, []int{2, 4}) || len(w.dead) > 0 || w.committed[2] != 4 {
 				t.Fatalf("meanwhile: applied %v, dead %v, committed %v", w.applied, w.dead, w.committed)
 			}
 			// Event 3 is as overdue as the orphan, but waits for what is behind it.

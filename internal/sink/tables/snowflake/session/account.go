@@ -18,7 +18,7 @@ import (
 	"github.com/youmark/pkcs8"
 )
 
-// Settings say where to sign in, and as whom.
+// Settings say where to connect, and as whom.
 type Settings struct {
 	Account, URL              string
 	User, Role                string
@@ -45,13 +45,13 @@ func NewAccount(s Settings) (*Account, error) {
 	a := &Account{tokenFile: s.TokenFile, config: gosnowflake.Config{
 		Account: name, Host: s.Account + ".snowflakecomputing.com",
 		User: s.User, Role: s.Role, Warehouse: s.Warehouse, Database: s.Database, Application: "Foz",
-		// The driver's own retries would hide a fault for minutes.
+		// The driver's own retries would hide an outage for minutes.
 		MaxRetryCount:    1,
 		LoginTimeout:     30 * time.Second,
 		ClientTimeout:    2 * time.Minute, // Snowflake answers within 45 s, if only to say that it is still at work
 		DisableTelemetry: true,
 	}}
-	return a, errors.Join(a.setURL(s.URL), a.setSignIn(s))
+	return a, errors.Join(a.setURL(s.URL), a.setCredentials(s))
 }
 
 func (a *Account) setURL(text string) error {
@@ -72,7 +72,7 @@ func (a *Account) setURL(text string) error {
 	return nil
 }
 
-func (a *Account) setSignIn(s Settings) (err error) {
+func (a *Account) setCredentials(s Settings) (err error) {
 	ways := 0
 	for _, secret := range []string{s.PrivateKey, s.Token, s.TokenFile, s.Password} {
 		if secret != "" {
@@ -93,14 +93,14 @@ func (a *Account) setSignIn(s Settings) (err error) {
 	return err
 }
 
-// NeedsOneSecret is the rule for signing in.
+// NeedsOneSecret is the rule for credentials.
 const NeedsOneSecret = "set one of private_key, private_key_file, token, token_file and password"
 
 // clean drops what editors and shells put around a secret.
 func clean(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
 
-// signIn reads the token's file anew each time, as tokens expire.
-func (a *Account) signIn() (gosnowflake.Config, error) {
+// currentConfig reads the token's file anew each time, as tokens expire.
+func (a *Account) currentConfig() (gosnowflake.Config, error) {
 	config := a.config
 	if a.tokenFile == "" {
 		return config, nil
@@ -116,7 +116,7 @@ func (a *Account) signIn() (gosnowflake.Config, error) {
 var pemLabel = regexp.MustCompile(`-----(BEGIN|END) [A-Z ]+-----`)
 
 // parseKey takes PEM, also as it survives an environment variable: on one line,
-// with \n spelled out, or without its first and last lines.
+// with a literal \n, or without its first and last lines.
 func parseKey(text, passphrase string) (*rsa.PrivateKey, error) {
 	if strings.Contains(text, "Proc-Type:") {
 		return nil, errors.New("the private key is encrypted in OpenSSL's old form: convert it with openssl pkcs8 -topk8")

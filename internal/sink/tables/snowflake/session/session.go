@@ -1,4 +1,4 @@
-// Package session signs in to Snowflake and runs statements, through the
+// Package session authenticates with Snowflake and runs statements, through the
 // gosnowflake driver. It is apart from package snowflake as the driver is slow to compile.
 package session
 
@@ -32,7 +32,7 @@ type session struct {
 // Open is a [snowflake.Dial].
 func (a *Account) Open(ctx context.Context, parameters map[string]string) (snowflake.Session, error) {
 	silence()
-	config, err := a.signIn()
+	config, err := a.currentConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (a *Account) Open(ctx context.Context, parameters map[string]string) (snowf
 	})
 	if err != nil {
 		_ = s.db.Close() // it holds nothing
-		return nil, fmt.Errorf("signing in to Snowflake at %s: %w", config.Host, err)
+		return nil, fmt.Errorf("connecting to Snowflake at %s: %w", config.Host, err)
 	}
 	return s, nil
 }

@@ -12,7 +12,7 @@ import (
 const (
 	upsert     = 'u'
 	remove     = 'd'
-	upsertSoft = 's' // and then mark as deleted
+	upsertSoft = 's' // and then set the soft-delete column
 
 	absent, present = '0', '1'
 	// late is a required column that the key's first upsert lacks: that is a bad row if there is no stored one.
@@ -21,15 +21,14 @@ const (
 	actionFlag, freshFlag, firstColumnFlag = 0, 1, 2
 )
 
-// part is what a batch does to one table.
-type part struct {
-	// table is its latest description.
+// tableBatch is what a batch does to one table. It is one part of the load.
+type tableBatch struct {
 	table *table
 	rows  []row
 	// columns are those that any row has, the key's first.
-	columns []*column
-	keys    int
-	deleted *column
+	columns    []*column
+	keys       int
+	softDelete *column // may be nil
 	// places has the index in columns of each of a layout's.
 	places    map[*layout][]int
 	truncated bool
@@ -37,22 +36,22 @@ type part struct {
 	longest map[*layout]int
 	bound   int
 
-	// What fold found.
+	// These are set by fold.
 	lines, upserts int
 	anyFresh       bool
-	shapes         shapes
+	presence       presence
 }
 
-// partsOf sorts leading rows by table, and counts them: it stops at one that
+// byTable sorts leading rows by table, and counts them: it stops at one that
 // finds its table's rows by other columns than those before it, or could fold into too long a row.
-func partsOf(rows []row) (parts []*part, n int) {
-	byName := map[string]*part{}
+func byTable(rows []row) (parts []*tableBatch, n int) {
+	found := map[*table]*tableBatch{}
 	for _, r := range rows {
 		if l := r.layout; l != nil {
-			p := byName[l.table.sql]
+			p := found[l.table]
 			if p == nil {
-				p = &part{table: l.table, places: map[*layout][]int{}, longest: map[*layout]int{}}
-				byName[l.table.sql], parts = p, append(parts, p)
+				p = &tableBatch{table: l.table, places: map[*layout][]int{}, longest: map[*layout]int{}}
+				found[l.table], parts = p, append(parts, p)
 			}
 			if !p.add(r) {
 				break
@@ -61,11 +60,11 @@ func partsOf(rows []row) (parts []*part, n int) {
 		n++
 	}
 	// All writers lock tables in one order.
-	slices.SortFunc(parts, func(a, b *part) int { return strings.Compare(a.table.sql, b.table.sql) })
+	slices.SortFunc(parts, func(a, b *tableBatch) int { return strings.Compare(a.table.SQL, b.table.SQL) })
 	return parts, n
 }
 
-func (p *part) add(r row) bool {
+func (p *tableBatch) add(r row) bool {
 	l := r.layout
 	if more := len(r.data) - p.longest[l]; more > 0 {
 		if p.bound += more; p.bound > maxRow && len(p.rows) > 0 {
@@ -74,25 +73,17 @@ func (p *part) add(r row) bool {
 		p.longest[l] += more
 	}
 	if _, seen := p.places[l]; !seen {
-		// A table is described again as it gains columns.
-		same := func(a, b *column) bool { return a.label == b.label }
-		if p.keys > 0 && len(l.key) > 0 && !slices.EqualFunc(p.columns[:p.keys], l.columns[:len(l.key)], same) {
+		if p.keys > 0 && len(l.Key) > 0 && !slices.Equal(p.columns[:p.keys], l.columns[:len(l.Key)]) {
 			return false
 		}
 		places := make([]int, len(l.columns))
 		for i, c := range l.columns {
-			places[i] = slices.IndexFunc(p.columns, func(other *column) bool { return other.sql == c.sql })
-			if places[i] >= 0 && !same(c, p.columns[places[i]]) {
-				return false
-			}
-		}
-		for i, c := range l.columns {
-			if places[i] < 0 {
+			if places[i] = slices.Index(p.columns, c); places[i] < 0 {
 				places[i], p.columns = len(p.columns), append(p.columns, c)
 			}
 		}
-		if p.places[l], p.keys, p.deleted = places, max(p.keys, len(l.key)), l.deleted; l.table.readAt.After(p.table.readAt) {
-			p.table = l.table
+		if p.places[l], p.keys = places, max(p.keys, len(l.Key)); l.SoftDelete >= 0 {
+			p.softDelete = p.table.columns[l.SoftDelete]
 		}
 	}
 	p.rows, p.truncated = append(p.rows, r), p.truncated || r.op == change.Truncate
@@ -100,23 +91,23 @@ func (p *part) add(r row) bool {
 }
 
 // fold writes one line for each key, as MERGE takes a key only once.
-func (p *part) fold(f *change.Folder, number int, out *lines) {
+func (p *tableBatch) fold(f *change.Folder, number int, out *lines) {
 	f.Reset()
 	for i, r := range p.rows {
-		if identity, _ := r.split(); r.op == change.Truncate {
+		if key, _ := r.split(); r.op == change.Truncate {
 			f.Truncate()
 		} else {
-			f.Add(i, r.op, identity, func(int, int) bool { return false })
+			f.Add(i, r.op, key, func(int, int) bool { return false })
 		}
 	}
 	flags, cells := make([]byte, firstColumnFlag+len(p.columns)), make([][]byte, len(p.columns))
 	for net := range f.Nets {
 		events, action := net.Upserts, byte(upsert)
 		switch {
-		case net.Deleted && p.deleted != nil && len(events) > 0:
+		case net.Deleted && p.softDelete != nil && len(events) > 0:
 			action = upsertSoft
 		case net.Deleted && p.truncated:
-			continue // the truncate sees to it
+			continue // the truncate removes it
 		case net.Deleted:
 			events, action = []int{net.Last}, remove
 		}
@@ -128,13 +119,13 @@ func (p *part) fold(f *change.Folder, number int, out *lines) {
 		if p.lines++; action != remove {
 			p.upserts++
 			p.anyFresh = p.anyFresh || net.Fresh
-			p.shapes.add(flags[firstColumnFlag:])
+			p.presence.add(flags[firstColumnFlag:])
 		}
 	}
 }
 
 // overlay takes each column from the last event that has it.
-func (p *part) overlay(events []int, flags []byte, cells [][]byte) {
+func (p *tableBatch) overlay(events []int, flags []byte, cells [][]byte) {
 	for i := range flags {
 		flags[i], cells[i] = absent, nil
 	}

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 
@@ -13,82 +12,60 @@ import (
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
-// minStride is the fewest rows of a source to try under one savepoint.
+// minStride is the fewest rows of a partition to try under one savepoint.
 const minStride = 8
 
-// strand is the rows of one source that are left, by their place in the batch.
-type strand struct {
+// partitionRows is the rows of one partition that are left, by their place in the batch.
+type partitionRows struct {
 	rows   []int
 	stride int
 }
 
-// weave commits the leading messages of each source that the server takes, going
-// from one source to the next at each refusal, and returns the others.
+// Interleave goes from one partition to the next at each row that the server refuses, with savepoints.
 //
 // Parents and children that are spread over partitions wait for each other every
 // few rows. A transaction for each such wait would cost ten times as much.
-func (w *Writer) weave(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
-	if len(strandsOf(msgs)) < 2 {
-		return msgs, nil
-	}
-	b, err := w.newBatch(ctx, msgs)
+func (d *dialect) Interleave(ctx context.Context, b *batch) error {
+	xid, err := d.begin(ctx, b.First(0))
 	if err != nil {
-		return msgs, err
+		return err
 	}
-	w.startBinding()
-	if err := w.bind(ctx, b, w.bindEvent); err != nil && (w.conn.IsClosed() || errors.Is(err, errAltered)) {
-		return msgs, err
+	l := interleaver{conn: d.conn.PgConn(), rows: b.Rows, names: map[*statement]string{}}
+	err = l.run(ctx, byPartition(b.Messages))
+	slices.Sort(l.done)
+	if b.Keep(l.done); err == nil {
+		err = d.storeOffsets(ctx, b)
 	}
-	xid, err := w.begin(ctx, b.first(0))
-	if err != nil {
-		return msgs, err
+	if err = d.finish(ctx, b, xid, err); d.refused(err) { // Apply finds out why
+		b.Keep(nil)
+		return nil
 	}
-	l := loom{conn: w.conn.PgConn(), rows: w.rows, names: map[*statement]string{}, done: make([]bool, len(msgs))}
-	err = l.run(ctx, strandsOf(msgs[:len(w.rows)]))
-
-	var rows []row
-	b.msgs = nil
-	for i, m := range msgs {
-		if l.done[i] {
-			b.msgs, rows = append(b.msgs, m), append(rows, w.rows[i])
-		} else {
-			rest = append(rest, m)
-		}
-	}
-	if err == nil {
-		err = w.advanceOver(ctx, b)
-	}
-	if err = w.finish(ctx, b, xid, rows, err); err == nil {
-		return rest, nil
-	} else if w.refused(err) { // apply finds out why
-		return msgs, nil
-	}
-	return msgs, err
+	return err
 }
 
-func strandsOf(msgs service.MessageBatch) (strands []*strand) {
-	bySource := map[message.Source]*strand{}
+func byPartition(msgs service.MessageBatch) (partitions []*partitionRows) {
+	bySource := map[message.Source]*partitionRows{}
 	for i, m := range msgs {
 		source := message.OriginOf(m).Position.Source
 		s := bySource[source]
 		if s == nil {
-			s = &strand{stride: minStride}
-			bySource[source], strands = s, append(strands, s)
+			s = &partitionRows{stride: minStride}
+			bySource[source], partitions = s, append(partitions, s)
 		}
 		s.rows = append(s.rows, i)
 	}
-	return strands
+	return partitions
 }
 
-// loom is the state of one weave.
-type loom struct {
+// interleaver is the state of one call of Interleave.
+type interleaver struct {
 	conn  *pgconn.PgConn
 	rows  []row
 	names map[*statement]string
-	done  []bool
+	done  []int
 }
 
-func (l *loom) run(ctx context.Context, strands []*strand) error {
+func (l *interleaver) run(ctx context.Context, partitions []*partitionRows) error {
 	defer func() {
 		for _, name := range l.names {
 			_ = l.conn.Deallocate(ctx, name) // it fails only with the connection
@@ -102,8 +79,8 @@ func (l *loom) run(ctx context.Context, strands []*strand) error {
 			}
 		}
 	}
-	for refusals := 0; refusals < len(strands); strands = append(strands[1:], strands[0]) {
-		s := strands[0]
+	for refusals := 0; refusals < len(partitions); partitions = append(partitions[1:], partitions[0]) {
+		s := partitions[0]
 		if refusals++; len(s.rows) == 0 {
 			continue
 		}
@@ -111,8 +88,8 @@ func (l *loom) run(ctx context.Context, strands []*strand) error {
 		if err != nil {
 			return err
 		}
-		for _, i := range s.rows[:n] {
-			l.done[i], refusals = true, 0
+		if n > 0 {
+			l.done, refusals = append(l.done, s.rows[:n]...), 0
 		}
 		s.rows, s.stride = s.rows[n:], max(2*n, minStride)
 	}
@@ -121,7 +98,7 @@ func (l *loom) run(ctx context.Context, strands []*strand) error {
 
 // try applies rows up to the first that is refused. Those before it are sent again:
 // a savepoint for each row would overflow the server's cache of subtransactions.
-func (l *loom) try(ctx context.Context, rows []int) (n int, err error) {
+func (l *interleaver) try(ctx context.Context, rows []int) (n int, err error) {
 	if n, err = l.send(ctx, []string{"savepoint foz"}, rows, "release foz"); failure.IsBad(classify(err)) {
 		return l.send(ctx, []string{"rollback to foz", "release foz"}, rows[:n])
 	}
@@ -129,7 +106,7 @@ func (l *loom) try(ctx context.Context, rows []int) (n int, err error) {
 }
 
 // send runs rows between other statements, and counts those before a failure.
-func (l *loom) send(ctx context.Context, before []string, rows []int, after ...string) (n int, err error) {
+func (l *interleaver) send(ctx context.Context, before []string, rows []int, after ...string) (n int, err error) {
 	var batch pgconn.Batch
 	owners := make([]int, len(before)) // how many rows precede each statement
 	for _, sql := range before {

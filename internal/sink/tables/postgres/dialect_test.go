@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
+	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/tests/model"
 	"github.com/foz-stream/foz/tests/rig"
 )
@@ -23,23 +24,24 @@ func TestBatchesGiveWhatOneByOneGives(t *testing.T) {
 		db.Exec(t, schema.Create("got")+"; "+schema.Create("want"))
 		t.Log(schema.Create("got"))
 
-		conf := Config{DSN: db.DSN, Timeout: time.Minute}
+		conf := Config{DSN: db.DSN, Config: tables.Config{Timeout: time.Minute}}
 		if schema.Soft {
-			conf.DeletedColumn = "gone"
+			conf.SoftDeleteColumn = "gone"
 		}
-		w, err := NewWriter(service.MockResources(), conf)
+		d, err := newDialect(conf)
 		rig.Check(t, err)
-		defer w.Close(t.Context())
+		w := tables.NewWriter(service.MockResources(), conf.Config, d)
+		defer d.Close(t.Context())
 		// Small sizes bring a few rows to the statements that are meant for many.
 		small := rapid.IntRange(1, 4)
-		w.planner.sizes = sizes{small.Draw(t, "copy"), small.Draw(t, "set"), 3 * small.Draw(t, "first chunk"), 8 * small.Draw(t, "last chunk")}
+		d.planner.sizes = sizes{small.Draw(t, "copy"), small.Draw(t, "set"), 3 * small.Draw(t, "first chunk"), 8 * small.Draw(t, "last chunk")}
 
 		for len(events) > 0 {
 			var some []model.Event
 			some, events = model.DrawBatch(t, events)
 			batch, refused := schema.OneByOne(t, db, some)
 			if rapid.Bool().Draw(t, "trust inserts again") {
-				w.planner.doubt.Store(0)
+				d.planner.conflictBackoff.Store(0)
 			}
 			if bad := model.Write(t, w.NewAttempt(false), batch); !slices.Equal(bad, refused) {
 				t.Fatalf("%d rows were bad; one by one, %d are", len(bad), len(refused))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
 // scripted has one table, and lets a test delay or fail a statement.
@@ -39,7 +41,7 @@ func (s scripted) start(t *testing.T) (try func() error) {
 	m := service.NewMessage([]byte(`{"id":1}`))
 	m.MetaSetMut("table", "public")
 	dial := func(context.Context, map[string]string) (Session, error) { return s, nil }
-	attempt := NewWriter(service.MockResources(), Config{Dial: dial, Timeout: time.Hour}).NewAttempt()
+	attempt := NewWriter(service.MockResources(), Config{Dial: dial, Config: tables.Config{Timeout: time.Hour}}).NewAttempt(false)
 	return func() error {
 		rest, err := attempt(t.Context(), service.MessageBatch{m})
 		if err == nil && len(rest) > 0 {
@@ -97,16 +99,16 @@ func TestAPolicyThatWasJustAddedStopsTheNextBatch(t *testing.T) {
 }
 
 func TestABatchEndsBeforeItsRowsCouldFoldPastTheLimit(t *testing.T) {
-	in := &table{}
-	a, b, half := &layout{table: in}, &layout{table: in}, make([]byte, maxRow/2+1)
-	if _, n := partsOf([]row{{layout: a, data: half}, {layout: a, data: half}, {layout: b}, {layout: b, data: half}}); n != 3 {
+	in, plain := &table{}, &tables.Layout{SoftDelete: -1}
+	a, b, half := &layout{Layout: plain, table: in}, &layout{Layout: plain, table: in}, make([]byte, maxRow/2+1)
+	if _, n := byTable([]row{{layout: a, data: half}, {layout: a, data: half}, {layout: b}, {layout: b, data: half}}); n != 3 {
 		t.Errorf("it takes %d rows", n)
 	}
 }
 
 func TestALastingFailureLetsTheWarehouseSleep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tries, cause := 0, NewError(3001, "42501", "no right")
+		tries, cause := 0, NewError(3001, "42501", "no privilege")
 		try := scripted(func(statement string) error {
 			if !strings.HasPrefix(statement, "merge") {
 				return nil
@@ -126,9 +128,9 @@ func TestALastingFailureLetsTheWarehouseSleep(t *testing.T) {
 			t.Errorf("the second hour had %d tries", tries)
 		}
 		cause = nil
-		time.Sleep(maxRest)
+		time.Sleep(10 * time.Minute)
 		if err := try(); err != nil {
-			t.Errorf("once mended, it gives %v", err)
+			t.Errorf("once fixed, it gives %v", err)
 		}
 	})
 }

@@ -1,0 +1,189 @@
+package tables
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// Batch is the work of one transaction: rows, and the positions that they reach.
+// A batch with no messages stores only positions or metadata.
+//
+// A dialect keeps two consumers from applying the same messages in one of two ways. If it can lock
+// Partitions, it does so and then writes [Batch.Offsets] and [Batch.Metadata]. Otherwise it writes [Batch.Swaps].
+type Batch[R any] struct {
+	Messages service.MessageBatch
+	// Rows has a row for each message. It is the zero R where there is nothing to do.
+	Rows []R
+	// Partitions are those of the batch that are deduplicated.
+	Partitions []dedup.Key
+
+	w      *Writer[R]
+	events []boundEvent // of Rows
+	// stored is what the messages were checked against for duplicates.
+	stored       dedup.StoredOffsets
+	positionsOID int64
+
+	// A batch with no messages has one of these.
+	settled      dedup.StoredOffsets
+	onlyMetadata PositionRows
+	// What the dialect was last given to write.
+	offsets, metadata PositionRows
+}
+
+type boundEvent struct {
+	table     *Table // nil if there is nothing to do
+	op        change.Op
+	duplicate bool
+}
+
+// newBatch reads the stored offsets of the messages' partitions. It binds nothing yet.
+func (w *Writer[R]) newBatch(ctx context.Context, msgs service.MessageBatch) (b *Batch[R], err error) {
+	b = &Batch[R]{Messages: msgs, w: w}
+	if w.rules.Dedup != nil {
+		b.Partitions = dedup.Keys(msgs)
+	}
+	if b.stored, err = w.store.readOffsets(ctx, b.Partitions); err != nil {
+		return nil, err
+	}
+	b.positionsOID = w.store.tableOID
+	w.rows, w.events = slices.Grow(w.rows[:0], len(msgs)), slices.Grow(w.events[:0], len(msgs))
+	b.dropRows()
+	return b, nil
+}
+
+func (b *Batch[R]) dropRows() {
+	b.w.dialect.ReleaseRows()
+	clear(b.Rows)
+	b.Rows, b.events = b.w.rows, b.w.events
+}
+
+// release keeps the writer's buffers from holding on to the rows.
+func (b *Batch[R]) release() {
+	clear(b.w.rows[:len(b.Rows)])
+	clear(b.w.events[:len(b.Rows)])
+}
+
+// First returns a batch of the first n rows.
+func (b *Batch[R]) First(n int) *Batch[R] {
+	return &Batch[R]{
+		Messages: b.Messages[:n], Rows: b.Rows[:n], Partitions: b.Partitions,
+		w: b.w, events: b.events[:n], stored: b.stored,
+	}
+}
+
+// Keep reduces the batch to the rows with these indexes, which must be a leading part of each partition, in order.
+func (b *Batch[R]) Keep(indexes []int) {
+	all := *b
+	*b = Batch[R]{Partitions: all.Partitions, w: all.w, stored: all.stored}
+	for _, i := range indexes {
+		b.Messages, b.Rows, b.events = append(b.Messages, all.Messages[i]), append(b.Rows, all.Rows[i]), append(b.events, all.events[i])
+	}
+}
+
+// advanced gives the offsets that the batch moves forward.
+func (b *Batch[R]) advanced() dedup.StoredOffsets {
+	if b.settled != nil {
+		return b.settled.Beyond(b.stored)
+	}
+	return b.w.rules.Dedup.Tracker.After(b.Messages).Beyond(b.stored)
+}
+
+// Offsets gives the rows of the positions table that advance the batch's partitions. Call it with
+// their locks held. It reads the stored offsets again, and returns [ErrPositionsMoved] if they have changed.
+func (b *Batch[R]) Offsets(ctx context.Context) (PositionRows, error) {
+	if len(b.Partitions) == 0 {
+		return nil, nil
+	}
+	if now, err := b.w.store.readOffsets(ctx, b.Partitions); err != nil {
+		return nil, err
+	} else if !maps.Equal(now, b.stored) {
+		return nil, ErrPositionsMoved
+	}
+	b.offsets = b.w.store.offsetRows(b.Messages, b.advanced())
+	return b.offsets, nil
+}
+
+// Metadata gives the other rows of the positions table to write, once the batch is bound. Other
+// consumers may write the same ones. A row of reader "" is the database's id, and must never be replaced.
+func (b *Batch[R]) Metadata() PositionRows {
+	if b.metadata = b.onlyMetadata; b.metadata == nil {
+		b.metadata = b.w.store.tableRows(b.Messages)
+	}
+	return b.metadata
+}
+
+// Swap is a compare-and-swap of a row of the positions table.
+type Swap struct {
+	Key PositionKey
+	New PositionValues
+	// Old is nil if there must be no such row yet.
+	Old *PositionValues
+}
+
+// Swaps gives all that a metered dialect writes to the positions table. If any
+// comparison fails, it must roll back and return [ErrPositionsMoved].
+func (b *Batch[R]) Swaps() (swaps []Swap) {
+	conf := b.w.rules.Dedup
+	if conf == nil {
+		return nil
+	}
+	advanced := b.advanced()
+	b.offsets = b.w.store.offsetRows(b.Messages, advanced)
+	for _, key := range dedup.Keys(b.Messages) {
+		if _, moves := advanced[key]; !moves { // it must still be compared
+			offset, ok := b.stored[key]
+			if !ok {
+				offset.Epoch = -1 // it covers nothing
+			}
+			b.offsets[PositionKey{conf.Output, key}] = offsetValues(offset)
+		}
+	}
+	for _, rows := range []PositionRows{b.offsets, b.Metadata()} {
+		for key, values := range rows {
+			swap := Swap{Key: key, New: values}
+			if old, ok := b.w.store.cache[key.Group][key]; ok {
+				swap.Old = &old
+			}
+			swaps = append(swaps, swap)
+		}
+	}
+	return swaps
+}
+
+type rowKind struct {
+	table *Table
+	op    change.Op
+}
+
+// counts gives the number of rows of each kind.
+func (b *Batch[R]) counts() map[rowKind]int64 {
+	counts := map[rowKind]int64{}
+	for _, e := range b.events {
+		if e.table != nil {
+			counts[rowKind{e.table, e.op}]++
+		}
+	}
+	return counts
+}
+
+// committed tells the position store and the metrics.
+func (b *Batch[R]) committed() {
+	b.w.store.committed(b.offsets)
+	b.w.store.committed(b.metadata)
+	b.w.reporter.applied(b.counts())
+	duplicates, last := 0, 0
+	for i, e := range b.events {
+		if e.duplicate {
+			duplicates, last = duplicates+1, i
+		}
+	}
+	if duplicates > 0 {
+		b.w.reporter.skipped(duplicates, b.Messages[last], b.w.store.tableSQL)
+	}
+}

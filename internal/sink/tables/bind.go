@@ -1,0 +1,136 @@
+package tables
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// To bind a message is to parse it, find its table and columns, and encode it as a row.
+
+// errDescribeAgain means that the table may not be as it was described. Users see it only if that goes on.
+var errDescribeAgain = errors.New("it can't be created or altered: another object, such as an index or a view, may have its name, or this role may not see it")
+
+// binder gives an event's row and its table, which is nil if there is nothing to do.
+type binder[R any] func(context.Context, *service.Message, *change.Event) (R, *Table, error)
+
+// bind gives the batch a row for each leading message that can have one, and says why
+// the next one can't. It creates tables and adds columns as the events need them.
+func (b *Batch[R]) bind(ctx context.Context) error {
+	for {
+		b.dropRows()
+		err := b.bindUpTo(ctx, len(b.Messages), b.bindEvent)
+		// A row of an older description could lack the null for a column that has been added since.
+		if !b.w.dialect.Connected() || !slices.ContainsFunc(b.events, func(e boundEvent) bool { return e.table != nil && e.table.outdated }) {
+			return err
+		}
+	}
+}
+
+// BindCached adds rows to the batch until it has n, and reports whether it got that far. It
+// stops at any event that needs the database, so it may run beside [Batch.Offsets] and the
+// dialect's own statements. Until it has returned, nothing else may use Rows.
+func (b *Batch[R]) BindCached(ctx context.Context, n int) bool {
+	return b.bindUpTo(ctx, n, b.bindCached) == nil
+}
+
+func (b *Batch[R]) bindUpTo(ctx context.Context, n int, bind binder[R]) (err error) {
+	var e change.Event
+	parser, applied := &b.w.parser, dedup.Filter{Stored: b.stored}
+	for _, m := range b.Messages[len(b.Rows):n] {
+		var row R
+		bound := boundEvent{duplicate: applied.IsDuplicate(m)}
+		if !bound.duplicate {
+			parser.Reset() // a row has its own copy
+			if e, err = parser.Parse(m); err != nil {
+				return failure.Bad(inTable(&e, err))
+			}
+			if bound.op = e.Op; e.Op != change.Ignore {
+				if row, bound.table, err = bind(ctx, m, &e); err != nil {
+					return inTable(&e, err)
+				}
+			}
+		}
+		b.Rows, b.events = append(b.Rows, row), append(b.events, bound)
+	}
+	return nil
+}
+
+func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change.Event) (row R, _ *Table, err error) {
+	t := b.w.catalog.cached(Name{e.Schema, e.Table})
+	if t == nil || !t.Exists() || t.Reserved || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
+		return row, nil, errDescribeAgain
+	}
+	l, err := t.layoutOf(e, &b.w.rules)
+	if err != nil || l.needsColumns(e) {
+		return row, nil, errDescribeAgain
+	}
+	row, err = l.encode(ctx, t.Table, e)
+	return row, t.Table, err
+}
+
+func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.Event) (row R, bound *Table, err error) {
+	w, name := b.w, Name{e.Schema, e.Table}
+	t := w.catalog.cached(name)
+	// Each round but the last finds its description too old, changes the table, or loses the race to do so.
+	for range 5 {
+		if t == nil {
+			if t, err = w.catalog.describe(ctx, name); err != nil {
+				return row, nil, err
+			}
+		}
+		if err := w.store.admit(ctx, m, e, tableRef{t.ID, b.positionsOID}); err != nil {
+			delete(w.catalog.byName, name) // the fix may be another table that takes over the name
+			return row, nil, err
+		}
+		row, bound, err = w.bindTo(ctx, t, e)
+		if err == nil || !errors.Is(err, errDescribeAgain) && w.catalog.isCurrent(t) || !w.dialect.Connected() {
+			return row, bound, err
+		}
+		t = nil
+	}
+	return row, nil, errDescribeAgain
+}
+
+func (w *Writer[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Event) (row R, _ *Table, err error) {
+	switch {
+	case t.Reserved:
+		return row, nil, failure.Badf("it is reserved for Foz or for %s itself, so no event may write to it", w.rules.Name)
+	case t.Exists():
+	case !w.rules.CreateTables:
+		return row, nil, errors.New("it does not exist or this role can't see it, and create_tables is false")
+	case !e.Op.IsUpsert():
+		return row, nil, nil // there is no row to remove
+	default:
+		return row, nil, cmp.Or(w.createTable(ctx, t.Table, e), errDescribeAgain)
+	}
+
+	l, err := t.layoutOf(e, &w.rules)
+	if err != nil {
+		return row, nil, err
+	}
+	// Encoding comes before any DDL, so that a bad row adds no column.
+	if row, err = l.encode(ctx, t.Table, e); err != nil || !l.needsColumns(e) {
+		return row, t.Table, err
+	}
+	if w.catalog.isCurrent(t) { // or someone may have added the column, perhaps in another letter case
+		err = w.addColumns(ctx, t.Table, l.Layout, e)
+	}
+	return row, nil, cmp.Or(err, errDescribeAgain)
+}
+
+func (l *cachedLayout[R]) encode(ctx context.Context, t *Table, e *change.Event) (row R, err error) {
+	for _, k := range l.Key {
+		if inKey, _ := k.Values(e); inKey.Kind == change.Null {
+			return row, failure.Badf("key column %s is null", t.Columns[k.Column].Label)
+		}
+	}
+	return l.encoder.Encode(ctx, e)
+}

@@ -1,0 +1,146 @@
+package tables
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// Dialect is one kind of database, over one connection. R is an event, encoded for it.
+//
+// A [Writer] never makes two calls at once. An error that is the message's own is
+// marked with [failure.Bad]; any other is retried.
+type Dialect[R any] interface {
+	Database
+
+	// Describe reads a table from the database's catalog. A table that doesn't exist is no error.
+	// known is the name's last description, or nil. Describe may return it if it still holds.
+	Describe(ctx context.Context, name Name, known Target[R]) (Target[R], error)
+	// ColumnType chooses the SQL type of a new column, and checks that the type holds these values exactly.
+	ColumnType(ctx context.Context, c NewColumn, values []change.Value) (string, error)
+	// CreateTable and AddColumns may return [ErrTableAltered] if another process was first.
+	CreateTable(ctx context.Context, t NewTable) error
+	AddColumns(ctx context.Context, t *Table, columns []NewColumn) error
+
+	// ReleaseRows says that the rows encoded so far are no longer used, so their memory may be.
+	ReleaseRows()
+	// Apply commits a batch's rows and its positions in one transaction, or commits nothing.
+	// It must fail with [ErrTableAltered] if a table is no longer as it was described.
+	// If it refuses a row and can tell which, it returns a [Split]. Otherwise it
+	// returns the bad-message error alone, and the writer bisects the batch.
+	Apply(ctx context.Context, b *Batch[R]) error
+}
+
+// Database is the part of a [Dialect] that doesn't deal with rows.
+type Database interface {
+	Traits() Traits
+
+	// Connect is called only while Connected is false.
+	Connect(ctx context.Context) error
+	Connected() bool
+	// Recover follows a retriable error. It closes a connection that can't be
+	// trusted any more, and returns the error to report.
+	Recover(ctx context.Context, cause error) error
+	Close(ctx context.Context)
+
+	// OpenPositions finds the positions table, and with create it creates a missing one.
+	// It returns the table's quoted name, or "" if there is none, and its [TableID.OID].
+	OpenPositions(ctx context.Context, create bool) (sql string, oid int64, err error)
+	// ScanPositions reads the rows with these keys. With no keys, it reads all rows of a
+	// reader, and those of reader "". A metered database is never given keys.
+	ScanPositions(ctx context.Context, reader string, keys []PositionKey) ([]StoredPosition, error)
+
+	// Locate sets the id of each table, or zero if it doesn't exist. It may keep an id that is still in use.
+	Locate(ctx context.Context, ids map[Name]TableID) error
+	// HasRows reports whether a table has any row.
+	HasRows(ctx context.Context, name Name) (bool, error)
+}
+
+// Traits are the constant facts about a database.
+type Traits struct {
+	// Name is the product's name, for messages.
+	Name string
+	// Metered is set if queries cost money. The writer then caches positions, backs off from a
+	// batch that keeps failing, and dead-letters what it can before it starts a transaction.
+	Metered bool
+	// SlowAfter is how long a batch may take before that is reported.
+	SlowAfter time.Duration
+
+	TableNaming, ColumnNaming change.Naming
+	// MaxNameLength is in characters. It is 0 if a long name is truncated instead.
+	MaxNameLength int
+	MaxColumns    int
+
+	// Literal quotes text, and OutputColumn names that column of the positions table, in statements that we advise users to run.
+	Literal      func(text string) string
+	OutputColumn string
+}
+
+// Target is a dialect's own description of a table. It embeds a [Table].
+type Target[R any] interface {
+	Description() *Table
+	// NewEncoder refuses a layout that the table can't be written by.
+	NewEncoder(l *Layout) (Encoder[R], error)
+}
+
+// Encoder encodes the events of one [Layout].
+type Encoder[R any] interface {
+	// Encode refuses a value that its column would not hold exactly. The row must not share memory with the event.
+	Encode(ctx context.Context, e *change.Event) (R, error)
+}
+
+// Overlapper is a dialect that can apply the start of a batch while the rest is being encoded.
+type Overlapper[R any] interface {
+	// Overlap is Apply for a batch that has no rows yet: see [Batch.BindCached].
+	// If it returns [ErrNoOverlap], the writer binds the batch anew and calls Apply.
+	Overlap(ctx context.Context, b *Batch[R]) error
+}
+
+// Interleaver is a dialect that enforces constraints between rows, so that a row of one
+// partition may have to wait for a row of another.
+type Interleaver[R any] interface {
+	// WaitsOnRows reports whether a row was refused for what other rows hold or lack.
+	WaitsOnRows(cause error) bool
+	// Interleave commits as many leading rows of each partition as the constraints
+	// allow, and leaves just those in the batch: see [Batch.Keep].
+	Interleave(ctx context.Context, b *Batch[R]) error
+}
+
+// The errors after which a writer binds its batch again.
+var (
+	ErrTableAltered   = errors.New("a table was altered while a batch was being written")
+	ErrPositionsMoved = errors.New("another consumer has written the same partition in the meantime")
+	ErrNoOverlap      = errors.New("the batch must be encoded before it is applied")
+)
+
+// Split is the error of an Apply that can commit only the first Rows rows of its batch.
+type Split struct {
+	Rows int
+	// Cause is why the next row is bad. It is nil if that row may succeed in a later transaction; Rows is then at least 1.
+	Cause error
+}
+
+func (s *Split) Error() string { return "the batch must be split" }
+
+// UnknownCommit is the error of a COMMIT that got no answer. To apply its rows twice would
+// fire triggers twice, and could fail on unique values that it has moved between rows.
+type UnknownCommit struct {
+	Cause error
+	// Succeeded asks the database, over the next connection.
+	Succeeded func(ctx context.Context) (bool, error)
+}
+
+func (u *UnknownCommit) Error() string { return u.Cause.Error() }
+func (u *UnknownCommit) Unwrap() error { return u.Cause }
+
+type deferredError struct{ error }
+
+func (e deferredError) Unwrap() error { return e.error }
+
+// Deferred marks the violation of a constraint that is checked at COMMIT. Later rows may fix it.
+func Deferred(cause error) error { return deferredError{cause} }
+
+// IsDeferred reports whether err was marked by [Deferred].
+func IsDeferred(err error) bool { return errors.As(err, new(deferredError)) }

@@ -1,0 +1,95 @@
+// Package snowflake is the Snowflake dialect of package tables.
+//
+// It describes tables (catalog.go) and encodes each value so that its column holds it exactly
+// (encode.go). It folds a batch to one row for each key (fold.go), and loads those of all tables
+// as one file (load.go). Then it runs one MERGE for each table (merge.go) and one for the offsets
+// (positions.go), checks the tables (verify.go) and commits (apply.go).
+package snowflake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/sink/tables"
+)
+
+// defaultSchema is the one that every new database has.
+const defaultSchema = "PUBLIC"
+
+// Config is a writer's settings.
+type Config struct {
+	tables.Config
+	Dial Dial
+	// AllowTransient accepts tables that have no Fail-safe.
+	AllowTransient bool
+}
+
+type dialect struct {
+	conf    Config
+	folder  change.Folder
+	scratch []byte
+
+	// What follows lasts as long as the session.
+	session Session
+	// workSchema has the positions table and the temporary table.
+	workSchema string
+	positions  string // the table's quoted name; "" until it is found
+	load       load
+}
+
+// NewWriter returns a writer that connects when first used.
+func NewWriter(res *service.Resources, conf Config) *tables.Writer[row] {
+	return tables.NewWriter(res, conf.Config, &dialect{conf: conf})
+}
+
+func (*dialect) Traits() tables.Traits {
+	return tables.Traits{
+		Name: "Snowflake", Metered: true, SlowAfter: 2 * time.Minute,
+		TableNaming: naming, ColumnNaming: columnNaming, MaxNameLength: maxName, MaxColumns: maxColumns,
+		Literal: literal, OutputColumn: `"OUTPUT"`,
+	}
+}
+
+// Connect wakes no warehouse.
+func (d *dialect) Connect(ctx context.Context) (err error) {
+	if d.session, err = d.conf.Dial(ctx, parameters); err != nil {
+		return err
+	}
+	d.positions, d.load = "", load{}
+	name := cmp.Or(d.conf.Positions.Schema, defaultSchema)
+	schema, exists, err := d.findSchema(ctx, name)
+	if d.workSchema = schema.Name; err == nil && !exists {
+		err = d.createSchema(ctx, schema)
+	}
+	if err == nil {
+		err = d.emptyLoadTable(ctx)
+	}
+	if err != nil {
+		d.Close(ctx)
+		// It is not wrapped, as it is never a bad message.
+		return fmt.Errorf("creating a temporary table in schema %s: %s: grant the privilege, or set positions_table to a schema.table in another", name, err.Error())
+	}
+	return nil
+}
+
+func (d *dialect) Connected() bool { return d.session != nil }
+
+// Recover always ends the session, which may have expired, or lost its temporary table.
+func (d *dialect) Recover(ctx context.Context, cause error) error {
+	d.rollBack(ctx)
+	d.Close(ctx)
+	return cause
+}
+
+// Close ends the session, and with it an open transaction and the temporary table.
+func (d *dialect) Close(context.Context) {
+	if d.session != nil {
+		d.session.Close()
+		d.session = nil
+	}
+}
