@@ -51,6 +51,13 @@ func (b *changeBed) want(query string, rows ...string) {
 	rig.Check(b.t, b.sql.Has(query, rows...))
 }
 
+func (b *changeBed) wantDead(n int) {
+	b.t.Helper()
+	if dead := b.Read(b.dead, 0); len(dead) != n {
+		b.t.Errorf("there are %d dead letters; want %d", len(dead), n)
+	}
+}
+
 func (b *changeBed) sendRows(v string, ids ...int) {
 	b.t.Helper()
 	for _, id := range ids {

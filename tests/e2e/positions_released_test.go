@@ -30,7 +30,7 @@ func releasedPipelines(b *changeBed) map[string]string {
 }
 
 // The release was killed before its last commit, so what it had stored must be skipped, and raise no alarm.
-func TestPositionsOfTheLastReleaseOpenWhole(t *testing.T) {
+func TestPositionsOfTheLastReleaseAreRead(t *testing.T) {
 	eachTarget(t, func(t *testing.T, b *changeBed) {
 		b.Kafka, b.topic = rig.FakeKafka(t), "erp.changes"
 		b.CreateTopic(b.topic, 1)

@@ -135,7 +135,7 @@ func TestPostgresCommitGetsNoAnswer(t *testing.T) {
 	for name, c := range map[string]struct {
 		arrives bool
 		fields  string
-	}{"it arrived": {true, ""}, "it arrived, with no fence": {true, "fence: false"}, "it did not": {false, ""}} {
+	}{"it arrived": {true, ""}, "it arrived, with no stored offsets": {true, "fence: false"}, "it did not": {false, ""}} {
 		t.Run(name, func(t *testing.T) {
 			pgUnderFaults(t, rig.NewDatabase, func(b *pgBed, model *changeModel) {
 				proxy := pgCutCommits(b.t, b.db.Server.Address, c.arrives)

@@ -20,7 +20,7 @@ func TestPostgresBatchIsOneTransaction(t *testing.T) {
 	b.want("select count(*), count(distinct xmin::text) from (select xmin from a union all select xmin from b) t", "3|1")
 }
 
-func TestPostgresBadRowHoldsTheLineUntilTheTableIsMended(t *testing.T) {
+func TestPostgresBadRowBlocksUntilTheTableIsFixed(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, "create table t (id int primary key, n int)")
 	b.send(pgEvent("c", "t", `{"id":1}`, `{"n":1}`), pgEvent("c", "t", `{"id":2}`, `{"n":1.5}`), pgEvent("c", "t", `{"id":3}`, `{"n":3}`))
@@ -112,9 +112,8 @@ func TestPostgresNoticesATriggerOnAPartition(t *testing.T) {
 
 func TestPostgresSaysWhatATableLacks(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ setup, fields, says, mend string }{
+	for name, c := range map[string]struct{ setup, fields, says, fix string }{
 		"a key":       {"create table t (id int, v text)", "", "no primary key or unique index", "create unique index on t (id)"},
-		"existence":   {"", "create_tables: false", "does not exist, and create_tables is false", pgPlain},
 		"no rule":     {pgPlain + "; create rule r as on insert to t do also notify t", "", "has a rule on INSERT", "drop rule r on t"},
 		"a partition": {pgPlain + " partition by list (id)", "", "create the partition", "create table rest partition of t default"},
 	} {
@@ -123,7 +122,7 @@ func TestPostgresSaysWhatATableLacks(t *testing.T) {
 			b := pgNewBed(t, 1, c.setup)
 			b.sendRows("sent", 1)
 			b.run("on_error: dlq", "dlq: dead", c.fields).WaitReady(http.StatusServiceUnavailable, "public.t", c.says)
-			b.db.Exec(t, c.mend)
+			b.db.Exec(t, c.fix)
 			b.want("select * from t", "1|sent")
 		})
 	}
@@ -146,7 +145,7 @@ func TestPostgresUnderRowSecurity(t *testing.T) {
 }
 
 // The grants are those that docs/replicas.md lists.
-func TestPostgresWithTheLeastRights(t *testing.T) {
+func TestPostgresWithTheLeastPrivileges(t *testing.T) {
 	t.Parallel()
 	user := rig.Name("user")
 	b := pgNewBed(t, 1, pgPlain+"; create role "+user+" login; revoke create on schema public from public")

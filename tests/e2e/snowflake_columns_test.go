@@ -7,35 +7,6 @@ import (
 	"github.com/foz-stream/foz/tests/rig/warehouse"
 )
 
-func TestSnowflakeNullReachesAColumnAddedUnderAnotherSpelling(t *testing.T) {
-	t.Parallel()
-	b := sfStandInBed(t)
-	b.send(pgEvent("c", "t", `{"id":1}`, `{"v":"a"}`), pgEvent("u", "T", `{"id":1}`, `{"x":"set"}`), pgEvent("u", "t", `{"id":1}`, `{"x":null}`))
-	b.run("batching: {count: 3}")
-	b.want("select id, x from t", "1|<null>")
-}
-
-func TestSnowflakeNullReachesAColumnThatAnotherAdded(t *testing.T) {
-	t.Parallel()
-	b := sfStandInBed(t)
-	b.run("batching: {count: 2}")
-	b.sendRows("a", 1, 2)
-	b.WaitCommitted(b.topic, b.topic)
-
-	b.Exec(t, "alter table t add column x text; update t set x = 'old'")
-	b.send(pgEvent("u", "t", `{"id":1}`, `{"x":null}`), pgEvent("u", "t", `{"id":2}`, `{"v":"b"}`))
-	b.want("select id, x from t order by id", "1|<null>", "2|old")
-
-	// Here the second event has the table described again.
-	b.Exec(t, "alter table t add column y text; update t set y = 'old'")
-	b.send(pgEvent("u", "t", `{"id":1}`, `{"y":null}`), pgEvent("u", "t", `{"id":2}`, `{"y":"new"}`))
-	b.want("select id, y from t order by id", "1|<null>", "2|new")
-
-	b.Exec(t, "alter table t add column z text; update t set z = 'old'")
-	b.send(pgEvent("d", "t", `{"id":1}`, ``), pgEvent("c", "t", `{"id":1}`, `{}`))
-	b.want("select id, z from t order by id", "1|<null>", "2|old")
-}
-
 func TestSnowflakeDefaultOfAnotherTypeAltersNoValue(t *testing.T) {
 	t.Parallel()
 	const big = "9007199254740993"

@@ -155,7 +155,7 @@ func TestSnowflakeConsumerFrozenPastItsSession(t *testing.T) {
 	})
 }
 
-func TestSnowflakeFaultsAreNeverDeadLettered(t *testing.T) {
+func TestSnowflakeOutagesAreNeverDeadLettered(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		step   string
@@ -170,7 +170,7 @@ func TestSnowflakeFaultsAreNeverDeadLettered(t *testing.T) {
 		"COPY finds no file": {"copy", func(func() warehouse.Reply) warehouse.Reply {
 			return warehouse.Refusal("100112", "22000", "Remote file was not found")
 		}, "Remote file was not found"},
-		"no right": {"merge", func(func() warehouse.Reply) warehouse.Reply {
+		"no privilege": {"merge", func(func() warehouse.Reply) warehouse.Reply {
 			return warehouse.Refusal("003001", "42501", "Insufficient privileges to operate on table 'T'")
 		}, "table PUBLIC.T: 003001 (42501): Insufficient privileges"},
 		"a statement that doesn't compile": {"merge", func(func() warehouse.Reply) warehouse.Reply {
@@ -220,6 +220,6 @@ func TestSnowflakeIsGivenItsIDOnceItCanBeWritten(t *testing.T) {
 		return warehouse.Refusal("003001", "42501", "Insufficient privileges")
 	})
 	b.sendRows("sent", 1)
-	b.run(sfQuick).WaitLog("writing the table of positions", "Insufficient privileges")
+	b.run(sfQuick).WaitLog("writing the positions table", "Insufficient privileges")
 	b.want(`select (select count(*) from t), count(*) from _foz_positions where "OUTPUT" = '#id'`, "1|1")
 }

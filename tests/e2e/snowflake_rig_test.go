@@ -16,7 +16,7 @@ const sfQuick = "batching: {period: 25ms}"
 type sfBed struct {
 	*changeBed
 	*warehouse.Database
-	// secret is the fields that the output signs in with.
+	// secret is the fields that the output authenticates with.
 	secret string
 }
 
@@ -75,11 +75,4 @@ func (b *sfBed) verbs() string {
 		verbs = append(verbs, strings.Fields(statement)[0])
 	}
 	return strings.Join(verbs, " ")
-}
-
-func (b *sfBed) wantDead(n int) {
-	b.t.Helper()
-	if dead := b.Read(b.dead, 0); len(dead) != n {
-		b.t.Errorf("there are %d dead letters; want %d", len(dead), n)
-	}
 }

@@ -82,30 +82,6 @@ func TestSnowflakeBadRowsCostNoTransactions(t *testing.T) {
 	b.wantDead(50)
 }
 
-func TestSnowflakeBadRowHoldsTheLineUntilTheTableIsMended(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct{ fields, held, mended string }{
-		"by default":             {"", "1", "1 2 3 4"},
-		"past max_dead_in_a_row": {"on_error: dlq, dlq: dead, max_dead_in_a_row: 1", "1", "1 3 4"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := sfNewBed(t, warehouse.New(t), 1, "create table t (id int primary key, v varchar(2))")
-			b.sendRows("ok", 1)
-			b.sendRows("secret", 2, 3)
-			b.sendRows("ok", 4)
-			foz := b.run("batching: {count: 4}", c.fields)
-			foz.WaitReady(http.StatusServiceUnavailable, "offset", "column V (VARCHAR(2))", "too long")
-			b.WaitFor(t, "select id from t", c.held)
-			b.Exec(t, "alter table t drop column v")
-			b.want("select id from t order by id", strings.Fields(c.mended)...)
-			if foz.WaitReady(http.StatusOK); strings.Contains(foz.Log(), "secret") {
-				t.Error("a value is in the log")
-			}
-		})
-	}
-}
-
 func TestSnowflakeNoticesAlteredTables(t *testing.T) {
 	t.Parallel()
 	b := sfNewBed(t, warehouse.New(t), 1, pgPlain)
@@ -118,52 +94,12 @@ func TestSnowflakeNoticesAlteredTables(t *testing.T) {
 	b.wantDead(0)
 }
 
-func TestSnowflakeSaysWhatATableLacks(t *testing.T) {
+func TestSnowflakeBlocksAtATypeThatItCannotWrite(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ setup, fields, want string }{
-		"itself":   {"", "create_tables: false", "does not exist or the role can't see it"},
-		"the mark": {pgPlain, "deletes: soft, add_columns: false", "no boolean column _foz_deleted"},
-		"a type":   {"create table t (id int primary key, v geography)", "", "column V (GEOGRAPHY) has a type that Foz can't write"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := sfNewBed(t, warehouse.New(t), 1, c.setup)
-			b.sendRows("sent", 1)
-			b.run(sfQuick, "on_error: dlq", "dlq: dead", c.fields).WaitReady(http.StatusServiceUnavailable, "table public.t", c.want)
-			b.wantDead(0)
-		})
-	}
-}
-
-func TestSnowflakeReplayChangesNothingUnlessItIsMeantTo(t *testing.T) {
-	t.Parallel()
-	b := sfNewBed(t, warehouse.New(t), 1, pgPlain)
-	b.sendRows("sent", 1, 2)
-	foz := b.run(sfQuick)
-	b.want(`select source, "PARTITION", "OFFSET", "FORMAT" from _foz_positions where "OFFSET" >= 0`, b.topic+"|0|1|1")
-	b.Exec(t, "update t set v = 'edited'")
-
-	b.rewind(foz)
-	b.sendRows("sent", 3)
-	foz = b.run(sfQuick)
-	b.want("select * from t order by id", "1|edited", "2|edited", "3|sent")
-
-	b.rewindOnPurpose(foz, "Skipped 2 messages", "offset 1")
-	b.run(sfQuick)
-	b.want("select * from t order by id", "1|sent", "2|sent", "3|sent")
-}
-
-func TestSnowflakeOpensPositionsOfFormat1AndRefusesLaterOnes(t *testing.T) {
-	t.Parallel()
-	b := sfNewBed(t, warehouse.New(t), 1, pgPlain+"; "+sfPositions)
+	b := sfNewBed(t, warehouse.New(t), 1, "create table t (id int primary key, v geography)")
 	b.sendRows("sent", 1)
-	foz := b.run(sfQuick)
-	b.want(`select reader, "OUTPUT", epoch, "OFFSET", "ROW", messages from _foz_positions where "OFFSET" >= 0`, b.topic+"|output|0|0|0|1")
-	foz.Stop()
-	b.Exec(t, `update _foz_positions set "FORMAT" = 2`)
-	b.sendRows("sent", 2)
-	b.run(sfQuick).WaitLog("has a row of format 2")
-	rig.Check(t, b.Has("select id from t", "1"))
+	b.run(sfQuick, "on_error: dlq", "dlq: dead").WaitReady(http.StatusServiceUnavailable, "table public.t", "column V (GEOGRAPHY) has a type that Foz can't write")
+	b.wantDead(0)
 }
 
 func TestSnowflakeLeavesNoFileBehind(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"github.com/foz-stream/foz/tests/rig"
 )
 
-// keyKind is a key's type and the JSON of its nth value, in all its spellings.
+// keyKind is a key's type and the JSON of its nth value, in all its notations.
 type keyKind struct {
 	sql       string
-	spellings []string
+	notations []string
 }
 
 var portableKeys = []keyKind{
@@ -37,7 +37,7 @@ var postgresKeys = []keyKind{
 }
 
 func (k keyKind) draw(t *rapid.T, keys int) string {
-	return fmt.Sprintf(rapid.SampledFrom(k.spellings).Draw(t, "spelling"), rapid.IntRange(1, keys).Draw(t, "key"))
+	return fmt.Sprintf(rapid.SampledFrom(k.notations).Draw(t, "notation"), rapid.IntRange(1, keys).Draw(t, "key"))
 }
 
 // columnKind is a definition and values for it, some of which it refuses.
@@ -122,10 +122,10 @@ func Draw(t *rapid.T, portable bool) *Schema {
 		s.Tables = append(s.Tables, m)
 		if parent := rapid.SampledFrom(s.Tables).Draw(t, "parent"); !portable && len(parent.key) == 1 && oneIn(t, 3, "foreign key") {
 			parent.referenced = true
-			action, spelling := rapid.SampledFrom([]string{"no action", "cascade", "set null"}).Draw(t, "action"), parent.key[0].spellings[0]
+			action, notation := rapid.SampledFrom([]string{"no action", "cascade", "set null"}).Draw(t, "action"), parent.key[0].notations[0]
 			m.columns = append(m.columns, columnKind{
 				fmt.Sprintf("%s references @.%s on delete %s", parent.key[0].sql, parent.Name, action),
-				[]string{`null`, fmt.Sprintf(spelling, 1), fmt.Sprintf(spelling, 2)},
+				[]string{`null`, fmt.Sprintf(notation, 1), fmt.Sprintf(notation, 2)},
 			})
 		}
 		m.drawDDL(t, s)

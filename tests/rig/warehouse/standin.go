@@ -70,7 +70,7 @@ func (s *StandIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply := Reply{Success: true}
 	switch {
 	case r.URL.Path == "/session/v1/login-request":
-		reply = s.signIn(r)
+		reply = s.logIn(r)
 	case from == nil:
 		reply = Refusal("390114", "08001", "Authentication token has expired. The user must authenticate again.")
 	case r.URL.Path == "/session/token-request":
@@ -88,7 +88,7 @@ func (s *StandIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply) // the client may be gone
 }
 
-func (s *StandIn) signIn(r *http.Request) Reply {
+func (s *StandIn) logIn(r *http.Request) Reply {
 	var body struct {
 		Data struct {
 			Account     string          `json:"ACCOUNT_NAME"`

@@ -23,15 +23,15 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/snowflakedb/gosnowflake"
 
-	signin "github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
+	driver "github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 	"github.com/foz-stream/foz/tests/rig"
 )
 
 // Database is an empty database, with a session in it.
 type Database struct {
 	rig.Querier
-	// Settings sign in to it with a key.
-	Settings signin.Settings
+	// Settings authenticate with a key.
+	Settings driver.Settings
 	// StandIn is nil in a real account.
 	StandIn *StandIn
 }
@@ -45,7 +45,7 @@ func New(t testing.TB) *Database {
 	}
 	key, err := os.ReadFile(setting("PRIVATE_KEY_FILE"))
 	rig.Check(t, err)
-	d := &Database{Settings: signin.Settings{
+	d := &Database{Settings: driver.Settings{
 		Account: setting("ACCOUNT"), URL: setting("URL"), User: setting("USER"), Role: setting("ROLE"), Warehouse: setting("WAREHOUSE"), PrivateKey: string(key),
 	}}
 	admin, name := d.connect(t), strings.ToUpper(rig.Name("foz_test"))
@@ -71,14 +71,14 @@ func NewStandIn(t testing.TB) *Database {
 	})
 	key, err := x509.MarshalPKCS8PrivateKey(Key())
 	rig.Check(t, err)
-	d := &Database{StandIn: s, Settings: signin.Settings{
+	d := &Database{StandIn: s, Settings: driver.Settings{
 		Account: account, URL: server.URL, User: user, Database: s.database, PrivateKey: string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	}}
 	d.Querier = d.connect(t)
 	return d
 }
 
-// Fields are the output's fields that say where to sign in, without the secret.
+// Fields are the output's fields that say where to connect, without the secret.
 func (d *Database) Fields() string {
 	s := d.Settings
 	return fmt.Sprintf("account: %q, url: %q, user: %q, role: %q, warehouse: %q, database: %q", s.Account, s.URL, s.User, s.Role, s.Warehouse, s.Database)

@@ -74,16 +74,6 @@
   query: select id, i, v, d, n from t
   rows: ['11|1|çã|2030-01-01|99.9']
 
-- name: a bad row chooses no type
-  only: snowflake
-  events:
-    - [c, t, '{"id":1}', '{"n":1.5}', {types: '{"id":"int","n":"int"}'}]
-    - [c, t, '{"id":2}', '{"n":1.5}', {types: '{"id":"int","n":"numeric(2,1)"}'}]
-    - [c, t, '{"id":3}', '{"wide":"1e40"}', {types: '{"wide":"numeric(50,0)"}'}]
-  dead: 1
-  query: select * from t order by id
-  rows: ['2|1.5|<null>', '3|<null>|1e40']
-
 - name: a new row that lacks a NOT NULL column
   only: snowflake
   setup: create table t (id int primary key, doc text not null, n int)

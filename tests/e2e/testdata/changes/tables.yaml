@@ -268,3 +268,33 @@
   query: select * from boxes
   rows: ['1|1']
   only: postgres
+
+- name: a bad row chooses no type
+  events:
+    - [c, t, '{"id":1}', '{"n":1.5}', {types: '{"id":"int","n":"int"}'}]
+    - [c, t, '{"id":2}', '{"n":1.5}', {types: '{"id":"int","n":"numeric(2,1)"}'}]
+    - [c, t, '{"id":3}', '{"wide":"1e40"}', {types: '{"wide":"numeric(50,0)"}'}]
+    - [c, t, '{"id":4}', '{"s":"long"}', {types: '{"s":"varchar(2)"}'}]
+    - [c, t, '{"id":5}', '{"s":"long"}']
+  dead: 2
+  query: select * from t order by id
+  rows: ['2|1.5|<null>|<null>', '3|<null>|10000000000000000000000000000000000000000|<null>', '5|<null>|<null>|long']
+  snowflake: {rows: ['2|1.5|<null>|<null>', '3|<null>|1e40|<null>', '5|<null>|<null>|long']}
+
+- name: a row that the server can't parse chooses no type
+  events:
+    - [c, t, '{"id":1}', '{"a":"nonsense"}', {types: '{"id":"int","a":"inet"}'}]
+    - [c, t, '{"id":2}', '{"a":"nonsense","b":["::1"]}', {types: '{"id":"int","b":"inet[]"}'}]
+  dead: 1
+  query: select * from t
+  rows: ['2|{::1}|nonsense']
+  only: postgres
+
+- name: null reaches a column that was added under another name of its table
+  setup: create table t (id int primary key, v text)
+  events:
+    - [c, t, '{"id":1}', '{"v":"a"}']
+    - [u, T, '{"id":1}', '{"x":"set"}']
+    - [u, t, '{"id":1}', '{"x":null}']
+  query: select id, x from t
+  rows: ['1|<null>']

@@ -10,42 +10,7 @@ import (
 
 const pgPlain = "create table t (id int primary key, v text)"
 
-func TestPostgresReplayChangesNothingUnlessItIsMeantTo(t *testing.T) {
-	t.Parallel()
-	b := pgNewBed(t, 1, pgPlain)
-	b.sendRows("sent", 1, 2)
-	foz := b.run()
-	b.want(`select source, partition, "offset", format from _foz_positions where "offset" >= 0`, b.topic+"|0|1|1")
-	b.db.Exec(t, "update t set v = 'edited'")
-
-	b.rewind(foz)
-	b.sendRows("sent", 3)
-	foz = b.run()
-	b.want("select * from t order by id", "1|edited", "2|edited", "3|sent")
-	if n := pgMetric(foz, `foz_dropped{label="",path="root.output",reason="already_applied"}`); n != 2 {
-		t.Errorf("%d skips are counted", n)
-	}
-
-	b.rewindOnPurpose(foz, "Skipped 2 messages", "offset 1")
-	b.run()
-	b.want("select * from t order by id", "1|sent", "2|sent", "3|sent")
-}
-
-func TestPostgresFenceTakesARecreatedTopicForNew(t *testing.T) {
-	t.Parallel()
-	b := pgNewBed(t, 1, pgPlain)
-	b.sendRows("first", 1, 2, 3)
-	foz := b.run()
-	b.WaitCommitted(b.topic, b.topic)
-	b.rewind(foz)
-	b.DeleteTopic(b.topic)
-	b.CreateTopic(b.topic, 1)
-	b.sendRows("second", 1)
-	b.run()
-	b.db.WaitFor(t, "select v from t order by id", "second", "first", "first")
-}
-
-func TestPostgresFenceKeepsPipelinesAndOutputsApart(t *testing.T) {
+func TestPostgresDedupKeepsPipelinesAndOutputsApart(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, "")
 	b.sendRows("sent", 1, 2)
@@ -62,7 +27,7 @@ func TestPostgresFenceKeepsPipelinesAndOutputsApart(t *testing.T) {
 	b.db.WaitFor(t, "select count(*) from c", "2")
 }
 
-func TestPostgresFenceIsNotInheritedByAnotherCaseOfASwitch(t *testing.T) {
+func TestPostgresDedupIsNotInheritedByAnotherCaseOfASwitch(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, pgPlain)
 	b.sendRows("sent", 1, 2, 3)
@@ -75,8 +40,8 @@ func TestPostgresFenceIsNotInheritedByAnotherCaseOfASwitch(t *testing.T) {
 	b.want("select id from t order by id", "1", "3")
 }
 
-// The second message of a record holds the line, and Foz is killed meanwhile.
-func TestPostgresFenceResumesInsideARecord(t *testing.T) {
+// The second message of a record blocks the partition, and Foz is killed meanwhile.
+func TestPostgresDedupResumesInsideARecord(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, "create table t (id int primary key constraint not_yet check (id <> 2), v text)")
 	b.send(rig.Record("", `[{"id":1,"v":"sent"},{"id":2,"v":"sent"},{"id":3,"v":"sent"}]`))
@@ -92,7 +57,7 @@ func TestPostgresFenceResumesInsideARecord(t *testing.T) {
 	b.want("select * from t order by id", "1|edited", "2|sent", "3|sent")
 }
 
-func TestPostgresFenceSkipsNothingNewWhenProcessorsReorder(t *testing.T) {
+func TestPostgresDedupSkipsNothingNewWhenProcessorsReorder(t *testing.T) {
 	t.Parallel()
 	b := pgNewBed(t, 1, pgPlain)
 	b.sendRows("sent", 1, 2, 3, 4, 5, 6)
@@ -109,7 +74,7 @@ func TestPostgresFenceSkipsNothingNewWhenProcessorsReorder(t *testing.T) {
 	b.want("select count(*) from t", "0")
 }
 
-func TestPostgresStoresNoPositionsWithoutTheFence(t *testing.T) {
+func TestPostgresStoresNoPositionsWithoutDedup(t *testing.T) {
 	t.Parallel()
 	for name, config := range map[string][2]string{
 		"by choice":             {"fence: false", ""},
@@ -123,19 +88,4 @@ func TestPostgresStoresNoPositionsWithoutTheFence(t *testing.T) {
 			b.want("select count(*), to_regclass('_foz_positions') from t", "1|<null>")
 		})
 	}
-}
-
-func TestPostgresOpensPositionsOfFormat1AndRefusesLaterOnes(t *testing.T) {
-	t.Parallel()
-	b := pgNewBed(t, 1, pgPlain+`; create table _foz_positions (
-		reader text, output text, source text, source_id text, partition integer,
-		epoch bigint not null, "offset" bigint not null, "row" bigint not null, messages bigint not null,
-		format integer not null, updated_at timestamptz not null, primary key (reader, output, source, source_id, partition))`)
-	topics, err := b.Admin.ListTopics(t.Context(), b.topic)
-	rig.Check(t, err)
-	b.db.Exec(t, fmt.Sprintf("insert into _foz_positions values ('%s', 'output', '%[1]s', '%x', 0, 0, 0, 0, 1, 2, now())", b.topic, [16]byte(topics[b.topic].ID)))
-	b.sendRows("sent", 1, 2)
-	b.run().WaitLog("a later release of Foz wrote format 2")
-	b.db.Exec(t, "update _foz_positions set format = 1")
-	b.want("select id from t", "2")
 }

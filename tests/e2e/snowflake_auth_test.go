@@ -30,7 +30,7 @@ func sfKey(t *testing.T, key *rsa.PrivateKey, passphrase string) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: label, Bytes: der}))
 }
 
-func TestSnowflakeSignsIn(t *testing.T) {
+func TestSnowflakeAuthenticates(t *testing.T) {
 	t.Parallel()
 	plain, key := sfKey(t, warehouse.Key(), ""), func(text string) string { return fmt.Sprintf("private_key: %q", text) }
 	for name, secret := range map[string]string{
@@ -54,7 +54,7 @@ func TestSnowflakeSignsIn(t *testing.T) {
 	}
 }
 
-func TestSnowflakeSaysWhyItCannotSignInAndKeepsTheSecret(t *testing.T) {
+func TestSnowflakeSaysWhyItCannotAuthenticateAndKeepsTheSecret(t *testing.T) {
 	t.Parallel()
 	other, err := rsa.GenerateKey(rand.Reader, 2048)
 	rig.Check(t, err)
@@ -114,5 +114,5 @@ func TestSnowflakeVerifiesTheCertificate(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	b.Settings.URL = server.URL
-	b.run().WaitLog("signing in to Snowflake", "unknown authority")
+	b.run().WaitLog("connecting to Snowflake", "unknown authority")
 }
