@@ -59,7 +59,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	graph.RetriesInPlace(name)
+	graph.Declare(graph.Output, graph.Sink|graph.StoresOffsets, name)
 	service.MustRegisterBatchOutput(name, spec(), newOutput)
 }
 

@@ -81,9 +81,6 @@ func Declare(t Type, traits Traits, kinds ...string) {
 	}
 }
 
-// RetriesInPlace declares a table output.
-func RetriesInPlace(kind string) { Declare(Output, Sink|StoresOffsets, kind) }
-
 // The traits of Benthos's built-in components. Those that are left out, such as archive, have none.
 func init() {
 	for _, row := range []struct {
