@@ -32,7 +32,7 @@ func spec() *service.ConfigSpec {
 		Fields(
 			service.NewInterpolatedStringField("url").Description("Where to post. Its path and query may be interpolated; what that gives is percent-encoded.").
 				Example("https://api.example.com/orders/${! @kafka_key }").Secret(),
-			service.NewInterpolatedStringMapField("headers").Description("Headers forevery request. They replace a message's of the same name. "+
+			service.NewInterpolatedStringMapField("headers").Description("Headers for every request. They replace a message's of the same name. "+
 				"An interpolation that gives null makes the message bad: add `.or(\"\")` to allow it.").
 				Default(map[string]any{}).Secret(),
 			service.NewMetadataFilterField("metadata").Description("Which of a message's headers to send; all if both lists are empty. `[ \"^$\" ]` as the patterns sends none.").Optional().Advanced(),

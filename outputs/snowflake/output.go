@@ -7,12 +7,12 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
-	"github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 )
 
 const name = "snowflake"
@@ -23,7 +23,7 @@ var batchDefaults = service.BatchPolicy{Count: 100_000, ByteSize: 64 << 20, Peri
 // credentialsLint looks at fields, not values: lint may run without the environment.
 const credentialsLint = `
 let ways = ["private_key", "private_key_file", "token", "token_file", "password"]
-root = if !this.keys().any(field -> $ways.contains(field)) { root.or([]).append("` + session.NeedsOneSecret + `") }`
+root = if !this.keys().any(field -> $ways.contains(field)) { root.or([]).append("` + client.NeedsOneSecret + `") }`
 
 func spec() *service.ConfigSpec {
 	optional := func(name, description string) *service.ConfigField {
@@ -69,7 +69,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 		Config:         tables.Read(f, res, "error", "replace", "keep"),
 		AllowTransient: f.Bool("allow_transient"),
 	}
-	account, err := session.NewAccount(session.Settings{
+	account, err := client.NewAccount(client.Settings{
 		Account: strings.TrimSpace(f.Required("account")), URL: strings.TrimSpace(f.String("url")),
 		User: f.Required("user"), Role: f.String("role"), Warehouse: f.String("warehouse"), Database: f.Required("database"),
 		PrivateKey: f.TextOrFile("private_key", "private_key_file"), KeyPassphrase: f.String("private_key_pass"),

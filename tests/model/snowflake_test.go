@@ -11,9 +11,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
-	"github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
 	"github.com/foz-stream/foz/tests/model"
 	"github.com/foz-stream/foz/tests/rig"
 	"github.com/foz-stream/foz/tests/rig/warehouse"
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 
 func TestSnowflakeBatchesGiveWhatOneByOneGives(t *testing.T) {
 	want, got := rig.NewDatabase(t), warehouse.New(t)
-	account, err := session.NewAccount(got.Settings)
+	account, err := client.NewAccount(got.Settings)
 	rig.Check(t, err)
 	rapid.Check(t, func(t *rapid.T) {
 		schema := model.Draw(t, true)

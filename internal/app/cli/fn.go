@@ -30,7 +30,7 @@ func (a app) fnCommand() *cli.Command {
 			Usage:     "Compile the functions of configs, for hosts with no Go toolchain",
 			ArgsUsage: "CONFIG...",
 			Description: "The executables go in " + function.BuiltDir + " beside each config. Ship that directory with the config and the functions' source, " +
-				"by which a stale build is detected. DIR/... stands forevery YAML file below DIR.",
+				"by which a stale build is detected. DIR/... stands for every YAML file below DIR.",
 			Flags: append([]cli.Flag{
 				&cli.StringFlag{Name: "platform", Usage: "build for another `OS/ARCH`, such as linux/arm64"},
 			}, fileFlags()...),

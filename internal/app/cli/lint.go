@@ -20,7 +20,7 @@ func (a app) lintCommand() *cli.Command {
 		Name:        "lint",
 		Usage:       "Check configs and their functions",
 		ArgsUsage:   "CONFIG...",
-		Description: "Exits with status 1 if it finds a problem. DIR/... stands forevery YAML file below DIR.",
+		Description: "Exits with status 1 if it finds a problem. DIR/... stands for every YAML file below DIR.",
 		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "deprecated", Usage: "report deprecated fields"},
 			&cli.BoolFlag{Name: "labels", Usage: "report components that have no label"},

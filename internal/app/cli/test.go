@@ -22,7 +22,7 @@ func (a app) testCommand() *cli.Command {
 		Usage:     "Run the tests of configs",
 		ArgsUsage: "CONFIG...",
 		Description: "A config's tests are under its `tests` key, or in NAME" + configtest.Suffix + ".yaml beside it. " +
-			"Exits with status 1 if one fails. DIR/... stands forevery YAML file below DIR.",
+			"Exits with status 1 if one fails. DIR/... stands for every YAML file below DIR.",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "log", Usage: "print components' logs from this level up"},
 			&cli.BoolFlag{Name: "compare-engines", Usage: "run functions both compiled and interpreted, and fail on any difference"},

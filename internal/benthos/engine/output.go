@@ -84,7 +84,7 @@ func (o *internalOutput[Transaction, Statuses, Status, Part]) partOf(t Transacti
 	}).Ack}
 }
 
-// write keeps the metrics that Benthos keeps forevery other output.
+// write keeps the metrics that Benthos keeps for every other output.
 func (o *internalOutput[Transaction, Statuses, Status, Part]) write(batches <-chan batcher.Batch) {
 	m := o.res.Metrics()
 	sent, batchSent, failed := m.NewCounter("output_sent"), m.NewCounter("output_batch_sent"), m.NewCounter("output_error")

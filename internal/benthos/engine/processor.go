@@ -98,7 +98,7 @@ func partsOf[Batch any](batch service.MessageBatch) Batch {
 	return service.NewBatchError(batch, nil).Unwrap().(interface{ XErroredBatch() Batch }).XErroredBatch()
 }
 
-// meters are the metrics that Benthos keeps forevery other processor.
+// meters are the metrics that Benthos keeps for every other processor.
 type meters struct {
 	received, batchReceived, sent, batchSent, failed *service.MetricCounter
 	latency                                          *service.MetricTimer

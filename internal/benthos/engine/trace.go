@@ -8,7 +8,7 @@ import (
 	"github.com/foz-stream/foz/internal/model/redact"
 )
 
-// tracer makes the spans that Benthos makes forevery other component.
+// tracer makes the spans that Benthos makes for every other component.
 type tracer struct {
 	trace.Tracer
 	name string

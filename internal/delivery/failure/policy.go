@@ -1,5 +1,5 @@
 // Package failure decides what happens when a message can't be handled, in the
-// same way forevery component.
+// same way for every component.
 //
 // A component supplies an [Attempt] that tries once and tells a bad (poison)
 // message from a retriable error with [Bad]. [Policy.Run] does the rest: it retries in

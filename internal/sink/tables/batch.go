@@ -86,6 +86,9 @@ func (b *Batch[R]) Keep(indexes []int) {
 	}
 }
 
+// PositionsTable is the quoted name of the table that takes the batch's offsets and metadata.
+func (b *Batch[R]) PositionsTable() string { return b.w.store.tableSQL }
+
 // advanced gives the offsets that the batch moves forward.
 func (b *Batch[R]) advanced() dedup.StoredOffsets {
 	if b.settled != nil {

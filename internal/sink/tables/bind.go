@@ -65,7 +65,7 @@ func (b *Batch[R]) bindUpTo(ctx context.Context, n int, bind binder[R]) (err err
 
 func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change.Event) (row R, _ *Table, err error) {
 	t := b.w.catalog.cached(Name{e.Schema, e.Table})
-	if t == nil || !t.Exists() || t.Reserved || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
+	if t == nil || !t.Exists() || b.reserves(t.Table) || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
 		return row, nil, errDescribeAgain
 	}
 	l, err := t.layoutOf(e, &b.w.rules)
@@ -90,7 +90,7 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 			delete(w.catalog.byName, name) // the fix may be another table that takes over the name
 			return row, nil, err
 		}
-		row, bound, err = w.bindTo(ctx, t, e)
+		row, bound, err = b.bindTo(ctx, t, e)
 		if err == nil || !errors.Is(err, errDescribeAgain) && w.catalog.isCurrent(t) || !w.dialect.Connected() {
 			return row, bound, err
 		}
@@ -99,9 +99,15 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 	return row, nil, errDescribeAgain
 }
 
-func (w *Writer[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Event) (row R, _ *Table, err error) {
+// reserves reports whether no event may write to a table.
+func (b *Batch[R]) reserves(t *Table) bool {
+	return t.Reserved || t.ID.OID != 0 && t.ID.OID == b.positionsOID
+}
+
+func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Event) (row R, _ *Table, err error) {
+	w := b.w
 	switch {
-	case t.Reserved:
+	case b.reserves(t.Table):
 		return row, nil, failure.Badf("it is reserved for Foz or for %s itself, so no event may write to it", w.rules.Name)
 	case t.Exists():
 	case !w.rules.CreateTables:

@@ -45,12 +45,10 @@ type Database interface {
 	Recover(ctx context.Context, cause error) error
 	Close(ctx context.Context)
 
-	// OpenPositions finds the positions table, and with create it creates a missing one.
-	// It returns the table's quoted name, or "" if there is none, and its [TableID.OID].
-	OpenPositions(ctx context.Context, create bool) (sql string, oid int64, err error)
-	// ScanPositions reads the rows with these keys. With no keys, it reads all rows of a
+	// ScanPositions reads the rows with these keys from the positions table, whose quoted name is given.
+	// With no keys, it reads all rows of a
 	// reader, and those of reader "". A metered database is never given keys.
-	ScanPositions(ctx context.Context, reader string, keys []PositionKey) ([]StoredPosition, error)
+	ScanPositions(ctx context.Context, table, reader string, keys []PositionKey) ([]StoredPosition, error)
 
 	// Locate sets the id of each table, or zero if it doesn't exist. It may keep an id that is still in use.
 	Locate(ctx context.Context, ids map[Name]TableID) error

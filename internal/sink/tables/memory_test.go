@@ -17,6 +17,8 @@ import (
 // refused is a value that can be encoded, but that the database refuses, as a CHECK constraint would.
 const refused = "refused"
 
+var positionsName = Name{Table: "positions"}
+
 var errOutage = errors.New("the database is down")
 
 // record has the values of a row that are not null.
@@ -84,11 +86,7 @@ func (m *memory) Close(context.Context)                        { m.connected = f
 func (m *memory) Recover(_ context.Context, cause error) error { return cause }
 func (m *memory) ReleaseRows()                                 {}
 
-func (m *memory) OpenPositions(context.Context, bool) (string, int64, error) {
-	return "positions", 0, nil
-}
-
-func (m *memory) ScanPositions(_ context.Context, reader string, keys []PositionKey) (stored []StoredPosition, _ error) {
+func (m *memory) ScanPositions(_ context.Context, _, reader string, keys []PositionKey) (stored []StoredPosition, _ error) {
 	m.scans++
 	for key, values := range m.positions {
 		if keys == nil && (key.Group == reader || key.Group == "") || slices.Contains(keys, key) {
@@ -115,9 +113,12 @@ func (m *memory) HasRows(_ context.Context, name Name) (bool, error) {
 type memoryTable struct{ Table }
 
 func (m *memory) Describe(_ context.Context, name Name, _ Target[memoryRow]) (Target[memoryRow], error) {
+	if name == positionsName {
+		return &memoryTable{Table{ID: TableID{SQL: name.Table}, SQL: name.Table, Reserved: true}}, nil
+	}
 	m.describes++
 	folded := strings.ToLower(name.Table)
-	t := &memoryTable{Table{SchemaExists: true, Reserved: folded == "positions", SQL: folded, Label: folded}}
+	t := &memoryTable{Table{SchemaExists: true, SQL: folded, Label: folded}}
 	if stored := m.tables[folded]; stored != nil {
 		t.ID, t.Version, t.Columns = TableID{OID: stored.oid}, stored.version(), slices.Clone(stored.columns)
 	}

@@ -28,11 +28,13 @@ type positionStore struct {
 	lock   *semaphore.Weighted
 	// These are the writer's.
 	connect func(context.Context) error
+	open    func(ctx context.Context, create bool) (found bool, err error)
 	write   func(context.Context, PositionRows) error
 
 	// The positions table, as it was last seen.
 	tableSQL string
 	tableOID int64
+	opened   bool
 	// cache has the rows of a metered database, by reader. If it is stale, a [Swap] fails.
 	cache map[string]PositionRows
 	// database is the id that was last read.
@@ -83,21 +85,13 @@ func (s *positionStore) do(ctx context.Context, work func() error) error {
 // not create a missing one, which would hide the loss. The input decides whether it should be.
 func (s *positionStore) identified() bool { return s.database != "" }
 
-func (s *positionStore) open(ctx context.Context, create bool) (found bool, err error) {
-	sql, oid, err := s.db.OpenPositions(ctx, create)
-	if err != nil || sql == "" {
-		return false, err
-	}
-	s.tableSQL, s.tableOID = sql, oid
-	return true, nil
-}
-
 // scan is [Database.ScanPositions]. It returns nil if there is no table.
 func (s *positionStore) scan(ctx context.Context, reader string, keys []PositionKey, create bool) (PositionRows, error) {
 	if found, err := s.open(ctx, create); !found {
 		return nil, err
 	}
-	stored, err := s.db.ScanPositions(ctx, reader, keys)
+	stored, err := s.db.ScanPositions(ctx, s.tableSQL, reader, keys)
+	s.opened = err == nil // it may have been dropped
 	rows := PositionRows{}
 	for _, row := range stored {
 		if s.tableOID = row.TableOID; row.Format <= PositionsFormat {

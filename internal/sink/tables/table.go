@@ -78,3 +78,8 @@ func Quote(parts ...string) string {
 	}
 	return strings.Join(quoted, ".")
 }
+
+var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
+
+// Literal quotes text for a database in whose strings a backslash is an escape.
+func Literal(text string) string { return "'" + literalEscapes.Replace(text) + "'" }

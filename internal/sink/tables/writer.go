@@ -74,7 +74,7 @@ func NewWriter[R any](res *service.Resources, conf Config, dialect Dialect[R]) *
 	}
 	w.reporter = newReporter(res, w.rules.Traits)
 	w.store = newPositionStore(res, &w.rules, dialect)
-	w.store.connect, w.store.write = w.connect, w.writeMetadata
+	w.store.connect, w.store.open, w.store.write = w.connect, w.openPositions, w.writeMetadata
 	return w
 }
 
@@ -91,6 +91,7 @@ func (w *Writer[R]) connect(ctx context.Context) error {
 		return nil
 	}
 	w.clearCaches() // it may be another server now
+	w.store.opened = false
 	return w.dialect.Connect(ctx)
 }
 
@@ -166,7 +167,7 @@ func (w *Writer[R]) writeMetadata(ctx context.Context, rows PositionRows) error 
 	if err := w.connect(ctx); err != nil {
 		return err
 	}
-	_, err := w.store.open(ctx, true)
+	_, err := w.openPositions(ctx, true)
 	if err == nil {
 		err = w.commit(ctx, &Batch[R]{w: w, onlyMetadata: rows}, w.dialect.Apply)
 	}

@@ -55,7 +55,7 @@ type consumer struct {
 }
 
 func newConsumer(db *database, metered bool, configure ...func(*Config)) *consumer {
-	conf := Config{CreateTables: true, AddColumns: true, Timeout: time.Minute, Dedup: &Dedup{Tracker: dedup.NewTracker(true), Output: "output"}}
+	conf := Config{Positions: positionsName, CreateTables: true, AddColumns: true, Timeout: time.Minute, Dedup: &Dedup{Tracker: dedup.NewTracker(true), Output: "output"}}
 	for _, set := range configure {
 		set(&conf)
 	}

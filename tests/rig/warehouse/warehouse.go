@@ -23,7 +23,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/snowflakedb/gosnowflake"
 
-	driver "github.com/foz-stream/foz/internal/sink/tables/snowflake/session"
+	driver "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/tests/rig"
 )
 

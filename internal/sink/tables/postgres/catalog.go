@@ -72,7 +72,6 @@ func (d *dialect) Describe(ctx context.Context, name tables.Name, known tables.T
 	}
 	t, err := d.resolve(ctx, name)
 	if err == nil && t.oid != 0 {
-		t.Reserved = t.oid == d.positions.oid
 		err = d.load(ctx, t)
 	}
 	return t, err

@@ -82,6 +82,4 @@ func commentSQL(object string, name change.Named) string {
 	return "comment on " + object + " is " + literal(fullNameComment+name.Full)
 }
 
-var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
-
-func literal(text string) string { return "E'" + literalEscapes.Replace(text) + "'" }
+func literal(text string) string { return "E" + tables.Literal(text) }

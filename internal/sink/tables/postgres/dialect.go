@@ -36,11 +36,10 @@ type dialect struct {
 
 	conn *pgx.Conn
 	// server changes when the server restarts or is another.
-	server    string
-	types     typeCache
-	positions positionsTable
-	arena     arena
-	planner   planner
+	server  string
+	types   typeCache
+	arena   arena
+	planner planner
 	// overlapping is set while events are encoded beside a transaction, and so can't use the connection.
 	overlapping bool
 }
@@ -76,7 +75,7 @@ func (d *dialect) Connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.conn, d.types, d.positions.sql = conn, newTypeCache(), "" // it may be another server now
+	d.conn, d.types = conn, newTypeCache() // it may be another server now
 	if err = conn.QueryRow(ctx, serverSQL).Scan(&d.server); err != nil {
 		d.Close(ctx)
 	}

@@ -16,12 +16,6 @@ import (
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-const positionsColumns = `(
-  reader text, output text, source text, source_id text, partition integer,
-  epoch bigint not null, "offset" bigint not null, "row" bigint not null, messages bigint not null,
-  format integer not null, updated_at timestamptz not null,
-  primary key (reader, output, source, source_id, partition))`
-
 // metadataLock is the advisory lock of the metadata rows that all consumers write: "foznotes".
 const metadataLock = 0x666f7a6e6f746573
 
@@ -29,40 +23,6 @@ var (
 	errPartitionHeld = errors.New("another consumer's transaction holds a partition that is now ours")
 	errMetadataHeld  = errors.New("another consumer's transaction holds the positions table")
 )
-
-type positionsTable struct {
-	sql string // its quoted name; "" until it is found
-	oid uint32
-}
-
-func (d *dialect) OpenPositions(ctx context.Context, create bool) (sql string, oid int64, err error) {
-	for tries := 0; d.positions.sql == ""; tries++ {
-		t, err := d.resolve(ctx, d.conf.Positions)
-		switch {
-		case err != nil:
-			return "", 0, fmt.Errorf("positions_table: %s", err.Error()) // not wrapped, as it is never a bad message
-		case t.Exists():
-			if err := d.load(ctx, t); err != nil {
-				return "", 0, err
-			}
-			d.positions = positionsTable{t.SQL, t.oid}
-			continue
-		case !create:
-			return "", 0, nil
-		case tries > 0:
-			return "", 0, errors.New("positions_table: an index, a sequence or a type has its name")
-		}
-		script := []string{"create table " + tables.Quote(t.Schema.Name, naming.Fold(d.conf.Positions.Table)) + " " + positionsColumns}
-		if !t.SchemaExists {
-			script = slices.Insert(script, 0, "create schema if not exists "+tables.Quote(t.Schema.Name))
-		}
-		if err := d.runDDL(ctx, script); err != nil && !errors.Is(err, tables.ErrTableAltered) {
-			return "", 0, fmt.Errorf("creating the positions table, %s.%s: %w: grant the privilege, or set positions_table to a schema.table that this user may create",
-				t.Schema.Name, d.conf.Positions.Table, err)
-		}
-	}
-	return d.positions.sql, int64(d.positions.oid), nil
-}
 
 // keyColumns gives the parameters $1 to $5 of a statement on these rows.
 func keyColumns(keys []tables.PositionKey) []any {
@@ -77,26 +37,22 @@ func keyColumns(keys []tables.PositionKey) []any {
 
 const keyArrays = "$1::text[], $2::text[], $3::text[], $4::text[], $5::int[]"
 
-func (d *dialect) ScanPositions(ctx context.Context, reader string, keys []tables.PositionKey) (stored []tables.StoredPosition, err error) {
+func (d *dialect) ScanPositions(ctx context.Context, table, reader string, keys []tables.PositionKey) (stored []tables.StoredPosition, err error) {
 	clause, args := "where reader in ($1, '')", []any{reader}
 	if keys != nil {
 		clause = "join unnest(" + keyArrays + ") as k (output, reader, source, source_id, partition) using (output, reader, source, source_id, partition)"
 		args = keyColumns(keys)
 	}
-	rows, _ := d.conn.Query(ctx, `select p.tableoid, output, reader, source, source_id, partition, format, epoch, "offset", "row", messages from `+
-		d.positions.sql+" p "+clause, args...)
+	rows, _ := d.conn.Query(ctx, `select p.tableoid::bigint, output, reader, source, source_id, partition, format, epoch, "offset", "row", messages from `+
+		table+" p "+clause, args...)
 	var row tables.StoredPosition
 	key, v := &row.Key, &row.Values
 	_, err = pgx.ForEachRow(rows, []any{
-		&d.positions.oid, &key.Output, &key.Group, &key.Source.Name, &key.Source.ID, &key.Source.Partition, &row.Format, &v[0], &v[1], &v[2], &v[3],
+		&row.TableOID, &key.Output, &key.Group, &key.Source.Name, &key.Source.ID, &key.Source.Partition, &row.Format, &v[0], &v[1], &v[2], &v[3],
 	}, func() error {
-		row.TableOID = int64(d.positions.oid)
 		stored = append(stored, row)
 		return nil
 	})
-	if err != nil {
-		d.positions.sql = "" // it may have been dropped
-	}
 	return stored, err
 }
 
@@ -106,11 +62,11 @@ func (d *dialect) storeOffsets(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	return d.storePositions(ctx, rows)
+	return d.storePositions(ctx, b.PositionsTable(), rows)
 }
 
 // storePositions adds rows to the open transaction.
-func (d *dialect) storePositions(ctx context.Context, rows tables.PositionRows) error {
+func (d *dialect) storePositions(ctx context.Context, table string, rows tables.PositionRows) error {
 	if len(rows) == 0 {
 		return nil
 	}
@@ -122,7 +78,7 @@ func (d *dialect) storePositions(ctx context.Context, rows tables.PositionRows) 
 		}
 	}
 	_, err := d.conn.Exec(ctx, `
-		insert into `+d.positions.sql+` (output, reader, source, source_id, partition, epoch, "offset", "row", messages, format, updated_at)
+		insert into `+table+` (output, reader, source, source_id, partition, epoch, "offset", "row", messages, format, updated_at)
 		select m.*, $10::int, now() from unnest(`+keyArrays+`, $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[]) as m
 		on conflict (reader, output, source, source_id, partition) do update
 		set (epoch, "offset", "row", messages, format, updated_at) =
@@ -130,13 +86,14 @@ func (d *dialect) storePositions(ctx context.Context, rows tables.PositionRows) 
 		where excluded.reader <> ''`,
 		append(keyColumns(keys), columns[0], columns[1], columns[2], columns[3], tables.PositionsFormat)...)
 	if err != nil {
-		return fmt.Errorf("writing the positions table, %s: %w", d.positions.sql, err)
+		return fmt.Errorf("writing the positions table, %s: %w", table, err)
 	}
 	return nil
 }
 
 // storeMetadata adds rows that other consumers write too. Its lock lets them find us if we freeze.
-func (d *dialect) storeMetadata(ctx context.Context, rows tables.PositionRows) error {
+func (d *dialect) storeMetadata(ctx context.Context, b *batch) error {
+	rows := b.Metadata()
 	if len(rows) == 0 {
 		return nil
 	}
@@ -145,7 +102,7 @@ func (d *dialect) storeMetadata(ctx context.Context, rows tables.PositionRows) e
 	} else if err != nil {
 		return err
 	}
-	return d.storePositions(ctx, rows)
+	return d.storePositions(ctx, b.PositionsTable(), rows)
 }
 
 // lockIDs gives an advisory lock for each key, in an order that can't deadlock.

@@ -27,7 +27,7 @@ const (
 func (d *dialect) finish(ctx context.Context, b *batch, xid int64, err error) error {
 	written := tablesOf(b.Rows)
 	if err == nil {
-		err = d.storeMetadata(ctx, b.Metadata())
+		err = d.storeMetadata(ctx, b)
 	}
 	if err != nil {
 		if err = d.rollBack(ctx, written, err); errors.Is(err, errMetadataHeld) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -22,8 +23,8 @@ func (d *dialect) Apply(ctx context.Context, b *tables.Batch[row]) error {
 	} else if n > 0 && len(parts) == 0 { // the offsets alone are not worth waking a warehouse
 		return nil
 	}
-	err := d.transact(ctx, parts, b.Swaps())
-	if refusesRow(err) {
+	err := d.transact(ctx, parts, b.PositionsTable(), b.Swaps())
+	if errors.As(err, new(client.DataError)) {
 		err = failure.Bad(err)
 	}
 	if failure.IsBad(err) || errors.Is(err, tables.ErrTableAltered) || errors.Is(err, tables.ErrPositionsMoved) {
@@ -32,7 +33,7 @@ func (d *dialect) Apply(ctx context.Context, b *tables.Batch[row]) error {
 	return err
 }
 
-func (d *dialect) transact(ctx context.Context, parts []*tableBatch, swaps []tables.Swap) error {
+func (d *dialect) transact(ctx context.Context, parts []*tableBatch, positions string, swaps []tables.Swap) error {
 	began := time.Now()
 	err := d.send(ctx, func(out *lines) {
 		for i, p := range parts {
@@ -48,7 +49,7 @@ func (d *dialect) transact(ctx context.Context, parts []*tableBatch, swaps []tab
 		}
 	}
 	if err == nil && len(swaps) > 0 {
-		err = d.swapPositions(ctx, len(swaps))
+		err = d.swapPositions(ctx, positions, len(swaps))
 	}
 	for i := 0; i < len(parts) && err == nil; i++ {
 		if err = d.verify(ctx, parts[i], d.loaded(i)); err != nil {

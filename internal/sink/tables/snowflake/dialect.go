@@ -14,6 +14,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -21,10 +22,23 @@ import (
 // defaultSchema is the one that every new database has.
 const defaultSchema = "PUBLIC"
 
+// parameters override what an account or a user may have set.
+var parameters = map[string]string{
+	"autocommit":                      "false", // if Snowflake aborts a transaction, no later statement commits by itself
+	"lock_timeout":                    "60",    // a wait must end to be reported; the default is 12 hours
+	"abort_detached_query":            "true",
+	"quoted_identifiers_ignore_case":  "false",
+	"error_on_nondeterministic_merge": "true",
+	"date_input_format":               "AUTO",
+	"time_input_format":               "AUTO",
+	"timestamp_input_format":          "AUTO",
+	"rows_per_resultset":              "0",
+}
+
 // Config is a writer's settings.
 type Config struct {
 	tables.Config
-	Dial Dial
+	Dial func(ctx context.Context, parameters map[string]string) (client.Session, error)
 	// AllowTransient accepts tables that have no Fail-safe.
 	AllowTransient bool
 }
@@ -35,11 +49,11 @@ type dialect struct {
 	scratch []byte
 
 	// What follows lasts as long as the session.
-	session Session
+	session client.Session
 	// workSchema has the positions table and the temporary table.
 	workSchema string
-	positions  string // the table's quoted name; "" until it is found
-	load       load
+	// loads and loadedBytes count what the temporary table holds.
+	loads, loadedBytes int
 }
 
 // NewWriter returns a writer that connects when first used.
@@ -51,7 +65,7 @@ func (*dialect) Traits() tables.Traits {
 	return tables.Traits{
 		Name: "Snowflake", Metered: true, SlowAfter: 2 * time.Minute,
 		TableNaming: naming, ColumnNaming: columnNaming, MaxNameLength: maxName, MaxColumns: maxColumns,
-		Literal: literal, OutputColumn: `"OUTPUT"`,
+		Literal: tables.Literal, OutputColumn: `"OUTPUT"`,
 	}
 }
 
@@ -60,7 +74,6 @@ func (d *dialect) Connect(ctx context.Context) (err error) {
 	if d.session, err = d.conf.Dial(ctx, parameters); err != nil {
 		return err
 	}
-	d.positions, d.load = "", load{}
 	name := cmp.Or(d.conf.Positions.Schema, defaultSchema)
 	schema, exists, err := d.findSchema(ctx, name)
 	if d.workSchema = schema.Name; err == nil && !exists {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -21,14 +22,14 @@ var (
 	errHidden = errors.New("the query is to find a row that the table hides")
 )
 
-func (s scripted) Query(_ context.Context, statement string) ([]Record, error) {
+func (s scripted) Query(_ context.Context, statement string) ([]client.Record, error) {
 	if strings.HasPrefix(statement, "describe") {
-		return []Record{{"name": "ID", "type": "NUMBER(38,0)", "kind": "COLUMN", "primary key": "Y"}}, s(statement)
+		return []client.Record{{"name": "ID", "type": "NUMBER(38,0)", "kind": "COLUMN", "primary key": "Y"}}, s(statement)
 	}
 	if err := s(statement); errors.Is(err, errHidden) {
-		return []Record{{}}, nil
+		return []client.Record{{}}, nil
 	} else if !errors.Is(err, errNoRows) && !strings.HasPrefix(statement, "select s.flags") {
-		return []Record{{"name": "PUBLIC", "rows_loaded": "1"}}, err
+		return []client.Record{{"name": "PUBLIC", "rows_loaded": "1"}}, err
 	}
 	return nil, nil
 }
@@ -40,7 +41,7 @@ func (scripted) Close() {}
 func (s scripted) start(t *testing.T) (try func() error) {
 	m := service.NewMessage([]byte(`{"id":1}`))
 	m.MetaSetMut("table", "public")
-	dial := func(context.Context, map[string]string) (Session, error) { return s, nil }
+	dial := func(context.Context, map[string]string) (client.Session, error) { return s, nil }
 	attempt := NewWriter(service.MockResources(), Config{Dial: dial, Config: tables.Config{Timeout: time.Hour}}).NewAttempt(false)
 	return func() error {
 		rest, err := attempt(t.Context(), service.MessageBatch{m})
@@ -108,7 +109,7 @@ func TestABatchEndsBeforeItsRowsCouldFoldPastTheLimit(t *testing.T) {
 
 func TestALastingFailureLetsTheWarehouseSleep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tries, cause := 0, NewError(3001, "42501", "no privilege")
+		tries, cause := 0, errors.New("no privilege")
 		try := scripted(func(statement string) error {
 			if !strings.HasPrefix(statement, "merge") {
 				return nil

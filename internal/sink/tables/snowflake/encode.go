@@ -102,10 +102,8 @@ func appendNumber(dst, text []byte, precision, scale int) ([]byte, error) {
 		if i == whole {
 			dst = append(dst, '.')
 		}
-		if i < 0 || i >= len(d.Digits) {
-			dst = append(dst, '0')
-		} else {
-			dst = append(dst, d.Digits[i])
+		if dst = append(dst, '0'); i >= 0 && i < len(d.Digits) {
+			dst[len(dst)-1] = d.Digits[i]
 		}
 	}
 	return dst, nil

@@ -21,17 +21,13 @@ const (
 	maxLoads, maxLoaded = 1000, 1 << 30
 )
 
-// load is the state of the temporary table. Each of its rows says which load
-// and which part of it (a table, or the positions) it is of. Cells is a JSON array.
-type load struct {
-	number, bytes int
-}
-
+// emptyLoadTable creates the temporary table. Each of its rows says which load and which
+// part of it (a table, or the positions) it is of. Cells is a JSON array.
 func (d *dialect) emptyLoadTable(ctx context.Context) error {
 	_, err := d.session.Exec(ctx, "create or replace temporary table "+tables.Quote(d.workSchema, loadTable)+
 		" (load_number number(38,0), part number(38,0), flags varchar, cells varchar) "+noCollation)
 	if err == nil {
-		d.load = load{}
+		d.loads, d.loadedBytes = 0, 0
 	}
 	return err
 }
@@ -40,12 +36,12 @@ func (d *dialect) emptyLoadTable(ctx context.Context) error {
 func (d *dialect) loaded(part int) string {
 	// Snowflake may cast before it filters, and other parts' cells are of other types.
 	return fmt.Sprintf("(select flags, parse_json(case when %[2]s then cells end) as cells from %[1]s where %[2]s)",
-		tables.Quote(d.workSchema, loadTable), fmt.Sprintf("load_number = %d and part = %d", d.load.number, part))
+		tables.Quote(d.workSchema, loadTable), fmt.Sprintf("load_number = %d and part = %d", d.loads, part))
 }
 
 // stillLoaded fails if the transaction of the last load was rolled back.
 func (d *dialect) stillLoaded(ctx context.Context) error {
-	found, err := d.session.Query(ctx, fmt.Sprintf("select part from %s where load_number = %d limit 1", tables.Quote(d.workSchema, loadTable), d.load.number))
+	found, err := d.session.Query(ctx, fmt.Sprintf("select part from %s where load_number = %d limit 1", tables.Quote(d.workSchema, loadTable), d.loads))
 	if err == nil && len(found) == 0 {
 		return errors.New("the transaction was aborted before COMMIT")
 	}
@@ -81,12 +77,12 @@ func (l *lines) add(part int, flags []byte, cells [][]byte) {
 
 // send opens the transaction, and in it loads what fill writes into the temporary table.
 func (d *dialect) send(ctx context.Context, fill func(*lines)) error {
-	if d.load.number >= maxLoads || d.load.bytes >= maxLoaded {
+	if d.loads >= maxLoads || d.loadedBytes >= maxLoaded {
 		if err := d.emptyLoadTable(ctx); err != nil {
 			return err
 		}
 	}
-	d.load.number++
+	d.loads++
 	// COPY skips a file whose name it has loaded before.
 	name := "foz-" + rand.Text() + ".tsv.gz"
 	path, err := filepath.Abs(filepath.Join(os.TempDir(), name))
@@ -94,21 +90,21 @@ func (d *dialect) send(ctx context.Context, fill func(*lines)) error {
 		return err
 	}
 	defer os.Remove(path)
-	written := &lines{number: d.load.number}
+	written := &lines{number: d.loads}
 	if err := written.toFile(path, fill); err != nil {
 		return err
 	}
-	d.load.bytes += written.bytes
+	d.loadedBytes += written.bytes
 
-	stage := literal("@" + tables.Quote(d.workSchema) + ".%" + loadTable)
-	if _, err := d.session.Exec(ctx, "put "+literal("file://"+path)+" "+stage+" auto_compress = false source_compression = gzip"); err != nil {
+	stage := tables.Literal("@" + tables.Quote(d.workSchema) + ".%" + loadTable)
+	if _, err := d.session.Exec(ctx, "put "+tables.Literal("file://"+path)+" "+stage+" auto_compress = false source_compression = gzip"); err != nil {
 		return fmt.Errorf("uploading the rows: %s", err.Error())
 	}
 	// Only DML opens a transaction by itself, and Snowflake doesn't count COPY as that.
 	if _, err := d.session.Exec(ctx, "begin transaction"); err != nil {
 		return fmt.Errorf("opening a transaction: %s", err.Error())
 	}
-	files, err := d.session.Query(ctx, "copy into "+tables.Quote(d.workSchema, loadTable)+" from "+stage+" files = ("+literal(name)+")"+
+	files, err := d.session.Query(ctx, "copy into "+tables.Quote(d.workSchema, loadTable)+" from "+stage+" files = ("+tables.Literal(name)+")"+
 		` file_format = (type = csv compression = gzip field_delimiter = '\t' escape_unenclosed_field = none)`+
 		" on_error = abort_statement purge = true")
 	if err != nil { // not wrapped: any row loads as text, so it is never a bad message

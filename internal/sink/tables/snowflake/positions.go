@@ -3,7 +3,6 @@ package snowflake
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,43 +13,11 @@ import (
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-// The columns of the positions table: a row's key, and its values.
-var (
-	keyColumns   = []string{"READER", "OUTPUT", "SOURCE", "SOURCE_ID", "PARTITION"}
-	valueColumns = []string{"EPOCH", "OFFSET", "ROW", "MESSAGES"}
-)
-
-const positionsColumns = `(
-  "READER" varchar, "OUTPUT" varchar, "SOURCE" varchar, "SOURCE_ID" varchar, "PARTITION" number(38,0),
-  "EPOCH" number(38,0) not null, "OFFSET" number(38,0) not null, "ROW" number(38,0) not null, "MESSAGES" number(38,0) not null,
-  "FORMAT" number(38,0) not null, "UPDATED_AT" timestamp_ltz not null,
-  primary key ("READER", "OUTPUT", "SOURCE", "SOURCE_ID", "PARTITION"))`
-
 // positionsPart is the number under which positions are loaded.
 const positionsPart = -1
 
-func (d *dialect) OpenPositions(ctx context.Context, create bool) (sql string, oid int64, err error) {
-	if d.positions != "" {
-		return d.positions, 0, nil
-	}
-	name, err := d.search(ctx, "tables", d.conf.Positions.Table, "schema "+tables.Quote(d.workSchema))
-	if err == nil && name == "" {
-		if !create {
-			return "", 0, nil
-		}
-		name = naming.Fold(d.conf.Positions.Table)
-		_, err = d.session.Exec(ctx, "create table if not exists "+tables.Quote(d.workSchema, name)+" "+positionsColumns+" "+noCollation)
-	}
-	if err != nil { // not wrapped, as it is never a bad message
-		return "", 0, fmt.Errorf("creating the positions table in schema %s: %s: grant the privilege, or set positions_table to a schema.table that this role may create",
-			d.workSchema, err.Error())
-	}
-	d.positions = tables.Quote(d.workSchema, name)
-	return d.positions, 0, nil
-}
-
-func (d *dialect) ScanPositions(ctx context.Context, reader string, _ []tables.PositionKey) (stored []tables.StoredPosition, err error) {
-	found, err := d.session.Query(ctx, "select * from "+d.positions+` where "READER" in ('', `+literal(reader)+")")
+func (d *dialect) ScanPositions(ctx context.Context, table, reader string, _ []tables.PositionKey) (stored []tables.StoredPosition, err error) {
+	found, err := d.session.Query(ctx, "select * from "+table+` where "READER" in ('', `+tables.Literal(reader)+")")
 	for _, r := range found {
 		readable := true
 		number := func(name string) int64 {
@@ -72,7 +39,10 @@ func (d *dialect) ScanPositions(ctx context.Context, reader string, _ []tables.P
 	return stored, err
 }
 
-// addSwaps writes a line for each row: its key, its new values, and the old ones or nulls.
+// swapCells name the cells of a loaded swap: the key, the new values, and the old ones or nulls. Only the first four are text.
+var swapCells = strings.Fields("reader writer source source_id part new_epoch new_offset new_row new_messages old_epoch old_offset old_row old_messages")
+
+// addSwaps writes a line for each swap.
 func addSwaps(swaps []tables.Swap, out *lines) {
 	for _, s := range swaps {
 		texts, values := []string{s.Key.Group, s.Key.Output, s.Key.Source.Name, s.Key.Source.ID, fmt.Sprint(s.Key.Source.Partition)}, s.New[:]
@@ -82,7 +52,7 @@ func addSwaps(swaps []tables.Swap, out *lines) {
 		for _, n := range values {
 			texts = append(texts, strconv.FormatInt(n, 10))
 		}
-		cells := make([][]byte, len(keyColumns)+2*len(valueColumns))
+		cells := make([][]byte, len(swapCells))
 		for i, text := range texts {
 			cells[i], _ = jsontext.AppendQuote(nil, text) // a config's and Kafka's names are UTF-8
 		}
@@ -93,31 +63,25 @@ func addSwaps(swaps []tables.Swap, out *lines) {
 // swapPositions stores the loaded positions where the stored ones are as we read them. It
 // comes last: its lock is then short, and its rows are there only if the
 // transaction that loaded them still is.
-func (d *dialect) swapPositions(ctx context.Context, keys int) error {
-	number := parseType("NUMBER(38,0)")
-	var source, same, unmoved, set, names, values []string
-	for i, name := range slices.Concat(keyColumns, valueColumns) {
+func (d *dialect) swapPositions(ctx context.Context, table string, keys int) error {
+	var cells []string
+	for i, name := range swapCells {
 		cell := cellText(i)
-		if i >= len(keyColumns)-1 {
-			cell = number.from(cell)
+		if i >= 4 {
+			cell += "::number(38,0)"
 		}
-		name, value := tables.Quote(name), fmt.Sprint("s.c", i)
-		source, names, values = append(source, fmt.Sprint(cell, " as c", i)), append(names, name), append(values, value)
-		if i < len(keyColumns) {
-			same = append(same, "t."+name+" = "+value)
-			continue
-		}
-		source = append(source, fmt.Sprint(number.from(cellText(i+len(valueColumns))), " as was", i))
-		unmoved, set = append(unmoved, fmt.Sprint("t.", name, " = s.was", i)), append(set, name+" = "+value)
+		cells = append(cells, cell+" as "+name)
 	}
-	list := func(items []string) string { return strings.Join(items, ", ") }
-	changed, err := d.session.Exec(ctx, fmt.Sprintf(`merge into %s as t using (select %s from %s) as s on %s
-when matched and %s then update set %s, "FORMAT" = %[7]d, "UPDATED_AT" = current_timestamp()
-when not matched and s.was%d is null then insert (%s, "FORMAT", "UPDATED_AT") values (%s, %[7]d, current_timestamp())`,
-		d.positions, list(source), d.loaded(positionsPart), strings.Join(same, " and "), strings.Join(unmoved, " and "), list(set),
-		tables.PositionsFormat, len(keyColumns), list(names), list(values)))
+	changed, err := d.session.Exec(ctx, fmt.Sprintf(`merge into %s as t using (select %s from %s) as s
+on t."READER" = s.reader and t."OUTPUT" = s.writer and t."SOURCE" = s.source and t."SOURCE_ID" = s.source_id and t."PARTITION" = s.part
+when matched and t."EPOCH" = s.old_epoch and t."OFFSET" = s.old_offset and t."ROW" = s.old_row and t."MESSAGES" = s.old_messages
+  then update set "EPOCH" = s.new_epoch, "OFFSET" = s.new_offset, "ROW" = s.new_row, "MESSAGES" = s.new_messages, "FORMAT" = %[4]d, "UPDATED_AT" = current_timestamp()
+when not matched and s.old_epoch is null
+  then insert ("READER", "OUTPUT", "SOURCE", "SOURCE_ID", "PARTITION", "EPOCH", "OFFSET", "ROW", "MESSAGES", "FORMAT", "UPDATED_AT")
+  values (s.reader, s.writer, s.source, s.source_id, s.part, s.new_epoch, s.new_offset, s.new_row, s.new_messages, %[4]d, current_timestamp())`,
+		table, strings.Join(cells, ", "), d.loaded(positionsPart), tables.PositionsFormat))
 	if err != nil { // not wrapped, as it is never a bad message
-		return fmt.Errorf("writing the positions table, %s: %s", d.positions, err.Error())
+		return fmt.Errorf("writing the positions table, %s: %s", table, err.Error())
 	} else if changed < int64(keys) {
 		return tables.ErrPositionsMoved
 	}

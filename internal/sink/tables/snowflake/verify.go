@@ -18,15 +18,10 @@ func (d *dialect) verify(ctx context.Context, p *tableBatch, loaded string) erro
 		return err
 	} else if now.Version != p.table.Version {
 		return tables.ErrTableAltered
-	}
-	return d.findUpserts(ctx, p, loaded)
-}
-
-// findUpserts looks for the rows just written, as a description doesn't show row access policies.
-func (d *dialect) findUpserts(ctx context.Context, p *tableBatch, loaded string) error {
-	if p.upserts == 0 {
+	} else if p.upserts == 0 {
 		return nil
 	}
+	// A description doesn't show row access policies, so look for the rows just written.
 	hidden, err := d.session.Query(ctx, fmt.Sprintf("select s.flags from %s where not %s and not exists (select 1 from %s as t where %s) limit 1",
 		p.source(loaded), flagIs(actionFlag, remove), p.table.SQL, p.sameKey()))
 	if err != nil || len(hidden) == 0 {

@@ -1,6 +1,5 @@
-// Package session authenticates with Snowflake and runs statements, through the
-// gosnowflake driver. It is apart from package snowflake as the driver is slow to compile.
-package session
+// Package snowflake authenticates with Snowflake and runs statements, through the gosnowflake driver.
+package snowflake
 
 import (
 	"context"
@@ -8,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/snowflakedb/gosnowflake"
 
 	"github.com/foz-stream/foz/internal/client/lockout"
-	"github.com/foz-stream/foz/internal/sink/tables/snowflake"
-	_ "github.com/foz-stream/foz/internal/sink/tables/snowflake/session/quiet" // see there
+	"github.com/foz-stream/foz/internal/client/oauth"
+	_ "github.com/foz-stream/foz/internal/client/snowflake/quiet" // see there
 )
 
 // wrongPassword is the error of which a few in a row lock the user.
@@ -23,25 +23,42 @@ const wrongPassword = 390100
 // The driver logs in a format of its own, and only what it also returns.
 var silence = sync.OnceFunc(func() { gosnowflake.GetLogger().SetOutput(io.Discard) })
 
-// session is one connection, as a transaction and a temporary table belong to one.
+// Session is one connection, as a transaction and a temporary table belong to one.
+type Session interface {
+	Query(ctx context.Context, statement string) ([]Record, error)
+	// Exec returns how many rows the statement changed.
+	Exec(ctx context.Context, statement string) (int64, error)
+	Close()
+}
+
+// Record is a row of a result, by column name. NULL is "".
+type Record map[string]string
+
+// DataError is Snowflake's refusal of some row's data.
+type DataError struct{ error }
+
 type session struct {
 	db   *sql.DB
 	conn *sql.Conn
 }
 
-// Open is a [snowflake.Dial].
-func (a *Account) Open(ctx context.Context, parameters map[string]string) (snowflake.Session, error) {
+// Open authenticates, with these session parameters.
+func (a *Account) Open(ctx context.Context, parameters map[string]string) (Session, error) {
 	silence()
-	config, err := a.currentConfig()
-	if err != nil {
-		return nil, err
+	config := a.config
+	if a.tokenFile != "" { // it is read each time, as tokens expire
+		token, _, err := oauth.FromFile(a.tokenFile).Token(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("token_file: %w", err)
+		}
+		config.Token = token.AccessToken
 	}
 	config.Params = map[string]*string{}
 	for name, value := range parameters {
 		config.Params[name] = &value
 	}
 	s := &session{db: sql.OpenDB(gosnowflake.NewConnector(gosnowflake.SnowflakeDriver{}, config))}
-	err = lockout.For(config.Host+"/"+config.Account, config.User, config.Password).Try(ctx, func(int) (err error) {
+	err := lockout.For(config.Host+"/"+config.Account, config.User, config.Password).Try(ctx, func(int) (err error) {
 		s.conn, err = s.db.Conn(ctx)
 		if answer, ok := errors.AsType[*gosnowflake.SnowflakeError](err); ok && answer.Number == wrongPassword && config.Password != "" {
 			return lockout.Failure{Err: translate(err)}
@@ -55,7 +72,7 @@ func (a *Account) Open(ctx context.Context, parameters map[string]string) (snowf
 	return s, nil
 }
 
-func (s *session) Query(ctx context.Context, statement string) (found []snowflake.Record, err error) {
+func (s *session) Query(ctx context.Context, statement string) (found []Record, err error) {
 	rows, err := s.conn.QueryContext(ctx, statement)
 	if err != nil {
 		return nil, translate(err)
@@ -68,7 +85,7 @@ func (s *session) Query(ctx context.Context, statement string) (found []snowflak
 	}
 	for err == nil && rows.Next() {
 		err = rows.Scan(targets...)
-		record := snowflake.Record{}
+		record := Record{}
 		for i, name := range names {
 			record[name] = cells[i].String
 		}
@@ -91,10 +108,16 @@ func (s *session) Close() {
 	_ = s.db.Close()
 }
 
+// translate cuts the message of Snowflake's error, which may quote a value.
 func translate(err error) error {
-	var answer *gosnowflake.SnowflakeError
-	if !errors.As(err, &answer) {
+	answer, ok := errors.AsType[*gosnowflake.SnowflakeError](err)
+	if !ok {
 		return err
 	}
-	return snowflake.NewError(answer.Number, answer.SQLState, err.Error())
+	err = fmt.Errorf("%.400s", strings.Join(strings.Fields(err.Error()), " "))
+	// Errors of compilation and of the session have state 22000 too, under lower numbers.
+	if strings.HasPrefix(answer.SQLState, "23") || strings.HasPrefix(answer.SQLState, "22") && answer.Number >= 100_000 {
+		return DataError{err}
+	}
+	return err
 }

@@ -1,4 +1,4 @@
-package session
+package snowflake
 
 import (
 	"crypto/rsa"
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -98,20 +97,6 @@ const NeedsOneSecret = "set one of private_key, private_key_file, token, token_f
 
 // clean drops what editors and shells put around a secret.
 func clean(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
-
-// currentConfig reads the token's file anew each time, as tokens expire.
-func (a *Account) currentConfig() (gosnowflake.Config, error) {
-	config := a.config
-	if a.tokenFile == "" {
-		return config, nil
-	}
-	token, err := os.ReadFile(a.tokenFile)
-	if err != nil {
-		return config, fmt.Errorf("token_file: %w", errors.Unwrap(err)) // a token in its place must not be shown
-	}
-	config.Token = clean(string(token))
-	return config, nil
-}
 
 var pemLabel = regexp.MustCompile(`-----(BEGIN|END) [A-Z ]+-----`)
 

@@ -1,0 +1,65 @@
+package tables
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/foz-stream/foz/internal/model/change"
+)
+
+// positionsColumns are the columns of the positions table: the [PositionKey], the [PositionValues], and two more.
+var positionsColumns = []struct {
+	name   string
+	family change.Family
+}{
+	{"reader", change.Text}, {"output", change.Text}, {"source", change.Text}, {"source_id", change.Text}, {"partition", change.Int32},
+	{"epoch", change.Int64}, {"offset", change.Int64}, {"row", change.Int64}, {"messages", change.Int64},
+	{"format", change.Int32}, {"updated_at", change.TimestampTZ},
+}
+
+const positionsKeyColumns = 5
+
+// openPositions finds the positions table, and with create it creates a missing one.
+// Its errors wrap none, as they are never those of a bad message.
+func (w *Writer[R]) openPositions(ctx context.Context, create bool) (found bool, err error) {
+	for created := false; !w.store.opened; created = true {
+		target, err := w.dialect.Describe(ctx, w.rules.Positions, nil)
+		if err != nil {
+			return false, fmt.Errorf("positions_table: %s", err.Error())
+		}
+		switch t := target.Description(); {
+		case t.Exists():
+			w.store.tableSQL, w.store.tableOID, w.store.opened = t.SQL, t.ID.OID, true
+		case !create:
+			return false, nil
+		case created:
+			return false, errors.New("positions_table: an index, a sequence or a type has its name")
+		default:
+			if err := w.createPositions(ctx, t); err != nil && !errors.Is(err, ErrTableAltered) {
+				return false, fmt.Errorf("creating the positions table, %s.%s: %s: grant the privilege, or set positions_table to a schema.table that this role may create",
+					t.Schema.Name, w.rules.Positions.Table, err.Error())
+			}
+		}
+	}
+	return true, nil
+}
+
+func (w *Writer[R]) createPositions(ctx context.Context, missing *Table) (err error) {
+	t := NewTable{Schema: missing.Schema, SchemaExists: missing.SchemaExists}
+	if t.Name, err = w.rules.TableNaming.New(w.rules.Positions.Table); err != nil {
+		return err
+	}
+	for _, c := range positionsColumns {
+		t.Columns = append(t.Columns, NewColumn{Named: change.Named{Name: w.rules.ColumnNaming.Fold(c.name)}, Type: change.Type{Family: c.family, Size: -1}})
+	}
+	if err := w.chooseTypes(ctx, &change.Event{}, t.Columns); err != nil {
+		return err
+	}
+	for i, c := range t.Columns {
+		if t.Columns[i].Definition += " not null"; i < positionsKeyColumns {
+			t.Primary = append(t.Primary, c.Name)
+		}
+	}
+	return w.dialect.CreateTable(ctx, t)
+}
