@@ -42,6 +42,7 @@ func (b *bed) streaming() *process {
 	foz := b.start("a")
 	foz.take(1)
 	foz.settle()
+	time.Sleep(2 * b.conf.PollInterval) // only a commit after Foz has noted the server's time shows that the job has passed
 	b.capture()
 	foz.settle()
 	return foz

@@ -21,6 +21,9 @@ import (
 	"github.com/foz-stream/foz/tests/rig"
 )
 
+// The input is registered here with the model in place of a server, so its traits are declared here too.
+func init() { graph.Declare(graph.Input, graph.Source, "sqlserver_cdc") }
+
 // replicaBed has table a of the model copied to a real PostgreSQL, by a whole pipeline.
 type replicaBed struct {
 	*bed
