@@ -6,7 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/client/pgdsn"
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/source/cdc"
@@ -34,7 +34,7 @@ func init() {
 
 func newInput(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 	f := fields.Read(conf)
-	dial, err := pgdsn.Parse(f.Required("dsn"))
+	dial, err := client.ParseDSN(f.Required("dsn"))
 	f.Check(err)
 	c := postgres.Config{Config: cdc.ReadConfig(f, res), Dial: dial, Slot: f.String("slot_name")}
 	if conf.Contains("slot_name") && !postgres.SlotName.MatchString(c.Slot) {

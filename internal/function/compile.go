@@ -131,8 +131,7 @@ func (p *Program) explain(out, dir string, failure error) error {
 	if out == "" {
 		return fmt.Errorf("go build: %w", failure)
 	}
-	var problems Problems
-	errors.As(p.Report(p.Check().Problems...), &problems)
+	problems, _ := errors.AsType[Problems](p.Report(p.Check().Problems...))
 	unpinned := unpinnedImport.FindStringSubmatch(out)
 	switch failed := noDownload.FindString(out); {
 	case len(problems) > 0 && (unpinned != nil || failed != ""):

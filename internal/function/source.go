@@ -1,5 +1,5 @@
 // Package function checks a user's Go function, builds it with the Go toolchain
-// and runs it as a child process. It knows nothing of Benthos.
+// and runs it as a child process. It may import the layers below source and sink, but neither of those.
 //
 // [Definition.Load] reads a [Program]. [Program.Check] checks its types with no
 // toolchain, [Program.Build] finds or makes its executable, and [Start] runs that.

@@ -85,8 +85,8 @@ func checkFields(path string, text []byte) error {
 	strict := yaml.NewDecoder(bytes.NewReader(text))
 	strict.KnownFields(true)
 	var problems []error
-	var wrong *yaml.TypeError
-	if err := strict.Decode(&file); errors.As(err, &wrong) {
+	err := strict.Decode(&file)
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
 		for _, problem := range wrong.Errors {
 			problems = append(problems, errors.New(path+yamlLine.ReplaceAllString(yamlWording.Replace(problem), "($1,1) ")))
 		}

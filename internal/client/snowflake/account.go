@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -72,14 +73,9 @@ func (a *Account) setURL(text string) error {
 }
 
 func (a *Account) setCredentials(s Settings) (err error) {
-	ways := 0
-	for _, secret := range []string{s.PrivateKey, s.Token, s.TokenFile, s.Password} {
-		if secret != "" {
-			ways++
-		}
-	}
+	given := slices.DeleteFunc([]string{s.PrivateKey, s.Token, s.TokenFile, s.Password}, func(secret string) bool { return secret == "" })
 	switch {
-	case ways != 1:
+	case len(given) != 1:
 		return errors.New(NeedsOneSecret + ": is its environment variable set?")
 	case s.PrivateKey != "":
 		a.config.Authenticator = gosnowflake.AuthTypeJwt

@@ -3,6 +3,7 @@ package health
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -43,10 +44,7 @@ func RegistryOf(res *service.Resources) *Registry {
 func (reg *Registry) Records() []Record {
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
-	records := make([]Record, 0, len(reg.records))
-	for _, r := range reg.records {
-		records = append(records, r)
-	}
+	records := slices.AppendSeq([]Record{}, maps.Values(reg.records))
 	slices.SortFunc(records, func(a, b Record) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Component, b.Component))
 	})

@@ -74,8 +74,7 @@ func After(cause error, wait time.Duration) error { return afterError{cause, wai
 // Wait records a failure and waits.
 func (l *Loop) Wait(ctx context.Context, position string, cause error) error {
 	l.Stuck(position, cause)
-	var asked afterError
-	errors.As(cause, &asked)
+	asked, _ := errors.AsType[afterError](cause)
 	return Sleep(ctx, max(l.Next(), asked.wait))
 }
 

@@ -1,5 +1,5 @@
 // Package debezium turns the JSON of Debezium's relational connectors into
-// change events, spelled as our own CDC inputs spell them.
+// change events, with values in the same form as those of Foz's CDC inputs.
 //
 // Kafka Connect's converter may wrap a key or a value with its schema
 // (wrapper.go). The schema says how each column is encoded (schema.go); without

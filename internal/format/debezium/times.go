@@ -93,7 +93,7 @@ func moment(t time.Time, layout string) change.Value {
 	return withYear(t.Year(), t.AppendFormat(rest[:0], layout))
 }
 
-// withYear spells ISO 8601's years 0 and before as PostgreSQL does.
+// withYear writes ISO 8601's years 0 and before as PostgreSQL does.
 func withYear(year int, rest []byte) change.Value {
 	era := ""
 	if year < 1 {
@@ -129,7 +129,7 @@ func isoText(zoned bool) decode {
 	}
 }
 
-// clock reads a time of day or a length of time, which PostgreSQL spells alike.
+// clock reads a time of day or a length of time, which PostgreSQL writes alike.
 // MySQL's times go past a day and below zero; the output judges those.
 func clock(unit time.Duration) decode {
 	perSecond := uint64(time.Second / unit)

@@ -33,6 +33,16 @@ func (n Naming) New(name string) (Named, error) {
 	return Named{Name: folded}, nil
 }
 
+// Resolve is Match, and also gives the name that was found, or else the one to create.
+func (n Naming) Resolve(name string, existing []Named) (found Named, i int, err error) {
+	if i, err = n.Match(name, existing); i >= 0 {
+		found = existing[i]
+	} else if err == nil {
+		found, err = n.New(name)
+	}
+	return found, i, err
+}
+
 func (n Naming) cut(name string) string {
 	if len(name) <= n.MaxBytes {
 		return name

@@ -82,7 +82,9 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 	// Each round but the last finds its description too old, changes the table, or loses the race to do so.
 	for range 5 {
 		if t == nil {
-			if t, err = w.catalog.describe(ctx, name); err != nil {
+			if err := cmp.Or(w.rules.checkLength("schema", e.Schema), w.rules.checkLength("table", e.Table)); err != nil {
+				return row, nil, err
+			} else if t, err = w.catalog.describe(ctx, name); err != nil {
 				return row, nil, err
 			}
 		}

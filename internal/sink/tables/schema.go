@@ -55,8 +55,6 @@ func (w *Writer[R]) createTable(ctx context.Context, missing *Table, e *change.E
 	t := NewTable{Schema: missing.Schema, SchemaExists: missing.SchemaExists}
 	if t.Name, err = w.rules.TableNaming.New(e.Table); err != nil {
 		return failure.Badf("table %w", err)
-	} else if err := w.rules.checkLength("table", t.Name.Name); err != nil {
-		return err
 	}
 	if t.Columns, err = w.rules.missingColumns(e, nil); err != nil {
 		return err

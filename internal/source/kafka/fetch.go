@@ -88,8 +88,8 @@ func (in *input) fetch() {
 // checkTruncation handles logs that a new leader has truncated. The client has already reset to the offset at which they diverge.
 func (in *input) checkTruncation(fetches kgo.Fetches) {
 	fetches.EachError(func(topic string, id int32, err error) {
-		var lost *kgo.ErrDataLoss
-		if !errors.As(err, &lost) {
+		lost, ok := errors.AsType[*kgo.ErrDataLoss](err)
+		if !ok {
 			return
 		}
 		source, a := message.Source{Name: topic, Partition: id}, in.owned.of(partition{topic, id})

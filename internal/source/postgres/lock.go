@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
@@ -69,7 +70,7 @@ func (s *session) takeLock(ctx context.Context, silent time.Duration) error {
 	}
 	// The wait gives the server time to notice that a killed process has gone.
 	_, err := s.admin.Exec(ctx, fmt.Sprintf("set local lock_timeout = '2s'; select pg_advisory_lock(%d)", s.slotKey()))
-	if hasCode(err, lockNotAvailable) {
+	if client.SQLState(err) == client.LockNotAvailable {
 		return fmt.Errorf("another Foz process is reading slot %s: %w", s.slot, errStandby)
 	}
 	return err

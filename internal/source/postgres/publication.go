@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -166,7 +167,7 @@ func (s *session) publish(ctx context.Context, pub publication) (found []cdc.Sou
 	}
 	if len(script) > 0 {
 		text := strings.Join(script, " ")
-		if _, err := s.admin.Exec(ctx, text); hasCode(err, noPrivilege) {
+		if _, err := s.admin.Exec(ctx, text); client.SQLState(err) == client.InsufficientPrivilege {
 			return nil, fmt.Errorf("user %s lacks the privilege to publish the tables (%w): have a superuser run `%s alter publication %s owner to %[1]s;`", s.server.user, err, text, name)
 		} else if err != nil {
 			return nil, fmt.Errorf("publishing the tables: %w", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/source/cdc"
@@ -74,7 +75,7 @@ func (s *session) identify(ctx context.Context) error {
 	if err == nil {
 		s.wal.history, err = parseHistory(string(file.Content), uint32(system.Timeline))
 	}
-	if hasCode(err, noSuchFile) { // as after pg_resetwal, or where the provider keeps the WAL elsewhere
+	if client.SQLState(err) == client.UndefinedFile { // as after pg_resetwal, or where the provider keeps the WAL elsewhere
 		s.wal.history, err = history{{uint32(system.Timeline), never}}, nil
 	}
 	if err != nil {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -13,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/foz-stream/foz/internal/client/pgdsn"
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
@@ -107,21 +106,6 @@ func (s *session) checkServer(ctx context.Context) error {
 		s.warnings = append(s.warnings, "The database's encoding is SQL_ASCII, which accepts any bytes. Text that is not valid UTF-8 will block the input until capture is started over")
 	}
 	name := "foz_" + notInSlotName.ReplaceAllString(strings.ToLower(database), "_")
-	s.slot = cmp.Or(s.conf.Slot, name[:min(len(name), pgdsn.MaxNameBytes)])
+	s.slot = cmp.Or(s.conf.Slot, name[:min(len(name), client.MaxNameBytes)])
 	return nil
-}
-
-// These are the SQLSTATEs that get special handling.
-const (
-	noPrivilege        = "42501"
-	noSuchColumn       = "42703"
-	tooManyConnections = "53300"
-	limitExceeded      = "53400"
-	lockNotAvailable   = "55P03"
-	noSuchFile         = "58P01"
-)
-
-func hasCode(err error, code string) bool {
-	var pgErr *pgconn.PgError
-	return errors.As(err, &pgErr) && pgErr.Code == code
 }

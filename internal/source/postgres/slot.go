@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 )
 
@@ -62,7 +63,7 @@ func (s *session) connectWalsender(ctx context.Context) (err error) {
 		s.reader = newBatchReader(monitoredConn{monitor: &s.monitors.walsender, r: r})
 		return pgproto3.NewFrontend(s.reader, w)
 	}
-	if s.walsender, err = pgconn.ConnectConfig(ctx, dial); hasCode(err, tooManyConnections) {
+	if s.walsender, err = pgconn.ConnectConfig(ctx, dial); client.SQLState(err) == client.TooManyConnections {
 		return fmt.Errorf("%w: raise the limit, for example with `alter system set max_wal_senders = 20;`, and restart the server", err)
 	} else if err != nil {
 		return fmt.Errorf("connecting for replication: %w", err)
@@ -99,7 +100,7 @@ func (s *session) createSlot(ctx context.Context, name string, temporary bool) (
 	}
 	made, err := pglogrepl.CreateReplicationSlot(ctx, s.walsender, pgx.Identifier{name}.Sanitize(), "pgoutput",
 		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: options, Mode: pglogrepl.LogicalReplication})
-	if hasCode(err, limitExceeded) {
+	if client.SQLState(err) == client.LimitExceeded {
 		return 0, fmt.Errorf("creating slot %s: %w: drop an unused slot, or run `alter system set max_replication_slots = 20;` and restart the server", name, err)
 	} else if err != nil {
 		return 0, fmt.Errorf("creating slot %s: %w", name, err)

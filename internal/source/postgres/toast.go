@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
 )
@@ -42,7 +43,7 @@ func (s *stream) fetchToast(ctx context.Context, l *layout, c *rowChange, r chan
 	defer s.mu.Unlock()
 	sql := "select " + strings.Join(wanted, ", ") + ", pg_current_wal_insert_lsn() from " + l.table.only() + " where " + strings.Join(conditions, " and ")
 	result := s.admin.PgConn().ExecParams(ctx, sql, key, nil, nil, nil).Read()
-	if hasCode(result.Err, noSuchColumn) {
+	if client.SQLState(result.Err) == client.UndefinedColumn {
 		s.log.Warnf("A row of %v is sent without its unchanged TOAST values, because the table has since been altered: %v", l.Name, result.Err)
 		return nil
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -44,7 +45,7 @@ func (d *dialect) applyRows(ctx context.Context, b *batch) (failed int, err erro
 		try(steps)
 	}
 	// A key is also refused when someone inserts it between our check and our insert.
-	if d.refused(err) && len(rows) > 0 && (!isInOrder(steps, rows) || sqlState(err) == uniqueViolation) {
+	if d.refused(err) && len(rows) > 0 && (!isInOrder(steps, rows) || client.SQLState(err) == client.UniqueViolation) {
 		try(inOrder(rows))
 	} else if !isInOrder(steps, rows) {
 		failed = -1
@@ -55,6 +56,6 @@ func (d *dialect) applyRows(ctx context.Context, b *batch) (failed int, err erro
 // refused reports whether the server refused our statements, where others
 // for the same rows might do.
 func (d *dialect) refused(err error) bool {
-	code := sqlState(err)
-	return code != "" && code != lockNotAvailable && code != deadlockDetected && !d.conn.IsClosed()
+	code := client.SQLState(err)
+	return code != "" && code != client.LockNotAvailable && code != client.DeadlockDetected && !d.conn.IsClosed()
 }

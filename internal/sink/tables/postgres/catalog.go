@@ -9,13 +9,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/foz-stream/foz/internal/client/pgdsn"
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-var naming = change.Naming{Fold: strings.ToLower, MaxBytes: pgdsn.MaxNameBytes}
+var naming = change.Naming{Fold: strings.ToLower, MaxBytes: client.MaxNameBytes}
 
 // fullNameComment starts the comment that keeps the whole of a name that was truncated.
 const fullNameComment = "foz: full name "
@@ -95,10 +95,11 @@ func (d *dialect) resolve(ctx context.Context, name tables.Name) (t *table, err 
 	if err != nil || oid == 0 {
 		return t, err
 	}
-	_, t.oid, err = match(ctx, d.conn, name.Table, `
+	var found change.Named
+	found, t.oid, err = match(ctx, d.conn, name.Table, `
 		select oid, relname, case when octet_length(relname::text) > 59 then obj_description(oid, 'pg_class') end
 		from pg_class where relnamespace = $1 and relkind in ('r', 'p', 'v', 'm', 'f')`, oid)
-	t.ID.OID = int64(t.oid)
+	t.ID.OID, t.SQL, t.Label = int64(t.oid), tables.Quote(schema.Name, found.Name), schema.Name+"."+found.Name
 	return t, err
 }
 
@@ -119,18 +120,11 @@ func match(ctx context.Context, conn *pgx.Conn, name, query string, args ...any)
 	}); err != nil {
 		return change.Named{}, 0, err
 	}
-	i, err := naming.Match(name, existing)
-	if err == nil && i >= 0 {
-		return existing[i], oids[i], nil
+	resolved, i, err := naming.Resolve(name, existing)
+	if i < 0 {
+		return resolved, 0, failure.Bad(err)
 	}
-	var fresh change.Named
-	if err == nil {
-		fresh, err = naming.New(name)
-	}
-	if err != nil {
-		return fresh, 0, failure.Bad(err)
-	}
-	return fresh, 0, nil
+	return resolved, oids[i], nil
 }
 
 func named(name string, comment *string) change.Named {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
@@ -61,7 +62,7 @@ func (d *dialect) runDDL(ctx context.Context, script []string) error {
 	const ddlLock = 0x666f7a // "foz"
 	_, err := d.conn.PgConn().Exec(ctx, fmt.Sprintf("%s; select pg_advisory_xact_lock(%d); %s",
 		setLockTimeout, ddlLock, strings.Join(script, "; "))).ReadAll()
-	if code := sqlState(err); code == duplicateTable || code == duplicateColumn {
+	if code := client.SQLState(err); code == client.DuplicateTable || code == client.DuplicateColumn {
 		return tables.ErrTableAltered
 	}
 	return err

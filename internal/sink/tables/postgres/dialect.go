@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/client/pgdsn"
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -58,7 +58,7 @@ func NewWriter(res *service.Resources, conf Config) (*tables.Writer[row], error)
 }
 
 func newDialect(conf Config) (*dialect, error) {
-	dial, err := pgdsn.Parse(conf.DSN)
+	dial, err := client.ParseDSN(conf.DSN)
 	return &dialect{conf: conf, dial: dial, planner: planner{sizes: defaultSizes}}, err
 }
 
@@ -87,7 +87,7 @@ func (d *dialect) Connected() bool { return d.conn != nil && !d.conn.IsClosed() 
 func (d *dialect) Recover(ctx context.Context, cause error) error {
 	if !d.Connected() && ctx.Err() == nil {
 		return fmt.Errorf("the connection to PostgreSQL was lost: %w", cause)
-	} else if sqlState(cause) == readOnly { // after a failover, the address may lead elsewhere
+	} else if client.SQLState(cause) == client.ReadOnly { // after a failover, the address may lead elsewhere
 		d.Close(ctx)
 	}
 	return cause

@@ -34,12 +34,8 @@ func (d *dialect) Locate(ctx context.Context, ids map[tables.Name]tables.TableID
 
 func (d *dialect) HasRows(ctx context.Context, name tables.Name) (full bool, err error) {
 	t, err := d.resolve(ctx, name)
-	var quoted string
 	if err == nil {
-		err = d.conn.QueryRow(ctx, "select $1::oid::regclass::text", t.oid).Scan(&quoted)
-	}
-	if err == nil {
-		err = d.conn.QueryRow(ctx, "select exists (select from "+quoted+")").Scan(&full)
+		err = d.conn.QueryRow(ctx, "select exists (select from "+t.SQL+")").Scan(&full)
 	}
 	return full, err
 }

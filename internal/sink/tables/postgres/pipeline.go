@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	client "github.com/foz-stream/foz/internal/client/postgres"
 )
 
 // step is one execution of a statement.
@@ -44,10 +47,10 @@ func (d *dialect) run(ctx context.Context, steps []step) (failed int, err error)
 			return -1, err
 		} else if err != nil {
 			s := steps[failed]
-			if s.copy != nil && sqlState(err) == uniqueViolation {
+			if s.copy != nil && client.SQLState(err) == client.UniqueViolation {
 				d.planner.conflictBackoff.Store(conflictBackoffBatches)
 			}
-			if server := serverError(err); server != nil {
+			if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 				s.table.explainPolicy(server)
 			}
 			return s.row, fmt.Errorf("table %s: %w", s.table.Label, classify(err))

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -129,14 +130,14 @@ var guardDelimiter = "<" + preparedPrefix + ">"
 // explainPolicy rewrites an error that a guard or the table's policies caused as a missing privilege.
 func (t *table) explainPolicy(e *pgconn.PgError) {
 	if parts := strings.Split(e.Message, guardDelimiter); len(parts) == 3 {
-		e.Code, e.Message = insufficientPrivilege, parts[1]
+		e.Code, e.Message = client.InsufficientPrivilege, parts[1]
 	}
 	s := t.security
 	switch {
-	case e.Code != uniqueViolation || s.read.condition == "" || e.Where != "":
+	case e.Code != client.UniqueViolation || s.read.condition == "" || e.Where != "":
 	case t.crossRow: // it may be another unique index
 		e.Message += "; or " + s.read.who + " hides the row"
 	default:
-		e.Code, e.Message = insufficientPrivilege, s.explain("the row exists, and "+s.read.who+" hides it")
+		e.Code, e.Message = client.InsufficientPrivilege, s.explain("the row exists, and "+s.read.who+" hides it")
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -97,7 +98,7 @@ func (d *dialect) storeMetadata(ctx context.Context, b *batch) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	if _, err := d.conn.PgConn().Exec(ctx, lockSQL([]int64{metadataLock})).ReadAll(); sqlState(err) == lockNotAvailable {
+	if _, err := d.conn.PgConn().Exec(ctx, lockSQL([]int64{metadataLock})).ReadAll(); client.SQLState(err) == client.LockNotAvailable {
 		return errMetadataHeld
 	} else if err != nil {
 		return err

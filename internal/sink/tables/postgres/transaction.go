@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strconv"
 
+	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -56,7 +57,7 @@ func (d *dialect) begin(ctx context.Context, b *batch) (xid int64, err error) {
 	}
 	results, err := d.conn.PgConn().Exec(ctx, script+lockSQL(d.lockIDs(b.Partitions))+"select txid_current()").ReadAll()
 	if err != nil {
-		if err = d.rollBack(ctx, nil, err); sqlState(err) == lockNotAvailable {
+		if err = d.rollBack(ctx, nil, err); client.SQLState(err) == client.LockNotAvailable {
 			err = d.evict(ctx, d.lockIDs(b.Partitions), errPartitionHeld)
 		}
 		return 0, err

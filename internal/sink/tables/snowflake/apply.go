@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	client "github.com/foz-stream/foz/internal/client/snowflake"
@@ -43,19 +44,17 @@ func (d *dialect) transact(ctx context.Context, parts []*tableBatch, positions s
 			out.add(positionsPart, []byte{remove}, nil) // for stillLoaded to find
 		}
 	})
-	for i := 0; i < len(parts) && err == nil; i++ {
-		if err = d.merge(ctx, parts[i], d.loaded(i)); err != nil {
-			err = fmt.Errorf("table %s: %w", parts[i].table.Label, err)
+	eachTable := func(step func(context.Context, *tableBatch, string) error) {
+		for i := 0; i < len(parts) && err == nil; i++ {
+			if err = step(ctx, parts[i], d.loaded(i)); err != nil {
+				err = fmt.Errorf("table %s: %w", parts[i].table.Label, err)
+			}
 		}
 	}
-	if err == nil && len(swaps) > 0 {
+	if eachTable(d.merge); err == nil && len(swaps) > 0 {
 		err = d.swapPositions(ctx, positions, len(swaps))
 	}
-	for i := 0; i < len(parts) && err == nil; i++ {
-		if err = d.verify(ctx, parts[i], d.loaded(i)); err != nil {
-			err = fmt.Errorf("table %s: %w", parts[i].table.Label, err)
-		}
-	}
+	eachTable(d.verify)
 	if err != nil {
 		return err
 	}
@@ -87,6 +86,30 @@ func (d *dialect) merge(ctx context.Context, p *tableBatch, loaded string) (err 
 		return fmt.Errorf("MERGE changed %d rows, where %d were to be inserted or updated: was its transaction aborted?", changed, p.upserts)
 	}
 	return nil
+}
+
+// verify checks a table before COMMIT, as a MERGE rounds to a narrower type, and inserts a row again
+// that it can't see, both without an error. It follows the MERGE, so it sees any change that that saw.
+func (d *dialect) verify(ctx context.Context, p *tableBatch, loaded string) error {
+	now, err := d.describe(ctx, &p.table.Table)
+	if err != nil {
+		return err
+	} else if now.Version != p.table.Version {
+		return tables.ErrTableAltered
+	} else if p.upserts == 0 {
+		return nil
+	}
+	// A description doesn't show row access policies, so look for the rows just written.
+	hidden, err := d.session.Query(ctx, fmt.Sprintf("select s.flags from %s where not %s and not exists (select 1 from %s as t where %s) limit 1",
+		p.source(loaded), flagIs(actionFlag, remove), p.table.SQL, p.sameKey()))
+	if err != nil || len(hidden) == 0 {
+		return err
+	}
+	policy := "a row access policy, or the masking policy of a tag on the key,"
+	if masked := slices.IndexFunc(p.columns[:p.keys], func(c *column) bool { return c.masked }); masked >= 0 {
+		policy = "the masking policy of key column " + p.columns[masked].Label
+	}
+	return fmt.Errorf("%s hides rows from this role, so updates would duplicate them and deletes would miss them: exempt the role from the policy", policy)
 }
 
 // rollBack follows any failure, as Snowflake leaves the transaction open, with its locks.

@@ -14,9 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
-// maxName is in characters. A longer name is refused, so none is ever truncated.
-const maxName = 255
-
+// A name that is too long is refused, so none is ever truncated.
 var naming = change.Naming{Fold: strings.ToUpper, MaxBytes: 1 << 30}
 
 // reservedColumns can't name a column in upper case, even in quotes. In lower case they can.
@@ -58,50 +56,34 @@ func (c *column) required() bool {
 
 var notPlain = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 
-// search finds a name among the schemas or tables that exist, or gives "".
-func (d *dialect) search(ctx context.Context, kind, name, within string) (string, error) {
-	if len([]rune(name)) > maxName {
-		return "", failure.Badf("the name %.70q is longer than %d characters", name, maxName)
-	}
+// search finds a name among the schemas or tables that exist, or else gives the one that it would be created with.
+func (d *dialect) search(ctx context.Context, kind, name, within string) (_ change.Named, exists bool, err error) {
 	// LIKE ignores case, and may match too much. TERSE would not tell a table's kind.
 	found, err := d.session.Query(ctx, fmt.Sprintf("show %s like '%s' in %s", kind, notPlain.ReplaceAllString(name, "%"), within))
 	if err != nil {
-		return "", err
+		return change.Named{}, false, err
 	}
 	names := make([]change.Named, len(found))
 	for i, r := range found {
 		names[i].Name = r["name"]
 	}
-	i, err := naming.Match(name, names)
-	if i < 0 {
-		return "", failure.Bad(err)
+	resolved, i, err := naming.Resolve(name, names)
+	if i >= 0 && found[i]["kind"] == "TRANSIENT" && !d.conf.AllowTransient {
+		return resolved, false, fmt.Errorf("%s is a transient table, which Snowflake can't restore after a failure: use a permanent one, or set allow_transient: true", resolved.Name)
 	}
-	if found[i]["kind"] == "TRANSIENT" && !d.conf.AllowTransient {
-		return "", fmt.Errorf("%s is a transient table, which Snowflake can't restore after a failure: use a permanent one, or set allow_transient: true", names[i].Name)
-	}
-	return names[i].Name, nil
-}
-
-// findSchema gives a schema's name, or the one that it would be created with.
-func (d *dialect) findSchema(ctx context.Context, name string) (schema change.Named, exists bool, err error) {
-	if schema.Name, err = d.search(ctx, "schemas", name, "database"); err != nil || schema.Name != "" {
-		return schema, err == nil, err
-	} else if schema, err = naming.New(name); err != nil {
-		err = failure.Badf("schema %w", err)
-	}
-	return schema, false, err
+	return resolved, i >= 0, failure.Bad(err)
 }
 
 // resolve finds a table's schema and name. It wakes no warehouse.
 func (d *dialect) resolve(ctx context.Context, name tables.Name) (t tables.Table, err error) {
-	if t.Schema, t.SchemaExists, err = d.findSchema(ctx, cmp.Or(name.Schema, defaultSchema)); !t.SchemaExists {
+	if t.Schema, t.SchemaExists, err = d.search(ctx, "schemas", cmp.Or(name.Schema, defaultSchema), "database"); !t.SchemaExists {
 		return t, err
 	}
 	t.Reserved = t.Schema.Name == "INFORMATION_SCHEMA" ||
 		t.Schema.Name == d.workSchema && (strings.EqualFold(name.Table, loadTable) || strings.EqualFold(name.Table, d.conf.Positions.Table))
-	found, err := d.search(ctx, "tables", name.Table, "schema "+tables.Quote(t.Schema.Name))
-	if found != "" {
-		t.SQL, t.Label = tables.Quote(t.Schema.Name, found), t.Schema.Name+"."+found
+	found, exists, err := d.search(ctx, "tables", name.Table, "schema "+tables.Quote(t.Schema.Name))
+	if exists {
+		t.SQL, t.Label = tables.Quote(t.Schema.Name, found.Name), t.Schema.Name+"."+found.Name
 		t.ID.SQL = t.SQL
 	}
 	return t, err

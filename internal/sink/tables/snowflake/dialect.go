@@ -3,7 +3,7 @@
 // It describes tables (catalog.go) and encodes each value so that its column holds it exactly
 // (encode.go). It folds a batch to one row for each key (fold.go), and loads those of all tables
 // as one file (load.go). Then it runs one MERGE for each table (merge.go) and one for the offsets
-// (positions.go), checks the tables (verify.go) and commits (apply.go).
+// (positions.go), checks the tables and commits (apply.go).
 package snowflake
 
 import (
@@ -64,7 +64,7 @@ func NewWriter(res *service.Resources, conf Config) *tables.Writer[row] {
 func (*dialect) Traits() tables.Traits {
 	return tables.Traits{
 		Name: "Snowflake", Metered: true, SlowAfter: 2 * time.Minute,
-		TableNaming: naming, ColumnNaming: columnNaming, MaxNameLength: maxName, MaxColumns: maxColumns,
+		TableNaming: naming, ColumnNaming: columnNaming, MaxNameLength: 255, MaxColumns: maxColumns,
 		Literal: tables.Literal, OutputColumn: `"OUTPUT"`,
 	}
 }
@@ -75,7 +75,7 @@ func (d *dialect) Connect(ctx context.Context) (err error) {
 		return err
 	}
 	name := cmp.Or(d.conf.Positions.Schema, defaultSchema)
-	schema, exists, err := d.findSchema(ctx, name)
+	schema, exists, err := d.search(ctx, "schemas", name, "database")
 	if d.workSchema = schema.Name; err == nil && !exists {
 		err = d.createSchema(ctx, schema)
 	}

@@ -2,6 +2,7 @@ package snowflake
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -110,12 +111,8 @@ func (d *dialect) send(ctx context.Context, fill func(*lines)) error {
 	if err != nil { // not wrapped: any row loads as text, so it is never a bad message
 		return fmt.Errorf("loading the rows: %s", err.Error())
 	}
-	var got int
-	if len(files) == 1 {
-		got, _ = strconv.Atoi(files[0]["rows_loaded"]) // a skipped file has none
-	}
-	if got != written.count {
-		return fmt.Errorf("COPY loaded %d rows of the %d that were sent", got, written.count)
+	if got := cmp.Or(append(files, nil)[0]["rows_loaded"], "0"); got != strconv.Itoa(written.count) { // a skipped file has no count
+		return fmt.Errorf("COPY loaded %s rows of the %d that were sent", got, written.count)
 	}
 	return nil
 }

@@ -7,14 +7,9 @@ type presence struct {
 }
 
 func (s *presence) add(flags []byte) {
-	if s.seen[string(flags)] {
-		return
+	if !s.seen[string(flags)] {
+		s.all, s.seen[string(flags)] = append(s.all, string(flags)), true
 	}
-	if s.seen == nil {
-		s.seen = map[string]bool{}
-	}
-	pattern := string(flags)
-	s.all, s.seen[pattern] = append(s.all, pattern), true
 }
 
 // have reports whether some pattern has the column, and whether some pattern lacks it.

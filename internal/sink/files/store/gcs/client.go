@@ -121,8 +121,7 @@ func (r *request) step(work func() error) error {
 	r.stall.Reset(r.Timeout)
 	err := work()
 	r.stall.Stop()
-	var api *googleapi.Error
-	switch answered := errors.As(err, &api); {
+	switch api, answered := errors.AsType[*googleapi.Error](err); {
 	case err == nil:
 		return nil
 	case r.ctx.Err() != nil:

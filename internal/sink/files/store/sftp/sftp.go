@@ -109,8 +109,7 @@ func (c *conn) SyncDir(string) error { return nil }
 func (c *conn) Close() { _ = c.tcp.Close() }
 
 func (c *conn) Classify(err error) error {
-	var status *sftp.StatusError
-	switch isStatus := errors.As(err, &status); {
+	switch status, isStatus := errors.AsType[*sftp.StatusError](err); {
 	case isStatus && status.FxCode() == sftp.ErrSSHFxFailure:
 		return store.Refused{Err: fmt.Errorf("%w, which usually means a full disk or quota", err)}
 	case isStatus, errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):

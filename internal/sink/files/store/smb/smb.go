@@ -141,8 +141,7 @@ const statusSharingViolation, statusDeletePending = 0xC0000043, 0xC0000056
 var errInUse = errors.New("sharing violation: a frozen writer or another program has the file open; if this persists, stop that program or close its session at the server")
 
 func (c *conn) Classify(err error) error {
-	var response *smb2.ResponseError
-	switch answered := errors.As(err, &response); {
+	switch response, answered := errors.AsType[*smb2.ResponseError](err); {
 	case answered && response.Code == statusDeletePending:
 		return store.Refused{Err: fs.ErrNotExist}
 	case answered && response.Code == statusSharingViolation:

@@ -1,5 +1,5 @@
-// Package pgdsn reads the connection string of a PostgreSQL source or target, and keeps its password out of errors.
-package pgdsn
+// Package postgres is what the PostgreSQL source and dialect share: connection strings, whose passwords it keeps out of errors, and SQLSTATEs.
+package postgres
 
 import (
 	"errors"
@@ -29,8 +29,8 @@ var (
 	mayHoldAt = regexp.MustCompile(`[?&](user|dbname|password|application_name|options|role|passfile|servicefile|ssl\w+|krb\w+)=[^&]*`)
 )
 
-// Parse parses a dsn setting, and adds Foz's defaults.
-func Parse(dsn string) (*pgx.ConnConfig, error) {
+// ParseDSN parses a dsn setting, and adds Foz's defaults.
+func ParseDSN(dsn string) (*pgx.ConnConfig, error) {
 	dial, err := pgx.ParseConfig(dsn)
 	if err != nil {
 		return nil, errors.New("dsn is not a PostgreSQL URL or key=value list, or names a file or an option that doesn't exist: " + escapeAdvice)

@@ -1,4 +1,4 @@
-package pgdsn
+package postgres
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ func TestADSNThatWouldShowItsPasswordIsRefused(t *testing.T) {
 		"host=db;user=ana;Password=SEKRET", "host=a,b,pwd=SEKRET", "host=ana:SEKRET@db", "dbname=postgres://ana:SEKRET@db",
 		"password=my SEKRET", "password='my'SEKRET!=1", "password=my port=SEKRET",
 	} {
-		if _, err := Parse(dsn); err == nil || strings.Contains(err.Error(), "SEKRET") {
+		if _, err := ParseDSN(dsn); err == nil || strings.Contains(err.Error(), "SEKRET") {
 			t.Errorf("%q gives %v", dsn, err)
 		}
 	}
@@ -30,7 +30,7 @@ func TestUsualDSNsAreTaken(t *testing.T) {
 		"host=db user=ana@corp password='my p@ss=1' dbname=erp app.x=1": "ana@corp my p@ss=1 db erp",
 		"host=/run/a@b user=ana password=a://b dbname=erp TimeZone=UTC": "ana a://b /run/a@b erp",
 	} {
-		if c, err := Parse(dsn); err != nil {
+		if c, err := ParseDSN(dsn); err != nil {
 			t.Errorf("%q: %v", dsn, err)
 		} else if got := fmt.Sprint(c.User, " ", c.Password, " ", c.Host, " ", c.Database); got != want {
 			t.Errorf("%q gives %s", dsn, got)
@@ -46,7 +46,7 @@ func FuzzAPasswordInAURLStaysAPassword(f *testing.F) {
 		if mayHoldAt.MatchString(start) {
 			return // the rest is then a value that the URL asks for
 		}
-		c, err := Parse("postgres://ana:" + start + "SEKRET@db/erp")
+		c, err := ParseDSN("postgres://ana:" + start + "SEKRET@db/erp")
 		if err == nil && (c.User != "ana" || c.Host != "db" || c.Database != "erp") || strings.Contains(fmt.Sprint(err), "SEKRET") {
 			t.Errorf("%q gives %v", start, err)
 		}
