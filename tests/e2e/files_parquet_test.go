@@ -145,7 +145,7 @@ func TestParquetBadMessages(t *testing.T) {
 		p.WaitLog("level=warning", "Dropped 1 message(s)", "offset 1", "empty value")
 		p.WaitLog("level=warning", "Dropped 1 message(s)", "offset 2", "not a JSON object")
 		p.WaitReady(503, "offset 3", `"n" would be rounded`)
-		p.WaitLog("Published") // though the line is held
+		p.WaitLog("Published part_") // though the output is blocked
 		published, _ := d.Published()
 		if got := filesJSON(parquetJudge(t, filesInOrder(published)...)[0].Rows); got != `[["1"]]` {
 			t.Fatal(got)

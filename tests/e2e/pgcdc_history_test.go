@@ -322,6 +322,6 @@ create table t (id int primary key) partition by range (id); create table part p
 	}
 	b.source.Exec(t, "alter table part set unlogged; update t set id = 2")
 	foz.WaitReady(http.StatusServiceUnavailable, "public.part is unlogged")
-	b.applyAdvice(foz, "is unlogged")
+	b.applyAdvice(foz, "public.part is unlogged")
 	b.same("t")
 }

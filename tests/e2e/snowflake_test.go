@@ -76,7 +76,7 @@ func TestSnowflakeBadRowsCostNoTransactions(t *testing.T) {
 	b.send(events...)
 	b.run("on_error: dlq", "dlq: dead", "batching: {count: 100}")
 	b.want("select count(*), max(id) from t", "50|49")
-	if got := b.verbs(); strings.Count(got, "commit") != 1 || strings.Count(got, "describe") != 2 {
+	if got := b.verbs(); strings.Count(got, "commit") != 1 || strings.Count(got, "describe") != 3 { // the positions table, and t before and after
 		t.Errorf("it ran %s", got)
 	}
 	b.wantDead(50)
