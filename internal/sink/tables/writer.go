@@ -5,7 +5,7 @@
 // A batch takes this path:
 //
 //   - output.go takes it from Benthos, under the failure policy. Package waiting holds the rows that wait on a constraint.
-//   - store.go reads the offsets stored with the data, by which duplicates are skipped. positions.go has their format.
+//   - positions_store.go reads the offsets stored with the data, by which duplicates are skipped.
 //   - bind.go parses each message, finds its table (catalog.go), maps its fields to columns (layout.go),
 //     creates what is missing (schema.go), and has the dialect encode it.
 //   - The dialect plans its statements, and applies the rows and their offsets in one transaction (batch.go).

@@ -1,7 +1,7 @@
 // Package roll stages messages at any [store.Store], and publishes them as files that roll by time or size.
 //
 // Before a batch is acknowledged, it is appended to a staging log under _foz/<writer>/, with an index entry that
-// records its offsets (log.go). A closed log is published in steps that any writer can resume from what it finds in
+// records its offsets (staging.go). A closed log is published in steps that any writer can resume from what it finds in
 // that directory (publish.go), and only if it has the checksum of what was acknowledged (damage.go).
 //
 // A lease (lease.go) says which writer works in a directory. Clocks only decide when a lease may be taken over.
