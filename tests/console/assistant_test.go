@@ -74,16 +74,16 @@ func say(text string) http.HandlerFunc {
 
 func offer(text, code string) http.HandlerFunc { return say(text + "\n```go\n" + code + "```") }
 
-func TestTheAssistantMendsItsCode(t *testing.T) {
+func TestTheAssistantCorrectsItsCode(t *testing.T) {
 	t.Parallel()
 	model := newStandIn(t)
 	c := rig.StartConsole(t, model.env(), filepath.Join(t.TempDir(), "process.go"))
 	question := rig.Body{"task": "write", "prompt": "Shout", "code": functionOf("return mine, nil"), "samples": values("private")}
 	broken := functionOf("return theirs, nil")
 
-	model.will(offer("It shouts.", broken), say("Sorry."), offer("Mended.", functionOf("return []ProcessResult{{Value: strings.ToUpper(value)}}, nil")))
+	model.will(offer("It shouts.", broken), say("Sorry."), offer("Fixed.", functionOf("return []ProcessResult{{Value: strings.ToUpper(value)}}, nil")))
 	answer := c.Call("assist", question)
-	expect(t, answer, "[text,mends,problems]", `["It shouts.",2,[]]`, "code", `"package main\n\nimport (\n\t\"go.uber.org/zap\"\n)\n\nimport \"strings\"…`)
+	expect(t, answer, "[text,corrections,problems]", `["It shouts.",2,[]]`, "code", `"package main\n\nimport (\n\t\"go.uber.org/zap\"\n)\n\nimport \"strings\"…`)
 	last := model.got()[2]
 	expect(t, last, "model", `"a-model"`, "messages.#.role", `["system","user","assistant","user"]`)
 	for i, texts := range map[int][]string{
@@ -103,19 +103,19 @@ func TestTheAssistantMendsItsCode(t *testing.T) {
 	}
 
 	model.will(offer("a", broken), offer("b", broken), offer("c", broken), offer("d", broken))
-	expect(t, c.Call("assist", question), "mends", "3", "problems.#.text", `["undefined: theirs"]`)
+	expect(t, c.Call("assist", question), "corrections", "3", "problems.#.text", `["undefined: theirs"]`)
 
 	// What llama.cpp answers when the conversation outgrows its context.
 	model.will(offer("a", broken), respond(400, `{"error":{"code":400,"message":"request (2100 tokens) exceeds the available context size (2048 tokens)"}}`))
 	answer = c.Call("assist", question)
-	expect(t, answer, "mends", "0", "problems.#.text", `["undefined: theirs"]`, "code", `"package main…`)
+	expect(t, answer, "corrections", "0", "problems.#.text", `["undefined: theirs"]`, "code", `"package main…`)
 	if !strings.Contains(answer, "exceeds the available context size") {
 		t.Errorf("the answer doesn't say why its code was not corrected: %s", answer)
 	}
 
 	model.will(say("All is well, " + assistantKey))
 	question["task"], question["sendSamples"] = "review", true
-	expect(t, c.Call("assist", question), "[text,code,mends]", `["All is well, ***","",0]`)
+	expect(t, c.Call("assist", question), "[text,code,corrections]", `["All is well, ***","",0]`)
 	if !strings.Contains(model.got()[0], "private") {
 		t.Error("the sample was not sent")
 	}
@@ -127,7 +127,7 @@ func TestTheAssistantWritesWhatCanRunHere(t *testing.T) {
 	c := rig.StartConsole(t, append(model.env(), "PATH="+t.TempDir()), filepath.Join(t.TempDir(), "process.go"))
 	model.will(offer("", functionOf("slices.Sort([]int{})\nreturn nil, nil", "slices")), offer("", passes))
 	question := rig.Body{"task": "write", "prompt": "Sort", "code": passes, "sendSamples": true, "samples": values(strings.Repeat("é", 1<<20))}
-	expect(t, c.Call("assist", question), "[mends,problems]", "[1,[]]")
+	expect(t, c.Call("assist", question), "[corrections,problems]", "[1,[]]")
 	for _, text := range []string{"It runs on an interpreter", "has no slices.Sort", "é (the rest is left out)"} {
 		if last := model.got()[1]; !strings.Contains(last, text) || len(last) > 32<<10 {
 			t.Errorf("the request has %d bytes, and should have %q", len(last), text)

@@ -70,7 +70,7 @@ pipeline:
 	run := c.Call("run", rig.Body{"code": obeys, "samples": samples})
 	expect(t, run, "engine", `"compiled"`, "start.error", `""`,
 		"samples.#.outputs.#", "[0,2,0,1,1,1,1,1,1,1]",
-		"samples.#.holds", "[false,false,false,true,true,true,false,false,false,false]",
+		"samples.#.blocks", "[false,false,false,true,true,true,false,false,false,false]",
 		"samples.1.outputs.#.[value,key,headers]", `[["1","k",{}],["2","",{"n":"2"}]]`,
 		"samples.2.deadLetters.#.value", `["dead"]`,
 		"samples.3.error", `"no good"`,

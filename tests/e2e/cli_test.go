@@ -113,7 +113,7 @@ func TestCLIStreams(t *testing.T) {
 		}
 		return nil
 	})
-	b.raise("mended")
+	b.raise("fixed")
 	b.want(b.out, "a", "error", "b")
 	p.WaitReady(http.StatusOK)
 	fnSucceeds(t, p.Stop())

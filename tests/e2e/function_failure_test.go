@@ -22,7 +22,7 @@ var fnFaults = []struct{ verb, cause, fields string }{
 	{"hang", "timeout of 500ms", "timeout: 500ms"},
 }
 
-func TestFunctionFaultHoldsTheLine(t *testing.T) {
+func TestFunctionFaultBlocks(t *testing.T) {
 	t.Parallel()
 	for _, fault := range fnFaults {
 		t.Run(fault.verb, func(t *testing.T) {
@@ -41,7 +41,7 @@ func TestFunctionFaultHoldsTheLine(t *testing.T) {
 				t.Fatalf("a later message reached process: %q", calls)
 			}
 
-			b.raise("mended")
+			b.raise("fixed")
 			b.WaitCommitted(b.group, b.in)
 			b.want(b.out, "a", "b", fault.verb, "c", "d", "e")
 			p.WaitReady(http.StatusOK)
@@ -101,7 +101,7 @@ func TestFunctionMaxDeadInARow(t *testing.T) {
 	b.wantCommitted(5)
 	b.want(b.out, "a")
 
-	b.raise("mended")
+	b.raise("fixed")
 	b.WaitCommitted(b.group, b.in)
 	b.want(b.out, "a", "error 5", "b")
 	b.want(b.dead, "error 0", "error 1", "error 3", "error 4")
@@ -258,12 +258,12 @@ pipeline:
 `)
 	p.WaitReady(http.StatusServiceUnavailable, "offset 2")
 	b.waitNotes("calls", 9)
-	b.raise("mended")
+	b.raise("fixed")
 	b.WaitCommitted(b.group, b.in)
 	b.want(b.out, "a", "b", "error", "c")
 }
 
-func TestFunctionBehindABufferHoldsTheLine(t *testing.T) {
+func TestFunctionBehindABufferBlocks(t *testing.T) {
 	t.Parallel()
 	b := fnNewBed(t)
 	p := b.run("input: { http_server: { path: /post } }\nbuffer: { memory: {} }\n" + fnPipeline("") + fnOutput)
@@ -274,6 +274,6 @@ func TestFunctionBehindABufferHoldsTheLine(t *testing.T) {
 		response.Body.Close()
 	}
 	p.WaitReady(http.StatusServiceUnavailable, "no such customer")
-	b.raise("mended")
+	b.raise("fixed")
 	b.want(b.out, "error", "b")
 }

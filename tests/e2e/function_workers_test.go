@@ -76,7 +76,7 @@ func TestFunctionWorkersGiveWhatOneWould(t *testing.T) {
 	b.want(b.dead, dead...)
 }
 
-func TestFunctionWorkersHoldTheLine(t *testing.T) {
+func TestFunctionWorkersBlock(t *testing.T) {
 	t.Parallel()
 	b := fnNewBed(t)
 	values := []string{"error"}
@@ -90,7 +90,7 @@ func TestFunctionWorkersHoldTheLine(t *testing.T) {
 	if n := b.Count(b.out); n > 0 || slices.Contains(calls, "after 12") {
 		t.Fatalf("%d messages were written, and the calls were %q: the failed message was overtaken", n, calls)
 	}
-	b.raise("mended")
+	b.raise("fixed")
 	b.want(b.out, values...)
 	calls = slices.DeleteFunc(b.notes("calls"), func(call string) bool { return !strings.HasPrefix(call, "after") })
 	if len(calls) != 24 {

@@ -61,8 +61,8 @@ func TestKafkaInputCommitsOnlyWhatIsAcknowledged(t *testing.T) {
 	k := rig.NewKafka(t)
 	from := k.Topic(1)
 	k.Produce(from, kafkaNumbered(0, 10)...)
-	var mended atomic.Bool
-	sink := kafkaNewSink(t, func(lines []string) bool { return lines[0] != "4" || mended.Load() })
+	var fixed atomic.Bool
+	sink := kafkaNewSink(t, func(lines []string) bool { return lines[0] != "4" || fixed.Load() })
 	config := kafkaInput(from) + sink.singles()
 
 	foz := kafkaRun(t, k, config)
@@ -74,7 +74,7 @@ func TestKafkaInputCommitsOnlyWhatIsAcknowledged(t *testing.T) {
 	}
 
 	before, _ := sink.state()
-	mended.Store(true)
+	fixed.Store(true)
 	kafkaRun(t, k, config)
 	k.WaitCommitted(from, from)
 	after, _ := sink.state()

@@ -52,11 +52,11 @@ export function Workbench({ api, session, place, opened, active, children }: Pro
     setChoice({ title, detail, before: doc.view.state.doc.toString(), after: code, problems, actions: [{ label: "Discard" }, accept] });
   }
 
-  function offerAnswer({ code, problems, mends }: Answer) {
+  function offerAnswer({ code, problems, corrections }: Answer) {
     const verdict = problems.length ? `It still has ${count(problems.length, "error")}` : "It passes the checker";
     offer(
       "The assistant's code",
-      `${verdict}${mends ? ` after ${count(mends, "correction")}` : ""}. Read it before you run it.`,
+      `${verdict}${corrections ? ` after ${count(corrections, "correction")}` : ""}. Read it before you run it.`,
       code,
       problems,
     );

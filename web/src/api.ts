@@ -7,7 +7,7 @@ export type Source = { code: string; version: string };
 export type Problem = { line: number; from: number; to: number; text: string; warning: boolean };
 export type Item = { label: string; kind: string; detail: string; rank: number; import?: { from: number; to: number; insert: string } };
 export type Signature = { before: string; active: string; after: string };
-export type Answer = { text: string; code: string; problems: Problem[]; mends: number };
+export type Answer = { text: string; code: string; problems: Problem[]; corrections: number };
 
 export type Session = {
   file: string;
@@ -22,7 +22,7 @@ export type Outcome = {
   deadLetters: Message[];
   omitted: number;
   error: string;
-  holds: boolean;
+  blocks: boolean;
   stopped: boolean;
   logs: { level: string; text: string }[];
   omittedLogs: number;

@@ -73,7 +73,7 @@ func checkDeadLetters(file config, g *graph.Graph) (problems []error) {
 	}
 	for _, c := range file.components().Of(graph.Processor).With(graph.FailurePolicy) {
 		err := failure.CheckDestination(g, c.Settings)
-		if err == nil && !g.HasDefaultDLQ() && c.Settings.Get("dlq").Text() == "" {
+		if err == nil && c.Kind == "go_function" && !g.HasDefaultDLQ() && c.Settings.Get("dlq").Text() == "" {
 			if program, broken := function.DefinitionOf(file.Path, c.Node).Load(); broken == nil && program.SendsDLQ.IsValid() {
 				err = fmt.Errorf("%s calls sendDlq, but %w", program.Place(program.SendsDLQ.String()), failure.ErrNowhere)
 			}

@@ -54,7 +54,7 @@ func (b *builder) build(files []configfile.Node) *Graph {
 		input, buffer, pipeline, output := one(Input), one(Buffer), section(Processor, "array", "pipeline", "processors"), one(Output)
 		if i == 0 {
 			g.Input, g.Pipeline, g.Output = input, pipeline, output
-			if buffer != nil && buffer.Kind != "none" {
+			if buffer != nil && buffer.Kind != "none" && buffer.Kind != "" {
 				g.Buffer = buffer
 			}
 		}

@@ -148,7 +148,7 @@ func TestRun(t *testing.T) {
 		unfinished  bool
 	}{
 		{name: "retry in place", mode: Retry, batch: "abc", faults: fails{"b": 5}, bad: fails{"b": 5}, want: "done a, done b, done c", triesOfB: 11},
-		{name: "retry holds the line", mode: Retry, batch: "abc", bad: fails{"b": always}, want: "done a, rejected b, rejected c", unfinished: true},
+		{name: "retry blocks", mode: Retry, batch: "abc", bad: fails{"b": always}, want: "done a, rejected b, rejected c", unfinished: true},
 		{name: "a fault is never dead-lettered", mode: DLQ, batch: "abc", faults: fails{"b": always}, want: "done a, rejected b, rejected c", unfinished: true},
 		{name: "a fault is never flagged", mode: Flag, batch: "ab", faults: fails{"b": 50}, want: "done a, done b"},
 		{name: "dlq", mode: DLQ, batch: "abc", bad: fails{"b": always}, want: "done a, dead b, done c", triesOfB: 1},
@@ -161,7 +161,7 @@ func TestRun(t *testing.T) {
 		{name: "an unwritten dead letter is not done", mode: DLQ, batch: "bc", bad: fails{"b": 1}, setup: func(r *rig) { r.letterFails = always }, want: "rejected b, rejected c", unfinished: true},
 		{name: "reject a bad message", mode: Reject, batch: "abc", bad: fails{"b": 1}, want: "done a, rejected b, rejected c", triesOfB: 1},
 		{name: "reject a fault", mode: Reject, batch: "abc", faults: fails{"b": 1}, want: "done a, rejected b, rejected c", triesOfB: 1},
-		{name: "errored holds the line", mode: Retry, batch: "ab!c", want: "done a, rejected b, rejected c", unfinished: true},
+		{name: "errored blocks", mode: Retry, batch: "ab!c", want: "done a, rejected b, rejected c", unfinished: true},
 		{name: "errored is dead-lettered", mode: DLQ, batch: "ab!c", want: "done a, dead b, done c"},
 		{name: "accept_errored", mode: Retry, batch: "ab!c", setup: func(r *rig) { r.acceptErrored = true }, want: "done a, done b, done c"},
 		{name: "hand back", mode: Retry, batch: "abc", bad: fails{"b": always}, setup: func(r *rig) { r.rewind = true }, want: "done a, back b"},

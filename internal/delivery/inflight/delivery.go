@@ -55,7 +55,7 @@ func (d *Delivery[K, R]) Urgent() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
 	w, q := d.window, d.queue
-	return w.cost >= w.limits.Budget || q.draining || q.rewound || q.paused || w.limits.OneAtATime && len(q.entries)-q.sent >= q.limit
+	return w.cost >= w.limits.Budget || q.draining || q.rewound || q.paused || w.limits.OneAtATime && len(q.entries)-q.sent >= q.limit.Of(w.limits.BatchCount)
 }
 
 // Hold keeps an unanswered delivery from settling, and its queue from sending, until Release.
@@ -102,7 +102,7 @@ func (d *Delivery[K, R]) Ack() {
 	defer d.window.unlockAndSignal()
 	if !d.answered {
 		if !d.superseded {
-			d.queue.limit = min(2*d.queue.limit, d.window.limits.BatchCount)
+			d.queue.limit.Double()
 		}
 		d.settle()
 	}
@@ -119,7 +119,7 @@ func (d *Delivery[K, R]) Nack(offset int64) (backingOff bool) {
 	if offset = max(offset, d.first); !d.Revoked(offset) {
 		d.revokeFrom(offset)
 		d.queue.backingOff, backingOff = true, true
-		d.queue.limit = max(d.count/2, 1)
+		d.queue.limit.Halve(d.count)
 	}
 	d.settle()
 	return backingOff

@@ -5,6 +5,8 @@ package inflight
 import (
 	"slices"
 	"sync"
+
+	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
 // Limits bound a window.
@@ -46,11 +48,11 @@ type queue[K comparable, R any] struct {
 	sent       int        // how many of them are in flight
 	deliveries []*Delivery[K, R]
 	cost       int
-	holds      int  // while there are any, the queue waits for the others
-	admitted   bool // one more delivery may be sent despite the holds
-	limit      int  // on a delivery's records; it halves at a nack, which may not say which record failed
-	rewound    bool // deliveries were revoked; send again once all have settled
-	backingOff bool // after a nack, until Wake
+	holds      int              // while there are any, the queue waits for the others
+	admitted   bool             // one more delivery may be sent despite the holds
+	limit      retry.BatchLimit // on a delivery's records; it halves at a nack, which may not say which record failed
+	rewound    bool             // deliveries were revoked; send again once all have settled
+	backingOff bool             // after a nack, until Wake
 	draining   bool
 	paused     bool
 }
@@ -83,7 +85,7 @@ func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 	defer w.unlockAndSignal()
 	q := w.queues[key]
 	if q == nil {
-		q = &queue[K, R]{key: key, limit: w.limits.BatchCount}
+		q = &queue[K, R]{key: key}
 		w.queues[key] = q
 		w.order = append(w.order, q)
 	}
@@ -114,7 +116,7 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	w.order = append(slices.Delete(w.order, i, i+1), q)
 
 	unsent := q.entries[q.sent:]
-	records := make([]R, 0, min(len(unsent), q.limit))
+	records := make([]R, 0, q.limit.Of(min(len(unsent), w.limits.BatchCount)))
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
 		// Records are revoked by offset, so a delivery ends where the offsets of a truncated log start again.

@@ -16,7 +16,7 @@ func (s *scan) newerLanguage(n ast.Node) bool {
 	return name == "min" || name == "max" || name == "clear" || name == "new" && !s.Info.Types[n.(*ast.CallExpr).Args[0]].IsType()
 }
 
-// generic lets through a call of one of soundGenerics on plain elements.
+// generic lets through a call of one of supportedGenerics on plain elements.
 func (s *scan) generic(n ast.Node) bool {
 	switch n := n.(type) {
 	case *ast.FuncType:

@@ -18,7 +18,7 @@ const (
 var ErrTooWide = fmt.Errorf("it has more than %d fields", MaxColumns)
 
 // Objects splits JSON objects and arrays into their members, strictly: text
-// that a lenient reader would mend, such as bad UTF-8, is an error.
+// that a lenient reader would repair, such as bad UTF-8, is an error.
 type Objects struct {
 	in      bytes.Buffer
 	decoder jsontext.Decoder

@@ -66,7 +66,7 @@ func FuzzObjects(f *testing.F) {
 				t.Fatalf("the input became %q", buffer)
 			}
 			valid := json.Valid(plain) && utf8.Valid(plain) && plain[0] == open
-			if (err == nil) != valid && (!valid || !surrogate.Match(plain)) { // encoding/json mends lone ones
+			if (err == nil) != valid && (!valid || !surrogate.Match(plain)) { // encoding/json repairs lone ones
 				t.Fatalf("error %v, valid %v", err, valid)
 			} else if err != nil {
 				continue

@@ -70,9 +70,9 @@ func NewWriter(res *service.Resources, policy *failure.Policy, c Config) (*Write
 	}
 	if topic, fixed := c.Topic.Static(); fixed {
 		letters := kafka.NewDeadLetters(res, conn)
-		withdraw := failure.OfferDefault(res, func(ctx context.Context, letter *service.Message) error { return letters.Write(ctx, topic, letter) })
+		unregister := failure.OfferDefault(res, func(ctx context.Context, letter *service.Message) error { return letters.Write(ctx, topic, letter) })
 		w.closeDLQ = func() {
-			withdraw()
+			unregister()
 			letters.Close()
 		}
 	}

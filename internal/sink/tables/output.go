@@ -44,7 +44,7 @@ func NewOutput[R any](conf *service.ParsedConfig, f *fields.Reader, res *service
 
 	queues := waiting.Config{Policy: o.policy, NewAttempt: w.NewAttempt, Deferred: IsDeferred}
 	if graph.ShapeOf(res).Merges {
-		w.log.Warn("Deduplication (fence) is off, and no row waits on a constraint: a processor may merge messages, which then have no position of their own")
+		w.log.Warn("Deduplication (fence) is off, as is any constraint_wait: a processor or an input may merge messages, which then have no position of their own")
 	} else if interleaver, ok := w.dialect.(Interleaver[R]); ok {
 		queues.Waits, queues.Timeout = interleaver.WaitsOnRows, w.rules.ConstraintWait
 	}

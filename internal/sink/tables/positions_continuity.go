@@ -34,7 +34,7 @@ func (s *positionStore) Inspect(ctx context.Context, reader string) (c continuit
 
 // Identify implements [continuity.Table].
 func (s *positionStore) Identify(ctx context.Context, reader, id string) error {
-	number := rand.Int64N(1 << 46) // nine digits in a receipt
+	number := rand.Int64N(1 << 46) // nine digits in a commit's metadata
 	if id != continuity.Unidentified {
 		var err error
 		if number, err = strconv.ParseInt(id, 36, 64); err != nil {

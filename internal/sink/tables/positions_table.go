@@ -21,12 +21,11 @@ var positionsColumns = []struct {
 const positionsKeyColumns = 5
 
 // openPositions finds the positions table, and with create it creates a missing one.
-// Its errors wrap none, as they are never those of a bad message.
 func (w *Writer[R]) openPositions(ctx context.Context, create bool) (found bool, err error) {
 	for created := false; !w.store.opened; created = true {
 		target, err := w.dialect.Describe(ctx, w.rules.Positions, nil)
 		if err != nil {
-			return false, fmt.Errorf("positions_table: %s", err.Error())
+			return false, fmt.Errorf("positions_table: %s", err.Error()) // not wrapped, as it is never a bad message
 		}
 		switch t := target.Description(); {
 		case t.Exists():
@@ -34,11 +33,11 @@ func (w *Writer[R]) openPositions(ctx context.Context, create bool) (found bool,
 		case !create:
 			return false, nil
 		case created:
-			return false, errors.New("positions_table: an index, a sequence or a type has its name")
+			return false, fmt.Errorf("positions_table: %w", errDescribeAgain)
 		default:
 			if err := w.createPositions(ctx, t); err != nil && !errors.Is(err, ErrTableAltered) {
-				return false, fmt.Errorf("creating the positions table, %s.%s: %s: grant the privilege, or set positions_table to a schema.table that this role may create",
-					t.Schema.Name, w.rules.Positions.Table, err.Error())
+				return false, fmt.Errorf("creating the positions table, %s.%s: %w: grant the privilege, or set positions_table to a schema.table that this role may create",
+					t.Schema.Name, w.rules.Positions.Table, err)
 			}
 		}
 	}

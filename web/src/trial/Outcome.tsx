@@ -16,10 +16,10 @@ export function fateOf({ input, outputs, deadLetters, omitted, error, stopped }:
   return unchanged(input, first) ? ["unchanged", "plain"] : ["changed", "good"];
 }
 
-function consequence({ stopped, holds, error }: Outcome) {
+function consequence({ stopped, blocks, error }: Outcome) {
   if (stopped)
     return "It took too long, so the run ended here. Look for a loop with no end, or allow more: foz console --timeout and the function's own timeout both apply.";
-  if (holds) return "A pipeline would try this message again until it passes, and hold up those behind it.";
+  if (blocks) return "A pipeline would try this message again until it passes, and hold up those behind it.";
   return error && "A pipeline would pass this message on, flagged as failed.";
 }
 

@@ -54,7 +54,7 @@ type Answer struct {
 	// Problems are the errors that Code still has.
 	Problems []editor.Problem `json:"problems"`
 	// Corrections counts the times that it was sent back.
-	Corrections int `json:"mends"`
+	Corrections int `json:"corrections"`
 }
 
 // Check says what a question lacks.

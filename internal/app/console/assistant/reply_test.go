@@ -26,9 +26,9 @@ func TestSplit(t *testing.T) {
 }
 
 func TestSplitTakesTheLastFileThatHasTheFunction(t *testing.T) {
-	const old, mended, example = "package main\nfunc process(a)\n", "package main\nfunc process(b)\n", "package main\nfunc main() { process() }\n"
-	for _, files := range [][]string{{old, mended}, {mended, example}, {example, mended}, {old, mended, example}} {
-		if _, code := split("```go\n" + strings.Join(files, "```\n```go\n") + "```"); code != mended {
+	const old, fixed, example = "package main\nfunc process(a)\n", "package main\nfunc process(b)\n", "package main\nfunc main() { process() }\n"
+	for _, files := range [][]string{{old, fixed}, {fixed, example}, {example, fixed}, {old, fixed, example}} {
+		if _, code := split("```go\n" + strings.Join(files, "```\n```go\n") + "```"); code != fixed {
 			t.Errorf("%q gives %q", files, code)
 		}
 	}

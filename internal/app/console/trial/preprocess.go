@@ -53,7 +53,7 @@ func preprocess(ctx context.Context, s workspace.Setting, records []*kgo.Record)
 
 func passThrough(ctx context.Context, processors []configfile.Node, records []*kgo.Record) (samples []Message, err error) {
 	ignore := &recorder{}
-	chain, err := configtest.Start(ctx, host.Invocation{Test: &host.Test{DeadLetter: ignore.letter, Blocked: ignore.hold}}, processors...)
+	chain, err := configtest.Start(ctx, host.Invocation{Test: &host.Test{DeadLetter: ignore.letter, Blocked: ignore.block}}, processors...)
 	if err != nil {
 		return nil, err
 	}

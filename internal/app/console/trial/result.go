@@ -41,8 +41,8 @@ type Outcome struct {
 	// Omitted counts the outputs and dead letters that there was no room for.
 	Omitted int    `json:"omitted"`
 	Error   string `json:"error"`
-	// Holds is set if the error would block a pipeline.
-	Holds bool `json:"holds"`
+	// Blocks is set if the error would block a pipeline.
+	Blocks bool `json:"blocks"`
 	// Stopped is set if it took too long.
 	Stopped     bool      `json:"stopped"`
 	Logs        []LogLine `json:"logs"`
@@ -101,7 +101,7 @@ func (r *recorder) output(m *service.Message) {
 
 func (r *recorder) letter(m *service.Message) { r.with(func(o *Outcome) { r.keep(&o.DeadLetters, m) }) }
 
-func (r *recorder) hold(error) { r.with(func(o *Outcome) { o.Holds = true }) }
+func (r *recorder) block(error) { r.with(func(o *Outcome) { o.Blocks = true }) }
 
 func (r *recorder) fail(err error) {
 	if err != nil {

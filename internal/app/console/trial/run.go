@@ -71,7 +71,7 @@ func (t Trial) Run(ctx context.Context, samples []Message) (*Result, error) {
 }
 
 func (t Trial) start(ctx context.Context, result *Result, r *recorder) (*configtest.Chain, error) {
-	invocation := host.Invocation{Test: &host.Test{DeadLetter: r.letter, Blocked: r.hold, Draft: &t.Code, Log: r.log}}
+	invocation := host.Invocation{Test: &host.Test{DeadLetter: r.letter, Blocked: r.block, Draft: &t.Code, Log: r.log}}
 	settings := t.Definition.Settings.Copy()
 	settings.Set("timeout", configfile.String(t.Limit.String()))
 	def := function.Definition{Config: t.Definition.Config, File: t.Definition.File, Draft: &t.Code}

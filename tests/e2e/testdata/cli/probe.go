@@ -75,7 +75,7 @@ func process(value, key string, headers map[string]string, log *zap.Logger) ([]P
 	note("calls", value)
 	r := ProcessResult{Value: value, Key: key}
 	verb, arg, _ := strings.Cut(value, " ")
-	if !flag("mended") {
+	if !flag("fixed") {
 		if err := fail(verb); err != nil {
 			return nil, err
 		}
