@@ -402,7 +402,7 @@ func TestFaultsAreNamedAndPass(t *testing.T) {
 			fault.set(false)
 			// On a busy machine, a large write can outlast the hasty store's timeout at every try.
 			rig.Eventually(b, func() error { return fault.store.Write(b.Context(), ready, store.Bytes([]byte("small"))) })
-			rig.Eventually(b, func() error { return b.Store.Write(b.Context(), ready, large) })
+			rig.Eventually(b, func() error { return b.Write(b.Context(), ready, large) })
 		}
 	})
 }

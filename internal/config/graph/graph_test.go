@@ -36,7 +36,8 @@ func randomConfig(t *rapid.T) (stream, resources string) {
 		if !found {
 			return text
 		}
-		class, component := after[0], ""
+		class := after[0]
+		var component string
 		if depth < 3 && rapid.Bool().Draw(t, "nested") {
 			component = fill(rapid.SampledFrom(containers[class]).Draw(t, "container"), depth+1)
 		} else {

@@ -93,7 +93,6 @@ func (p *tableBatch) add(r row) bool {
 // fold writes one line for each key, as MERGE takes a key only once.
 func (p *tableBatch) fold(f *change.Folder, number int, out *lines) {
 	f.Reset()
-	p.presence.seen = map[string]bool{}
 	for i, r := range p.rows {
 		if key, _ := r.split(); r.op == change.Truncate {
 			f.Truncate()

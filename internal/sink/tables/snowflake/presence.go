@@ -7,6 +7,9 @@ type presence struct {
 }
 
 func (s *presence) add(flags []byte) {
+	if s.seen == nil {
+		s.seen = map[string]bool{}
+	}
 	if !s.seen[string(flags)] {
 		s.all, s.seen[string(flags)] = append(s.all, string(flags)), true
 	}
