@@ -81,7 +81,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 		f.Check(errors.New("partition and partitioner: manual go together"))
 	}
 	if topic, fixed := c.Topic.Static(); fixed && !kafka.IsTopicName(topic) {
-		f.Check(fmt.Errorf("topic: %.260q is not a topic's name", topic))
+		f.Check(fmt.Errorf("topic: %.260q is not a valid topic name", topic))
 	}
 	if conf.Contains("metadata") {
 		filter, err := conf.FieldMetadataFilter("metadata")

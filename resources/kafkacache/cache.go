@@ -34,7 +34,7 @@ func newCache(conf *service.ParsedConfig, res *service.Resources) (service.Cache
 	f := fields.Read(conf)
 	topic, timeout := f.String("topic"), f.Duration("timeout")
 	if !kafka.IsTopicName(topic) {
-		f.Check(fmt.Errorf("topic: %.260q is not a topic's name", topic))
+		f.Check(fmt.Errorf("topic: %.260q is not a valid topic name", topic))
 	}
 	conn, err := kafka.ConnectionOf(conf)
 	if f.Check(err); f.Err() != nil {

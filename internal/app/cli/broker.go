@@ -45,7 +45,7 @@ func runBroker(c *cli.Context) error {
 	for _, topic := range c.StringSlice("topic") {
 		name, count, counted := strings.Cut(topic, ":")
 		if !kafka.IsTopicName(name) {
-			return fmt.Errorf("--topic: %q is not a topic's name", name)
+			return fmt.Errorf("--topic: %q is not a valid topic name", name)
 		}
 		if conf.Topics[name] = partitions; counted {
 			if conf.Topics[name], err = partitionCount(count); err != nil {

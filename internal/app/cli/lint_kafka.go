@@ -33,7 +33,7 @@ func checkKafka(file config, main configfile.Node, common []configfile.Node) (pr
 		for _, item := range settings.Get("topics").Items() {
 			for topic := range strings.SplitSeq(item.Text(), ",") {
 				if topic = strings.TrimSpace(topic); topic != "" && !kafka.IsTopicName(topic) && !settings.Get("regexp_topics").Is("true") {
-					report("topics has %.260q, which is not a topic's name", topic)
+					report("topics has %.260q, which is not a valid topic name", topic)
 				}
 			}
 		}
