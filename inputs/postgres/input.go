@@ -3,6 +3,7 @@ package postgres
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/internal/source/postgres"
 )
+
+// maxWorkers bounds the memory, as each worker holds up to 8 MB of rows.
+const maxWorkers = 16
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
@@ -23,6 +27,7 @@ func spec() *service.ConfigSpec {
 				Example("postgres://foz@db.example:5432/shop?sslmode=verify-full").Secret(),
 			service.NewStringField("slot_name").
 				Description("The name of the replication slot and of the publication, which no other pipeline may share; `foz_` and the database's name if unset.").Optional(),
+			service.NewIntField("snapshot_workers").Description("How many tables, or key ranges of a table, a snapshot or a re-read reads at once. Each takes a connection.").Default(1),
 		).
 		Fields(cdc.Fields()...)
 }
@@ -36,7 +41,10 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	f := fields.Read(conf)
 	dial, err := client.ParseDSN(f.Required("dsn"))
 	f.Check(err)
-	c := postgres.Config{Config: cdc.ReadConfig(f, res), Dial: dial, Slot: f.String("slot_name")}
+	c := postgres.Config{Config: cdc.ReadConfig(conf, f, res), Dial: dial, Slot: f.String("slot_name"), SnapshotWorkers: f.Int("snapshot_workers")}
+	if c.SnapshotWorkers < 1 || c.SnapshotWorkers > maxWorkers {
+		f.Check(fmt.Errorf("snapshot_workers must be from 1 to %d", maxWorkers))
+	}
 	if conf.Contains("slot_name") && !postgres.SlotName.MatchString(c.Slot) {
 		f.Check(errors.New("slot_name must be 1 to 63 lower-case letters, digits and underscores"))
 	}

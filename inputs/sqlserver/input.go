@@ -46,7 +46,7 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	dial, err := tsql.ParseDSN(f.Required("dsn"))
 	f.Check(err)
 	c := sqlserver.Config{
-		Config: cdc.ReadConfig(f, res), Dial: tsql.Dialer(dial), PageRows: sqlserver.PageRows,
+		Config: cdc.ReadConfig(conf, f, res), Dial: tsql.Dialer(dial), PageRows: sqlserver.PageRows,
 		Cache: f.Required("checkpoint_cache"), Key: f.String("checkpoint_key"), PollInterval: f.Duration("poll_interval"),
 	}
 	if conf.Contains("checkpoint_key") && !keySyntax.MatchString(c.Key) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/httppost"
 )
@@ -108,6 +109,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	if f.Check(err); f.Err() != nil {
 		return nil, batching, 0, f.Err()
 	}
+	o.unregister = control.Object(res, func(control.Record) string { return "would post every row again" })
 	if o.workers > 1 {
 		batching = service.BatchPolicy{Count: perWorker * o.workers, ByteSize: 16 << 20, Period: "1ms"}
 	}

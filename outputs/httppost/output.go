@@ -10,9 +10,10 @@ import (
 )
 
 type output struct {
-	client  *httppost.Client
-	policy  *failure.Policy
-	workers int
+	client     *httppost.Client
+	policy     *failure.Policy
+	workers    int
+	unregister func()
 }
 
 // Connect does nothing, as no request other than a message's is known to be harmless.
@@ -23,6 +24,7 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 }
 
 func (o *output) Close(context.Context) error {
+	o.unregister()
 	o.client.Close()
 	return nil
 }

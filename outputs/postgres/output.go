@@ -32,7 +32,8 @@ func spec() *service.ConfigSpec {
 			service.NewStringAnnotatedEnumField("session_replication_role", map[string]string{
 				"origin":  "Triggers fire and foreign keys are checked.",
 				"replica": "Ordinary triggers don't fire, and foreign keys are neither checked nor cascaded.",
-			}).Description("The role in which Foz's transactions run.").Default("origin").Advanced(),
+			}).Description("The role in which Foz's transactions run. If it is unset they run as `origin`, but Foz stops before it writes a CDC input's changes "+
+				"to a table that has a trigger, or a cascading foreign key to another table that those changes go to.").Optional().Advanced(),
 			service.NewBoolField("allow_unlogged").
 				Description("Write to unlogged tables. A crash or a failover empties them, and Foz doesn't send their rows again.").Default(false).Advanced(),
 			service.NewBoolField("allow_skipped_writes").
@@ -53,8 +54,9 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	f := fields.Read(conf)
 	settings := postgres.Config{
 		DSN:           f.Required("dsn"), // the driver would take an empty one for a local server
-		Config:        tables.Read(f, res, "error", "replace"),
+		Config:        tables.Read(conf, f, res, "error", "replace"),
 		ReplicaRole:   f.Option("session_replication_role", "origin", "replica") == "replica",
+		RoleUnset:     !conf.Contains("session_replication_role"),
 		AllowUnlogged: f.Bool("allow_unlogged"),
 		AllowSkips:    f.Bool("allow_skipped_writes"),
 	}

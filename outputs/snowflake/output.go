@@ -66,7 +66,7 @@ func init() {
 func newOutput(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
 	f := fields.Read(conf)
 	settings := snowflake.Config{
-		Config:         tables.Read(f, res, "error", "replace", "keep"),
+		Config:         tables.Read(conf, f, res, "error", "replace", "keep"),
 		AllowTransient: f.Bool("allow_transient"),
 	}
 	account, err := client.NewAccount(client.Settings{

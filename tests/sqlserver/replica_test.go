@@ -61,7 +61,7 @@ cache_resources: [{label: cache, file: {directory: %q}}]`, b.db.DSN, b.cacheDir)
 	rig.Check(b.t, err)
 
 	env, conf, start := service.NewEnvironment(), b.conf, make(chan func(), 1)
-	conf.Tables, conf.Dial = []cdc.Name{{Schema: "dbo", Table: "a"}}, b.dial
+	conf.Selection.Listed, conf.Dial = []cdc.Name{{Schema: "dbo", Table: "a"}}, b.dial
 	rig.Check(b.t, env.RegisterBatchInput("sqlserver_cdc", service.NewConfigSpec(), func(_ *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 		graph.Build(root).Publish(res, "", false) // foz run does these two
 		start <- lifecycle.HoldStart(res)

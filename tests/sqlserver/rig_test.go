@@ -103,7 +103,7 @@ func (b *bed) start(tables ...string) *process {
 		p.useCache(func(c service.Cache) error { return c.Set(context.Background(), key, text, nil) })
 	}
 	for _, name := range tables {
-		conf.Tables = append(conf.Tables, cdc.Name{Schema: "DBO", Table: name})
+		conf.Selection.Listed = append(conf.Selection.Listed, cdc.Name{Schema: "DBO", Table: name})
 	}
 	conf.Dial = b.dial
 	p.input = ms.NewInput(p.res, conf)

@@ -42,6 +42,7 @@ func Main(ctx context.Context, args []string, version, date string) int {
 		service.CLIOptAddCommand(a.fnCommand()),
 		service.CLIOptAddCommand(a.consoleCommand()),
 		service.CLIOptAddCommand(a.listCommand()),
+		service.CLIOptAddCommand(resyncCommand()),
 		service.CLIOptAddCommand(brokerCommand()),
 		service.CLIOptOnLoggerInit(func(log *service.Logger) { engine.FilterLog(log, redact.Text) }),
 		service.CLIOptCustomRunFlags(runFlags(), r.flagsParsed),

@@ -31,7 +31,7 @@ type conditions struct {
 	MetadataEquals   map[string]any `yaml:"metadata_equals" doc:"The metadata has at least these."`
 
 	KeyEquals     *string           `yaml:"key_equals" doc:"The key is this."`
-	HeadersEqual  map[string]string `yaml:"headers_equal" doc:"The headers are exactly these."`
+	HeadersEqual  map[string]string `yaml:"headers_equal" doc:"The headers are exactly these. database, commit_time and order count only if they are named here."`
 	ErrorContains *string           `yaml:"error_contains" doc:"The message failed with this in its error."`
 }
 
@@ -64,7 +64,7 @@ func (c conditions) check(config string, m *service.Message, cause string) (fail
 		{"json_contains", c.JSONContains != nil, func() error { return jsonContains(document(c.JSONContains)) }},
 		{"metadata_equals", c.MetadataEquals != nil, func() error { return hasMetadata(c.MetadataEquals, m) }},
 		{"key_equals", c.KeyEquals != nil, func() error { return same("key", *c.KeyEquals, message.Key(m)) }},
-		{"headers_equal", c.HeadersEqual != nil, func() error { return same("headers", fmt.Sprintf("%q", c.HeadersEqual), headersOf(m)) }},
+		{"headers_equal", c.HeadersEqual != nil, func() error { return same("headers", fmt.Sprintf("%q", c.HeadersEqual), headersOf(m, c.HeadersEqual)) }},
 		{"error_contains", c.ErrorContains != nil, func() error { return failedWith(*c.ErrorContains, cause) }},
 	} {
 		if !condition.given {
@@ -187,10 +187,16 @@ func sameJSON(a, b string) bool {
 }
 
 // headersOf leaves out a dead letter's cause, which error_contains is for.
-func headersOf(m *service.Message) string {
+// headersOf leaves out those that differ from run to run, unless they are wanted.
+func headersOf(m *service.Message, wanted map[string]string) string {
 	headers := map[string]string{}
 	for _, h := range message.AppendHeaders(nil, m) {
 		headers[h.Name] = h.Value
+	}
+	for _, name := range []string{"database", "commit_time", "order"} {
+		if _, named := wanted[name]; !named {
+			delete(headers, name)
+		}
 	}
 	delete(headers, message.HeaderError)
 	return fmt.Sprintf("%q", headers)

@@ -159,7 +159,7 @@ func errorOf(m *service.Message) string {
 func causeOf(letter *service.Message) string { return message.Meta(letter, message.HeaderError) }
 
 func describe(m *service.Message, cause string) string {
-	text := fmt.Sprintf("value %#q, key %#q, headers %s", message.Value(m), message.Key(m), headersOf(m))
+	text := fmt.Sprintf("value %#q, key %#q, headers %s", message.Value(m), message.Key(m), headersOf(m, nil))
 	if cause != "" {
 		text += fmt.Sprintf(", error %#q", cause)
 	}

@@ -19,6 +19,9 @@ type Limits struct {
 	Period       time.Duration
 	// Urgent, if set, reports that a part's first message can't wait for a long period.
 	Urgent func(*service.Message) bool
+	// Open, if set, reports that a batch should not end with this message. Such a batch may
+	// grow by a quarter more, and take as long again. It needs Urgent.
+	Open func(*service.Message) bool
 }
 
 // A period above long is flushed early for an urgent part, which is polled for.
@@ -42,17 +45,24 @@ func Run[T any](ctx context.Context, limits Limits, in <-chan T, partOf func(T) 
 		count, bytes int
 		timer, look  <-chan time.Time
 		due          bool
+		// While it is open, a batch is extended once, until it is overdue.
+		open, extended, overdue bool
 	)
 	for in != nil || len(batch) > 0 {
 		receive, send := in, out
-		if count >= limits.Count || bytes >= limits.Bytes {
+		full := count >= limits.Count || bytes >= limits.Bytes
+		if open && !overdue && in != nil && (full || due) && count < limits.Count+limits.Count/4 && bytes < limits.Bytes+limits.Bytes/4 {
+			if send = nil; !extended {
+				extended, timer, look = true, time.After(max(limits.Period, long)), time.After(every)
+			}
+		} else if full {
 			receive = nil
 		} else if !due && in != nil {
 			send = nil
 		}
 		select {
-		case next, open := <-receive:
-			if !open {
+		case next, ok := <-receive:
+			if !ok {
 				in = nil
 				continue
 			}
@@ -65,14 +75,20 @@ func Run[T any](ctx context.Context, limits Limits, in <-chan T, partOf func(T) 
 				value, _ := m.AsBytes() // never fails
 				count, bytes = count+1, bytes+len(value)
 			}
+			if last := batch[len(batch)-1].Messages; len(last) > 0 {
+				open = limits.Open != nil && limits.Open(last[len(last)-1])
+			}
 		case <-timer:
-			due = true
+			due, overdue = true, extended
 		case <-look:
-			if due = due || slices.ContainsFunc(batch, limits.urgent); !due {
+			if slices.ContainsFunc(batch, limits.urgent) {
+				due, overdue = true, true
+			} else {
 				look = time.After(every)
 			}
 		case send <- batch:
 			batch, count, bytes, timer, look, due = nil, 0, 0, nil, nil, false
+			open, extended, overdue = false, false, false
 		case <-ctx.Done():
 			return
 		}

@@ -8,10 +8,15 @@ import (
 
 // The SQLSTATE codes that Foz acts on.
 const (
+	InvalidText           = "22P02"
+	NotNullViolation      = "23502"
 	UniqueViolation       = "23505"
 	CheckViolation        = "23514"
 	ReadOnly              = "25006"
 	DeadlockDetected      = "40P01"
+	UndefinedSchema       = "3F000"
+	UndefinedTable        = "42P01"
+	QueryCanceled         = "57014"
 	InsufficientPrivilege = "42501"
 	DuplicateColumn       = "42701"
 	UndefinedColumn       = "42703"

@@ -37,6 +37,9 @@ type Record map[string]string
 // DataError is Snowflake's refusal of some row's data.
 type DataError struct{ error }
 
+// StatementError is its refusal of a statement: for its syntax, an object that is missing or in the way, or a privilege.
+type StatementError struct{ error }
+
 type session struct {
 	db   *sql.DB
 	conn *sql.Conn
@@ -118,6 +121,8 @@ func translate(err error) error {
 	// Errors of compilation and of the session have state 22000 too, under lower numbers.
 	if strings.HasPrefix(answer.SQLState, "23") || strings.HasPrefix(answer.SQLState, "22") && answer.Number >= 100_000 {
 		return DataError{err}
+	} else if strings.HasPrefix(answer.SQLState, "42") || strings.HasPrefix(answer.SQLState, "0A") || strings.HasPrefix(answer.SQLState, "22") {
+		return StatementError{err}
 	}
 	return err
 }

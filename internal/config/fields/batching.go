@@ -11,6 +11,7 @@ import (
 	"github.com/foz-stream/foz/internal/benthos/batcher"
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 const batching = "batching"
@@ -51,5 +52,9 @@ func Batched(out service.BatchOutput, policy service.BatchPolicy, res *service.R
 		return out, policy, 1, nil
 	}
 	urgent := func(m *service.Message) bool { return graph.Urgent(res, m) }
-	return engine.Batching(out, batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}, res), policy, 1, nil
+	limits := batcher.Limits{Count: policy.Count, Bytes: policy.ByteSize, Period: period, Urgent: urgent}
+	if graph.ShapeOf(res).InOrder { // otherwise the input sends the rest of a transaction only once its start is written
+		limits.Open = func(m *service.Message) bool { return message.OriginOf(m).Open }
+	}
+	return engine.Batching(out, limits, res), policy, 1, nil
 }

@@ -32,6 +32,8 @@ type Shape struct {
 	// Up to it, a message can be delivered again with no harm.
 	FirstStateful string
 
+	// Untouched is set when no processor changes a message, or drops one.
+	Untouched bool
 	// Merges is set when a component may make one message out of several. That has
 	// the origin of the first, which then says nothing of the others.
 	Merges bool
@@ -39,6 +41,8 @@ type Shape struct {
 	Buffered bool
 	// Ends is set when the input is finite. It ends only once all that it read is written.
 	Ends bool
+	// Outputs counts the outputs that hold no others.
+	Outputs int
 	// Routing is a digest of what decides which output gets a message.
 	Routing string
 }
@@ -58,7 +62,7 @@ type analysisKey struct{ stream string }
 func (g *Graph) Publish(res *service.Resources, stream string, replaceable bool) {
 	shape := g.shape()
 	if replaceable {
-		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Routing: shape.Routing}
+		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Outputs: shape.Outputs, Routing: shape.Routing}
 	}
 	res.SetGeneric(analysisKey{stream}, analysis{shape, g.branches(), !replaceable})
 }
@@ -89,6 +93,9 @@ func (g *Graph) shape() Shape {
 		Buffered: g.Buffer != nil,
 		Ends:     g.Input != nil && g.Input.Has(Finite),
 		Routing:  routing(g.File.Get("output")),
+
+		Outputs:   len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
+		Untouched: g.Stream().Of(Processor).AllHave(PassThrough),
 	}
 	if g.Output != nil && g.Output.Kind == "resource" {
 		shape.OutputResource = g.Output.Settings.Text()

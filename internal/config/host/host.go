@@ -48,3 +48,13 @@ func Of(res *service.Resources) Invocation {
 	inv, _ := value.(Invocation)
 	return inv
 }
+
+// ConfigOf returns the path of the file that defines a stream, or "" if there is none.
+func ConfigOf(res *service.Resources, stream string) string {
+	for _, f := range Of(res).Files {
+		if f.Stream == stream {
+			return f.Path
+		}
+	}
+	return ""
+}

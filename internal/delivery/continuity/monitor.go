@@ -39,7 +39,7 @@ func (o Outputs) Monitor(key dedup.Key, destinations Destinations, states []Outp
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.monitors[key] = m
+	o.tracks[key] = m
 	return m
 }
 
@@ -94,23 +94,23 @@ func (m *Track) Observe(d Destination, database string, position Held) error {
 }
 
 // Tracks is an output's view of the sources that are being read.
-type Tracks struct{ *registry }
+type Tracks struct{ *monitors }
 
 // TracksOf returns the view for the output that owns res.
-func TracksOf(res *service.Resources) Tracks { return Tracks{registryOf(res)} }
+func TracksOf(res *service.Resources) Tracks { return Tracks{monitorsOf(res)} }
 
 // Of returns a key's monitor, or nil.
 func (r Tracks) Of(key dedup.Key) *Track {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.monitors[key]
+	return r.tracks[key]
 }
 
 // Open lists the monitors of the sources that are being read into a destination.
 func (r Tracks) Open(d Destination) (open []*Track) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, m := range r.monitors {
+	for _, m := range r.tracks {
 		m.mu.Lock()
 		if _, ok := m.index[d]; ok && !m.closed {
 			open = append(open, m)

@@ -8,10 +8,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/benthos/lifecycle"
-	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/registry"
 )
 
 // Destination is an output that stores positions.
@@ -40,103 +39,52 @@ type Destinations struct {
 	Unchecked bool
 }
 
-// member is a registered output. Its destination is nil if it can't be checked.
-type member struct {
-	destination  Destination
-	name, stream string
-	label        string
-	// shared is set for a resource, or an output inside one.
-	shared, sole bool
-	graph.Branch
-}
-
-// registry is what all of an engine's components share.
-type registry struct {
-	mu       sync.Mutex
-	members  []*member
-	monitors map[dedup.Key]*Track
-}
-
-type registryKey struct{}
-
-func registryOf(res *service.Resources) *registry {
-	destinations, _ := res.GetOrSetGeneric(registryKey{}, &registry{monitors: map[dedup.Key]*Track{}})
-	return destinations.(*registry)
-}
-
 // Register adds the output that owns res. Call it from the output's constructor, and call leave when
 // it closes. A table output that stores no positions, or that need not be reachable, passes nil.
-func Register(res *service.Resources, d Destination) (leave func()) {
-	path, r := engine.Path(res), registryOf(res)
-	m := &member{
-		destination: d, name: engine.Name(res), stream: engine.Stream(res), label: res.Label(),
-		shared: len(path) > 0 && path[0] == "output_resources", sole: len(path) == 1, Branch: graph.BranchAt(path),
-	}
-	if m.name != "output" {
-		m.name = "output " + m.name
-	} else {
-		m.name = "the output"
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.members = append(r.members, m)
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.members = slices.DeleteFunc(r.members, func(other *member) bool { return other == m })
-	}
+func Register(res *service.Resources, d Destination) (leave func()) { return registry.Add(res, d) }
+
+// monitors is what all of an engine's components share.
+type monitors struct {
+	mu     sync.Mutex
+	tracks map[dedup.Key]*Track
+}
+
+type monitorsKey struct{}
+
+func monitorsOf(res *service.Resources) *monitors {
+	found, _ := res.GetOrSetGeneric(monitorsKey{}, &monitors{tracks: map[dedup.Key]*Track{}})
+	return found.(*monitors)
 }
 
 // Outputs is an input's view of the outputs of its stream.
 type Outputs struct {
 	res *service.Resources
-	*registry
+	*monitors
 }
 
 // OutputsOf returns the view for the input that owns res.
-func OutputsOf(res *service.Resources) Outputs { return Outputs{res, registryOf(res)} }
+func OutputsOf(res *service.Resources) Outputs { return Outputs{res, monitorsOf(res)} }
 
-func (o Outputs) ofStream() (members []member) {
+func (o Outputs) ofStream() []registry.Member[Destination] {
 	if !lifecycle.Hosted(o.res) { // they may not all be built yet
-		return []member{{}}
+		return make([]registry.Member[Destination], 1)
 	}
-	stream, shape := engine.Stream(o.res), graph.ShapeOf(o.res)
-	branches, known := graph.Branches(o.res)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, registered := range o.members {
-		m, ours := *registered, registered.stream == stream
-		if m.shared {
-			m.Branch, ours = branches[m.label]
-			m.sole, ours = m.sole && m.label == shape.OutputResource, ours || !known
-		}
-		if m.Standby { // a fallback may be down, and is expected to lack most records
-			m.destination = nil
-		}
-		if ours {
-			members = append(members, m)
-		}
-	}
-	return members
-}
-
-func (m member) describe(c Contents) Contents {
-	c.Name, c.Routed, c.Sole, c.destination = m.name, m.Routed, m.sole, m.destination
-	return c
+	return registry.OfStream[Destination](o.res)
 }
 
 // Inspect reads what the destinations have stored.
 func (o Outputs) Inspect(ctx context.Context, group string) (destinations Destinations, err error) {
 	for _, m := range o.ofStream() {
-		if m.destination == nil {
+		if m.Output == nil || m.Standby { // a fallback may be down, and is expected to lack most records
 			destinations.Unchecked = true
 			continue
 		}
-		c, err := m.destination.Inspect(ctx, group)
+		c, err := m.Output.Inspect(ctx, group)
 		if err != nil {
-			return destinations, fmt.Errorf("reading the stored positions of %s: %w", m.name, err)
+			return destinations, fmt.Errorf("reading the stored positions of %s: %w", m.Name, err)
 		}
-		destinations.States = append(destinations.States, m.describe(c))
+		c.Name, c.Routed, c.Sole, c.destination = m.Name, m.Routed, m.Sole, m.Output
+		destinations.States = append(destinations.States, c)
 	}
 	return destinations, nil
 }

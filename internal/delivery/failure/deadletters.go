@@ -125,6 +125,11 @@ func DefaultExpected(res *service.Resources) bool {
 // is nil, and returns nil only once that is durable. It retries through an outage, but
 // not for a caller of http_server.
 func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
+	if o := message.OriginOf(m); o.Stamp.Rereading && o.Delivery != nil {
+		if err := o.Input.Keep(ctx, m); err != nil {
+			return err
+		}
+	}
 	letter := m.Copy()
 	letter.SetError(nil)
 	if cause != nil {
@@ -136,6 +141,7 @@ func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error)
 	}
 	origin.Delivery = nil // a revoked letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown
+	origin.Stamp, origin.Open = message.Stamp{}, false
 	letter = message.WithOrigin(letter, &origin)
 
 	sink := d.sink(&origin)

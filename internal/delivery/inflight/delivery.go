@@ -1,6 +1,7 @@
 package inflight
 
 import (
+	"context"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -50,12 +51,48 @@ func (d *Delivery[K, R]) InFlight() bool {
 }
 
 // Urgent reports that the input can't continue until the delivery is answered: the window is
-// full, the queue is being drained or rewound, or another full delivery is waiting behind it.
+// full, the queue is being drained or rewound, or a full delivery, or one to be sent alone, is waiting behind it.
 func (d *Delivery[K, R]) Urgent() bool {
 	d.window.mu.Lock()
 	defer d.window.mu.Unlock()
 	w, q := d.window, d.queue
-	return w.cost >= w.limits.Budget || q.draining || q.rewound || q.paused || w.limits.OneAtATime && len(q.entries)-q.sent >= q.limit.Of(w.limits.BatchCount)
+	return w.cost >= w.limits.Budget || q.draining || q.rewound || q.paused || q.alone > 0 ||
+		w.limits.OneAtATime && len(q.entries)-q.sent >= q.limit.Of(w.limits.BatchCount)
+}
+
+// AwaitTurn waits until the queue's earlier deliveries are answered. It is false if any of this one is revoked, or ctx has ended.
+func (d *Delivery[K, R]) AwaitTurn(ctx context.Context) bool {
+	for {
+		d.window.mu.Lock()
+		changed, earlier := d.window.changed, d.queue.deliveries[:max(slices.Index(d.queue.deliveries, d), 0)]
+		waits := slices.ContainsFunc(earlier, unanswered)
+		d.window.mu.Unlock()
+		if revoked := d.revokedFrom.Load() != noneRevoked; revoked || !waits {
+			return !revoked
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// WhileOwned returns a context that ends when the delivery is revoked.
+func (d *Delivery[K, R]) WhileOwned(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		for changed := d.window.Changed(); !d.Revoked(d.first); {
+			select {
+			case <-changed:
+				changed = d.window.Changed()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, cancel
 }
 
 // Hold keeps an unanswered delivery from settling, and its queue from sending, until Release.
@@ -151,6 +188,9 @@ func (d *Delivery[K, R]) settle() {
 		for !head.superseded && done < head.count && !head.Revoked(q.entries[done].Offset) {
 			q.cost -= q.entries[done].Cost
 			w.cost -= q.entries[done].Cost
+			if q.entries[done].Alone {
+				q.alone--
+			}
 			done++
 		}
 		if done > 0 {

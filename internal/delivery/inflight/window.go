@@ -27,6 +27,10 @@ type Entry[R any] struct {
 	Record R
 	// ReadAt is when it was read, in Unix milliseconds.
 	ReadAt int64
+	// Alone makes it a delivery of its own, which is sent only once all earlier ones have settled.
+	Alone bool
+	// More is set if a delivery should not end with it, as later records are of the same transaction.
+	More bool
 }
 
 // Window has a queue of records for each key, such as a partition. It is safe for concurrent use.
@@ -48,6 +52,7 @@ type queue[K comparable, R any] struct {
 	sent       int        // how many of them are in flight
 	deliveries []*Delivery[K, R]
 	cost       int
+	alone      int              // how many of them are to be sent alone
 	holds      int              // while there are any, the queue waits for the others
 	admitted   bool             // one more delivery may be sent despite the holds
 	limit      retry.BatchLimit // on a delivery's records; it halves at a nack, which may not say which record failed
@@ -93,12 +98,15 @@ func (w *Window[K, R]) Add(key K, entries []Entry[R]) {
 	for _, e := range entries {
 		q.cost += e.Cost
 		w.cost += e.Cost
+		if e.Alone {
+			q.alone++
+		}
 	}
 }
 
 func (w *Window[K, R]) canSend(q *queue[K, R]) bool {
 	return q.sent < len(q.entries) && !q.rewound && !q.backingOff && !q.draining && (q.holds == 0 || q.admitted) &&
-		(len(q.deliveries) == 0 || !w.limits.OneAtATime || q.holds > 0 && !slices.ContainsFunc(q.deliveries, unanswered))
+		(len(q.deliveries) == 0 || !q.entries[q.sent].Alone && (!w.limits.OneAtATime || q.holds > 0 && !slices.ContainsFunc(q.deliveries, unanswered)))
 }
 
 func unanswered[K comparable, R any](d *Delivery[K, R]) bool { return !d.answered }
@@ -120,11 +128,17 @@ func (w *Window[K, R]) Next() (*Delivery[K, R], []R) {
 	for cost := 0; len(records) < cap(records) && cost < w.limits.BatchCost; {
 		e := unsent[len(records)]
 		// Records are revoked by offset, so a delivery ends where the offsets of a truncated log start again.
-		if len(records) > 0 && e.Offset <= unsent[len(records)-1].Offset {
+		if len(records) > 0 && (e.Offset <= unsent[len(records)-1].Offset || e.Alone || unsent[0].Alone) {
 			break
 		}
 		records = append(records, e.Record)
 		cost += e.Cost
+	}
+	for end := len(records); end > 0; end-- {
+		if !unsent[end-1].More {
+			records = records[:end]
+			break
+		}
 	}
 	d := &Delivery[K, R]{window: w, queue: q, first: unsent[0].Offset, count: len(records)}
 	d.revokedFrom.Store(noneRevoked)

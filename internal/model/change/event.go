@@ -34,6 +34,8 @@ type Event struct {
 	Key, Row []Field
 	// Types is nil without a types header.
 	Types *Types
+	// Logged is set for an event with no key that is from a database's log, where each row that comes or goes has one event.
+	Logged bool
 }
 
 // Field is a column's name, as the event has it, and its value.

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -49,6 +50,55 @@ type Type struct {
 	Array       bool
 	// AsText is set for a document that comes as a string of its JSON.
 	AsText bool
+}
+
+// digits are those of the largest integer of each family.
+var digits = map[Family]int{Int16: 5, Int32: 10, Int64: 19}
+
+// Holds reports whether every value of another type is a value of t too, and means the same there.
+func (t Type) Holds(other Type) bool {
+	if t.Array != other.Array {
+		return false
+	}
+	switch t.Family {
+	case Int16, Int32, Int64:
+		return digits[other.Family] > 0 && digits[other.Family] <= digits[t.Family]
+	case Numeric:
+		if other.Family != Numeric {
+			return digits[other.Family] > 0 && (t.Size <= 0 || t.Scale >= 0 && t.Size-t.Scale >= digits[other.Family])
+		}
+		return t.Size <= 0 || other.Size > 0 && t.Scale >= other.Scale && t.Size-t.Scale >= other.Size-other.Scale
+	case Float64:
+		return other.Family == Float64 || other.Family == Float32
+	case Text, Char, Binary, TimeOfDay, TimeOfDayTZ, Timestamp, TimestampTZ:
+		return other.Family == t.Family && (t.Size < 0 || other.Size >= 0 && t.Size >= other.Size)
+	case Other:
+		return other.Family == Other && t.Name == other.Name && t.Size == other.Size
+	default:
+		return other.Family == t.Family
+	}
+}
+
+// Widened returns the narrowest type that holds the values of both, if they are of one kind.
+func (t Type) Widened(other Type) (wider Type, ok bool) {
+	if t.Holds(other) {
+		return t, true
+	} else if other.Holds(t) {
+		return other, true
+	}
+	whole := func(t Type) int { return cmp.Or(digits[t.Family], t.Size-t.Scale) }
+	exact := func(t Type) bool { return t.Family == Numeric || digits[t.Family] > 0 }
+	switch {
+	case t.Array != other.Array:
+		return t, false
+	case exact(t) && exact(other):
+		scale := max(t.Scale, other.Scale, 0)
+		return Type{Family: Numeric, Name: "numeric", Size: max(whole(t), whole(other)) + scale, Scale: scale, Array: t.Array}, true
+	case t.Family == Text && other.Family == Char:
+		t.Size = max(t.Size, other.Size)
+		return t, true
+	}
+	return t, false
 }
 
 // TypeLimits are the largest sizes that a database's types take.

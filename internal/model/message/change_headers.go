@@ -31,6 +31,7 @@ var (
 	tableHeader     = headerName{"table", "Table", "TABLE"}
 	typesHeader     = headerName{"types", "Types", "TYPES"}
 	lsnHeader       = headerName{"lsn", "Lsn", "LSN"}
+	orderHeader     = headerName{"order", "Order", "ORDER"}
 	unchangedHeader = headerName{"unchanged", "Unchanged", "UNCHANGED"}
 )
 
@@ -90,6 +91,12 @@ func IsDelete(m *service.Message) bool {
 func IsTruncate(m *service.Message) bool {
 	op, _, _ := opOf(ViewOf(m))
 	return op == change.Truncate
+}
+
+// FromLog reports whether a CDC input read the event, so that it holds what the source's triggers and cascades did.
+func FromLog(msg *service.Message) bool {
+	m := ViewOf(msg)
+	return m.origin.Stamp.Log != "" || m.origin.Routed != nil && m.origin.Routed.Logged || orderHeader.of(m) != "" && lsnHeader.of(m) != ""
 }
 
 // FromDatabase reports whether a CDC source made the event, so that its names have the same case as in the database.

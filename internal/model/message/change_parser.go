@@ -60,6 +60,7 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 	if e.Row, err = p.objects.Parse(value); err != nil {
 		return e, fmt.Errorf("the value is not a JSON object: %w", err)
 	}
+	e.Logged = len(e.Key) == 0 && FromLog(msg)
 	if slices.ContainsFunc(e.Row, func(f change.Field) bool { return f.Value.IsBlank() }) {
 		if e.Row, err = withoutUnchanged(msg, e.Row); err != nil {
 			return e, err
@@ -70,6 +71,9 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 }
 
 func (r Route) of(m View) (schema, table string, err error) {
+	if routed := m.origin.Routed; routed != nil {
+		return routed.Schema, routed.Table, nil
+	}
 	schema, table = schemaHeader.of(m), tableHeader.of(m)
 	qualified := schema == ""
 	if before, after, ok := strings.Cut(table, "."); ok && qualified {

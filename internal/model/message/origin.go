@@ -40,6 +40,12 @@ type Origin struct {
 	LazyMetadata bool
 	// Table is a checksum of the name of the table that a CDC input read it from.
 	Table uint32
+	// Stamp is set for a change that one of Foz's CDC inputs has read, also behind a topic.
+	Stamp Stamp
+	// Open is set if the change's transaction goes on in a later delivery.
+	Open bool
+	// Routed is set in a message that an output has stored for later.
+	Routed *Routed
 	// Untyped is set for a CDC event that came with no schema, so that no header shows that it is from a database.
 	Untyped bool
 	// Key is the key that the record came with, or nil. Metadata overrides it, but a
@@ -49,6 +55,12 @@ type Origin struct {
 	EmptyKey bool
 	// Blank tells a null value from an empty one, which Benthos confuses.
 	Blank Blank
+}
+
+// Routed is what an output had found out about a change event, from metadata that it didn't store.
+type Routed struct {
+	Schema, Table string
+	Logged        bool
 }
 
 // Blank is the kind of a value with no bytes.
@@ -83,6 +95,18 @@ type Input struct {
 	DeadLetters func(ctx context.Context, source string, letter *service.Message) error
 	// Partitions returns the named source's partition count. It fails only when ctx ends, and is nil for a CDC input.
 	Partitions func(ctx context.Context, source string) (int, error)
+	// Keep tells the outputs that a message with [Stamp.Rereading] has become a dead letter. It fails only when ctx ends.
+	Keep func(ctx context.Context, row *service.Message) error
+	// Notes is nil unless the input has a checkpoint in which outputs may keep some.
+	Notes Notes
+}
+
+// Notes are an output's own few facts, which are stored with an input's checkpoint.
+type Notes interface {
+	// Note returns "" if there is none.
+	Note(name string) string
+	// SetNote sets a note, which is stored no later than the next acknowledgement.
+	SetNote(name, value string)
 }
 
 // Delivery is a batch of one source's records that the input has sent, and

@@ -5,6 +5,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
@@ -32,12 +33,13 @@ type Config struct {
 
 // Writer is an output. Calls of WriteBatch must not overlap.
 type Writer struct {
-	config  Config
-	policy  *failure.Policy
-	client  *client
-	ids     *ids
-	log     *service.Logger
-	dropped *service.MetricCounter
+	unregister func()
+	config     Config
+	policy     *failure.Policy
+	client     *client
+	ids        *ids
+	log        *service.Logger
+	dropped    *service.MetricCounter
 	// maxBytes halves on a 413. It grows back slowly, as the server's limit may be raised.
 	maxBytes int
 	// timeSeries has the indexes that have refused a default id.
@@ -56,6 +58,12 @@ func NewWriter(res *service.Resources, policy *failure.Policy, c Config) (*Write
 		storages: map[string]cachedStorage{}, log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason"),
 	}
 	w.reads.Set(firstReads)
+	w.unregister = control.Object(res, func(start control.Record) string {
+		if start.Removes && (c.Deletes || c.ChangeDeletes) {
+			return "can't remove the documents of rows that the source has lost"
+		}
+		return ""
+	})
 	return w, err
 }
 
@@ -79,6 +87,7 @@ func (w *Writer) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 
 // Close ends the connections.
 func (w *Writer) Close(ctx context.Context) error {
+	w.unregister()
 	if idle, ok := w.config.Transport.(interface{ CloseIdleConnections() }); ok {
 		idle.CloseIdleConnections()
 	}

@@ -14,9 +14,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/delivery/control"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
@@ -50,6 +54,15 @@ type Writer struct {
 	producer *kafka.Producer
 	forLarge *kafka.Producer // sends a record that is larger than a usual batch, alone
 	closeDLQ func()
+
+	// lock guards the producers and placed, as control records come beside the batches.
+	lock       *semaphore.Weighted
+	unregister func()
+	name       string
+	sequential bool
+	tracker    *dedup.Tracker
+	placed     placement
+	unfinished unfinished
 }
 
 // NewWriter checks the settings without connecting. It makes <topic>-dlq the stream's default for dead letters.
@@ -61,13 +74,15 @@ func NewWriter(res *service.Resources, policy *failure.Policy, c Config) (*Write
 	case RoundRobin:
 		partitioner = kgo.RoundRobinPartitioner()
 	}
-	c.Producer.Opts = append(c.Producer.Opts, kgo.RecordPartitioner(partitioner))
+	c.Producer.Opts = append(c.Producer.Opts, kgo.RecordPartitioner(kafka.WithPins(partitioner)))
 	conn, usual, large := c.Producer.Connection, c.Producer, c.Producer
 	usual.MaxBatch, large.MaxBatch = min(cmp.Or(c.MaxBytes, conn.UsualBatch()), conn.UsualBatch()), conn.MaxRecord()
 	w := &Writer{Config: c, res: res, policy: policy, producer: kafka.NewProducer(res, usual), forLarge: kafka.NewProducer(res, large), closeDLQ: func() {}}
 	if _, err := w.producer.Client(); err != nil {
 		return nil, err
 	}
+	w.lock, w.name, w.sequential = semaphore.NewWeighted(1), engine.Name(res), graph.ShapeOf(res).Sequential
+	w.tracker, w.unfinished.records, w.unregister = dedup.NewTracker(w.sequential), map[dedup.Key]message.Stamp{}, control.Register(res, w)
 	if topic, fixed := c.Topic.Static(); fixed {
 		letters := kafka.NewDeadLetters(res, conn)
 		unregister := failure.OfferDefault(res, func(ctx context.Context, letter *service.Message) error { return letters.Write(ctx, topic, letter) })
@@ -82,6 +97,10 @@ func NewWriter(res *service.Resources, policy *failure.Policy, c Config) (*Write
 // Connect waits until the cluster returns its metadata.
 func (w *Writer) Connect(ctx context.Context) error {
 	return w.policy.Connect(ctx, func(ctx context.Context) error {
+		if err := w.lock.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer w.lock.Release(1)
 		if topic, fixed := w.Topic.Static(); fixed {
 			_, err := w.producer.Partitions(ctx, topic)
 			return err
@@ -96,11 +115,19 @@ func (w *Writer) Connect(ctx context.Context) error {
 
 // WriteBatch returns nil once the brokers have acknowledged every message that is not dead-lettered.
 func (w *Writer) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
+	if len(batch) > 0 && message.OriginOf(batch[0]).Stamp.Log != "" && w.sequential {
+		batch = w.tracker.Number(batch)
+	}
 	return w.policy.Run(ctx, batch, failure.Work{Attempt: (&write{Writer: w}).attempt})
 }
 
 // Close closes the producers.
-func (w *Writer) Close(context.Context) error {
+func (w *Writer) Close(ctx context.Context) error {
+	w.unregister()
+	if err := w.lock.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer w.lock.Release(1)
 	w.producer.Close()
 	w.forLarge.Close()
 	w.closeDLQ()
@@ -115,22 +142,41 @@ type write struct {
 }
 
 func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
+	if err := w.lock.Acquire(ctx, 1); err != nil {
+		return msgs, err
+	}
+	defer w.lock.Release(1)
+	var last message.Stamp
 	records := make([]*kgo.Record, 0, w.limit.Of(len(msgs)))
 	producer, usualBatch := w.producer, w.Producer.Connection.UsualBatch()
-	for _, m := range msgs[:cap(records)] {
-		r, err := w.record(ctx, m)
+	for i, m := range msgs[:cap(records)] {
+		r, partitions, err := w.record(ctx, m)
 		if err != nil && len(records) == 0 {
 			return msgs, err
 		} else if err != nil {
 			break // it comes first in the next attempt
 		}
+		var stamp message.Stamp
+		if o := message.OriginOf(m); o.Stamp.Log != "" {
+			truncates, grown := message.IsTruncate(m) && partitions > 1, w.grown(o, r.Topic, partitions)
+			if (truncates || grown) && i > 0 {
+				break
+			} else if truncates || grown {
+				return w.barrier(ctx, msgs, r, truncates)
+			}
+			var next *service.Message
+			if i+1 < len(msgs) {
+				next = msgs[i+1]
+			}
+			stamp = w.stamp(r, m, next, partitions)
+		}
 		if kafka.Size(r) > usualBatch {
 			if len(records) == 0 {
-				records, producer = append(records, r), w.forLarge
+				records, producer, last = append(records, r), w.forLarge, stamp
 			}
 			break
 		}
-		records = append(records, r)
+		records, last = append(records, r), stamp
 	}
 
 	errs := producer.Produce(ctx, records, kafka.Wait{
@@ -149,7 +195,9 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 		}
 	}
 	if cause == nil {
-		w.limit.Double()
+		if w.limit.Double(); last.Log != "" {
+			w.wrote(message.OriginOf(msgs[len(records)-1]), last)
+		}
 		return msgs[len(records):], nil
 	}
 
@@ -166,50 +214,62 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 	return rest, failure.Bad(cause)
 }
 
+// barrier orders the first message against all partitions: because it is a truncate, which it then writes too, or because the topic has grown.
+func (w *write) barrier(ctx context.Context, msgs service.MessageBatch, r *kgo.Record, truncates bool) (service.MessageBatch, error) {
+	o, rest, topic := message.OriginOf(msgs[0]), msgs[1:], r.Topic
+	wait := control.Record{Kind: control.Wait, Stamp: o.Stamp, Source: o.Table}
+	if wait.Stamp.Nth = o.Stamp.Nth + 2*o.Nth; !truncates { // each result of a truncate needs a place, and one after it
+		r, rest = nil, msgs
+		w.res.Logger().Infof("Topic %q has another number of partitions. Its consumers will finish the earlier records first", topic)
+	}
+	if err := w.send(ctx, o.Input, topic, wait, r); err != nil {
+		return msgs, err
+	}
+	return rest, nil
+}
+
 func refusesRecord(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) ||
 		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
 }
 
-func (w *Writer) record(ctx context.Context, m *service.Message) (*kgo.Record, error) {
+func (w *Writer) record(ctx context.Context, m *service.Message) (_ *kgo.Record, partitions int, err error) {
 	topic, fixed := w.Topic.Static()
 	if !fixed {
-		var err error
 		if topic, err = w.Topic.TryString(m); err != nil {
-			return nil, failure.Badf("topic: %w", err)
+			return nil, 0, failure.Badf("topic: %w", err)
 		} else if !kafka.IsTopicName(topic) {
-			return nil, failure.Badf("topic gives %.260q, which is not a valid topic name", topic)
+			return nil, 0, failure.Badf("topic gives %.260q, which is not a valid topic name", topic)
 		}
 	}
-	partitions, err := w.producer.Partitions(ctx, topic)
-	if err != nil {
-		return nil, err
+	if partitions, err = w.producer.Partitions(ctx, topic); err != nil {
+		return nil, 0, err
 	}
 
 	r := kafka.Record(m, topic, w.KeepHeader)
 	if w.Key != nil {
 		key, err := w.Key.TryString(m)
 		if err != nil {
-			return nil, failure.Badf("key: %w", err)
+			return nil, 0, failure.Badf("key: %w", err)
 		}
 		kafka.SetKey(r, m, key)
 	}
 	if w.Timestamp != nil {
 		ms, err := number(w.Timestamp, m)
 		if err != nil {
-			return nil, failure.Badf("timestamp_ms: %w", err)
+			return nil, 0, failure.Badf("timestamp_ms: %w", err)
 		}
 		r.Timestamp = time.UnixMilli(ms)
 	}
 	if size := kafka.Size(r); w.MaxBytes > 0 && size > w.MaxBytes {
-		return nil, failure.Badf("the record takes %d bytes, and max_message_bytes is %d", size, w.MaxBytes)
+		return nil, 0, failure.Badf("the record takes %d bytes, and max_message_bytes is %d", size, w.MaxBytes)
 	} else if limit := w.Producer.Connection.MaxRecord(); size > limit {
-		return nil, failure.Badf("the record takes %d bytes, and a request has room for %d (see max_request_bytes)", size, limit)
+		return nil, 0, failure.Badf("the record takes %d bytes, and a request has room for %d (see max_request_bytes)", size, limit)
 	}
-	if partitions > 1 && message.IsTruncate(m) && message.Meta(m, message.HeaderError) == "" {
-		return nil, failure.Badf("a truncate has no order against the other partitions of topic %q, which has %d: use a topic with one, or drop truncates", topic, partitions)
+	if partitions > 1 && message.IsTruncate(m) && message.Meta(m, message.HeaderError) == "" && message.OriginOf(m).Stamp.Log == "" {
+		return nil, 0, failure.Badf("a truncate that is not from one of Foz's CDC inputs has no order against the other partitions of topic %q, which has %d: use a topic with one, or drop truncates", topic, partitions)
 	}
-	return r, w.setPartition(r, m, partitions)
+	return r, partitions, w.setPartition(r, m, partitions)
 }
 
 // setPartition sets the partition, unless the client's partitioner chooses it.

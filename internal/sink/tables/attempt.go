@@ -45,6 +45,14 @@ func (a *attempt[R]) try(ctx context.Context, msgs service.MessageBatch) (rest s
 	if msgs[0] == a.failed && time.Now().Before(a.retryAt) {
 		return msgs, a.cause
 	}
+	rest, err = a.tryWatched(ctx, msgs)
+	if first, ok := errors.AsType[flushFirst](err); ok { // it may take far longer than a batch
+		return msgs, a.flush(ctx, first.Key)
+	}
+	return rest, err
+}
+
+func (a *attempt[R]) tryWatched(ctx context.Context, msgs service.MessageBatch) (rest service.MessageBatch, err error) {
 	ctx, done := a.watch(ctx, msgs[0])
 	defer done()
 	wasConnected := a.dialect.Connected()
@@ -66,14 +74,14 @@ func (a *attempt[R]) try(ctx context.Context, msgs service.MessageBatch) (rest s
 		a.resize(0)
 	} else {
 		var n int
-		n, sent, err = a.apply(ctx, msgs[:taken])
+		n, sent, err = a.apply(ctx, msgs[:taken], msgs[taken:])
 		if rest = msgs[n:]; err == nil || failure.IsBad(err) && sent == 0 {
 			a.resize(n)
 		}
 	}
 
 	switch {
-	case err == nil, errors.Is(err, continuity.ErrWentBack):
+	case err == nil, errors.Is(err, continuity.ErrWentBack), errors.As(err, new(flushFirst)):
 	case IsDeferred(err) && taken < len(msgs): // the rows that fix it may be further on
 		a.limit, err = retry.BatchLimit{}, nil
 	case errors.Is(err, ErrTableAltered), errors.Is(err, ErrPositionsMoved):
@@ -91,11 +99,12 @@ func (a *attempt[R]) try(ctx context.Context, msgs service.MessageBatch) (rest s
 
 // apply commits the longest prefix of msgs that it can, counts it, and says why the next message failed.
 // If the error is that of a whole transaction, sent counts its rows.
-func (w *Writer[R]) apply(ctx context.Context, msgs service.MessageBatch) (done, sent int, err error) {
-	b, err := w.newBatch(ctx, msgs)
+func (w *Writer[R]) apply(ctx context.Context, msgs, following service.MessageBatch) (done, sent int, err error) {
+	b, err := w.newBatch(ctx, msgs, following)
 	if err != nil {
 		return 0, 0, err
 	}
+	msgs = b.Messages
 	defer b.release()
 	if overlapper, ok := w.dialect.(Overlapper[R]); ok {
 		if err := w.commit(ctx, b, overlapper.Overlap); err == nil {
@@ -110,9 +119,23 @@ func (w *Writer[R]) apply(ctx context.Context, msgs service.MessageBatch) (done,
 		return 0, 0, cause
 	}
 	for n := len(b.Rows); n > 0; {
+		if b.splitsTransaction(n, cause) { // its start is staged instead, and the next try meets the cause again
+			b.release()
+			return w.apply(ctx, msgs[:n], msgs[n:])
+		}
 		err := w.commit(ctx, b.First(n), w.dialect.Apply)
 		if split, ok := errors.AsType[*Split](err); ok {
-			n, cause = split.Rows, split.Cause
+			if n, cause = split.Rows, split.Cause; cause == nil {
+				continue
+			} else if cause = w.relaxFor(ctx, cause); !failure.IsBad(cause) {
+				return 0, 0, cause
+			} else if n >= len(b.events) {
+				return 0, 0, cause
+			} else if n > 0 && b.events[n].keys != nil { // the rows before it must be noted first
+				cause = nil
+			} else if evicted, err := b.evict(ctx, n, cause); evicted || err != nil {
+				return 0, 0, err
+			}
 		} else if err != nil {
 			return 0, n, err
 		} else if failure.IsBad(cause) {
@@ -124,6 +147,16 @@ func (w *Writer[R]) apply(ctx context.Context, msgs service.MessageBatch) (done,
 	return 0, 0, cause
 }
 
+// splitsTransaction reports whether readers would see a part of a source transaction for long, if only the first n rows were committed.
+func (b *Batch[R]) splitsTransaction(n int, cause error) bool {
+	_, stages := b.w.dialect.(Stager[R])
+	if !stages || n == len(b.Messages) || !b.stamped || b.w.unstaged || b.events[n-1].staged != "" || b.events[n-1].duplicate {
+		return false
+	}
+	deadLetter := failure.IsBad(cause) && b.w.policy != nil && b.w.policy.Mode == failure.DLQ
+	return !deadLetter && continues(message.OriginOf(b.Messages[n-1]), b.Messages[n:])
+}
+
 // applyInterleaved returns the messages that are left. The next try finds out why they are.
 func (w *Writer[R]) applyInterleaved(ctx context.Context, msgs service.MessageBatch) (service.MessageBatch, error) {
 	interleaver, ok := w.dialect.(Interleaver[R])
@@ -131,7 +164,7 @@ func (w *Writer[R]) applyInterleaved(ctx context.Context, msgs service.MessageBa
 	if !ok || !slices.ContainsFunc(msgs, func(m *service.Message) bool { return message.OriginOf(m).Position.Source != source }) {
 		return msgs, nil
 	}
-	b, err := w.newBatch(ctx, msgs)
+	b, err := w.newBatch(ctx, msgs, nil)
 	if err != nil {
 		return msgs, err
 	}

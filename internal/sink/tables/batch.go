@@ -9,6 +9,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // Batch is the work of one transaction: rows, and the positions that they reach.
@@ -24,33 +25,61 @@ type Batch[R any] struct {
 	Partitions []dedup.Key
 
 	w      *Writer[R]
-	events []boundEvent // of Rows
+	events []boundEvent[R] // of Rows
 	// stored is what the messages were checked against for duplicates.
 	stored       dedup.StoredOffsets
 	positionsOID int64
+	// marks are the stored rows with markKeys. stamped is set if any message is from one of Foz's CDC inputs.
+	markKeys []PositionKey
+	marks    PositionRows
+	stamped  bool
+	replays  replays
+	// staging has the transactions whose events go to the table stagedSQL.
+	staging   map[dedup.Key]openTransaction
+	stagedSQL string
 
 	// A batch with no messages has one of these.
 	settled      dedup.StoredOffsets
 	onlyMetadata PositionRows
 	// What the dialect was last given to write.
-	offsets, metadata PositionRows
+	offsets, metadata, marked PositionRows
 }
 
-type boundEvent struct {
-	table     *Table // nil if there is nothing to do
-	op        change.Op
-	duplicate bool
+type boundEvent[R any] struct {
+	table *Table // nil if there is nothing to do
+	op    change.Op
+	// stopped is set if its source table is.
+	duplicate, stopped bool
+	// staged is the stream that it goes to in place of the table called name.
+	staged string
+	name   Name
+	// note is its row in a keys table, if keys is set.
+	note R
+	keys *Table
 }
 
 // newBatch reads the stored offsets of the messages' partitions. It binds nothing yet.
-func (w *Writer[R]) newBatch(ctx context.Context, msgs service.MessageBatch) (b *Batch[R], err error) {
+// It may take only the leading messages. following are those that will come in a later batch.
+func (w *Writer[R]) newBatch(ctx context.Context, msgs, following service.MessageBatch) (b *Batch[R], err error) {
 	b = &Batch[R]{Messages: msgs, w: w}
 	if w.rules.Dedup != nil {
-		b.Partitions = dedup.Keys(msgs)
+		b.Partitions, b.markKeys = dedup.Keys(msgs), w.rules.Dedup.markKeys(msgs)
 	}
-	if b.stored, err = w.store.readOffsets(ctx, b.Partitions); err != nil {
+	if b.stored, b.marks, err = w.store.readOffsets(ctx, b.Partitions, b.markKeys); err != nil {
 		return nil, err
 	}
+	if b.stamped = len(b.markKeys) > 0; b.stamped {
+		if w.input = message.OriginOf(msgs[0]).Input; !w.store.readers[b.markKeys[0].Group] { // for the tables that have stopped
+			if _, err := w.store.load(ctx, b.markKeys[0].Group); err != nil {
+				return nil, err
+			}
+		}
+	}
+	n, err := b.planStaging(ctx, following)
+	if err != nil {
+		return nil, err
+	}
+	b.Messages = msgs[:n]
 	b.positionsOID = w.store.tableOID
 	w.rows, w.events = slices.Grow(w.rows[:0], len(msgs)), slices.Grow(w.events[:0], len(msgs))
 	b.dropRows()
@@ -61,26 +90,26 @@ func (b *Batch[R]) dropRows() {
 	b.w.dialect.ReleaseRows()
 	clear(b.Rows)
 	b.Rows, b.events = b.w.rows, b.w.events
+	b.replays = replays{conf: b.w.rules.Dedup, marks: b.marks, stored: b.stored}
 }
 
 // release keeps the writer's buffers from holding on to the rows.
 func (b *Batch[R]) release() {
-	clear(b.w.rows[:len(b.Rows)])
-	clear(b.w.events[:len(b.Rows)])
+	clear(b.Rows)
+	clear(b.events)
 }
 
 // First returns a batch of the first n rows.
 func (b *Batch[R]) First(n int) *Batch[R] {
-	return &Batch[R]{
-		Messages: b.Messages[:n], Rows: b.Rows[:n], Partitions: b.Partitions,
-		w: b.w, events: b.events[:n], stored: b.stored,
-	}
+	first := *b
+	first.Messages, first.Rows, first.events = b.Messages[:n], b.Rows[:n], b.events[:n]
+	return &first
 }
 
 // Keep reduces the batch to the rows with these indexes, which must be a leading part of each partition, in order.
 func (b *Batch[R]) Keep(indexes []int) {
 	all := *b
-	*b = Batch[R]{Partitions: all.Partitions, w: all.w, stored: all.stored}
+	b.Messages, b.Rows, b.events = nil, nil, nil
 	for _, i := range indexes {
 		b.Messages, b.Rows, b.events = append(b.Messages, all.Messages[i]), append(b.Rows, all.Rows[i]), append(b.events, all.events[i])
 	}
@@ -103,9 +132,9 @@ func (b *Batch[R]) Offsets(ctx context.Context) (PositionRows, error) {
 	if len(b.Partitions) == 0 {
 		return nil, nil
 	}
-	if now, err := b.w.store.readOffsets(ctx, b.Partitions); err != nil {
+	if now, marks, err := b.w.store.readOffsets(ctx, b.Partitions, b.markKeys); err != nil {
 		return nil, err
-	} else if !maps.Equal(now, b.stored) {
+	} else if !maps.Equal(now, b.stored) || !maps.Equal(marks, b.marks) {
 		return nil, ErrPositionsMoved
 	}
 	b.offsets = b.w.store.offsetRows(b.Messages, b.advanced())
@@ -147,7 +176,7 @@ func (b *Batch[R]) Swaps() (swaps []Swap) {
 			b.offsets[PositionKey{conf.Output, key}] = offsetValues(offset)
 		}
 	}
-	for _, rows := range []PositionRows{b.offsets, b.Metadata()} {
+	for _, rows := range []PositionRows{b.offsets, b.Metadata(), b.Marks()} {
 		for key, values := range rows {
 			swap := Swap{Key: key, New: values}
 			if old, ok := b.w.store.cache[key.Group][key]; ok {
@@ -168,7 +197,7 @@ type rowKind struct {
 func (b *Batch[R]) counts() map[rowKind]int64 {
 	counts := map[rowKind]int64{}
 	for _, e := range b.events {
-		if e.table != nil {
+		if e.table != nil && e.staged == "" {
 			counts[rowKind{e.table, e.op}]++
 		}
 	}
@@ -179,11 +208,15 @@ func (b *Batch[R]) counts() map[rowKind]int64 {
 func (b *Batch[R]) committed() {
 	b.w.store.committed(b.offsets)
 	b.w.store.committed(b.metadata)
+	b.w.store.committed(b.marked)
+	b.staged()
 	b.w.reporter.applied(b.counts())
 	duplicates, last := 0, 0
 	for i, e := range b.events {
 		if e.duplicate {
 			duplicates, last = duplicates+1, i
+		} else if e.stopped {
+			b.w.reporter.dropped.Incr(1, "stopped_table")
 		}
 	}
 	if duplicates > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -11,6 +12,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // To bind a message is to parse it, find its table and columns, and encode it as a row.
@@ -18,17 +20,16 @@ import (
 // errDescribeAgain means that the table may not be as it was described. Users see it only if that goes on.
 var errDescribeAgain = errors.New("it can't be created or altered: another object, such as an index or a view, may have its name, or this role may not see it")
 
-// binder gives an event's row and its table, which is nil if there is nothing to do.
-type binder[R any] func(context.Context, *service.Message, *change.Event) (R, *Table, error)
-
 // bind gives the batch a row for each leading message that can have one, and says why
 // the next one can't. It creates tables and adds columns as the events need them.
 func (b *Batch[R]) bind(ctx context.Context) error {
 	for {
 		b.dropRows()
-		err := b.bindUpTo(ctx, len(b.Messages), b.bindEvent)
+		err := b.bindUpTo(ctx, len(b.Messages), true)
 		// A row of an older description could lack the null for a column that has been added since.
-		if !b.w.dialect.Connected() || !slices.ContainsFunc(b.events, func(e boundEvent) bool { return e.table != nil && e.table.outdated }) {
+		if !b.w.dialect.Connected() || !slices.ContainsFunc(b.events, func(e boundEvent[R]) bool {
+			return e.table != nil && e.table.outdated || e.keys != nil && e.keys.outdated
+		}) {
 			return err
 		}
 	}
@@ -38,16 +39,22 @@ func (b *Batch[R]) bind(ctx context.Context) error {
 // stops at any event that needs the database, so it may run beside [Batch.Offsets] and the
 // dialect's own statements. Until it has returned, nothing else may use Rows.
 func (b *Batch[R]) BindCached(ctx context.Context, n int) bool {
-	return b.bindUpTo(ctx, n, b.bindCached) == nil
+	return b.bindUpTo(ctx, n, false) == nil
 }
 
-func (b *Batch[R]) bindUpTo(ctx context.Context, n int, bind binder[R]) (err error) {
+// bindUpTo uses the database only if it may ask.
+func (b *Batch[R]) bindUpTo(ctx context.Context, n int, ask bool) (err error) {
+	bind := b.bindCached
+	if ask {
+		bind = b.bindEvent
+	}
 	var e change.Event
 	parser, applied := &b.w.parser, dedup.Filter{Stored: b.stored}
 	for _, m := range b.Messages[len(b.Rows):n] {
 		var row R
-		bound := boundEvent{duplicate: applied.IsDuplicate(m)}
-		if !bound.duplicate {
+		o := message.OriginOf(m)
+		bound := boundEvent[R]{duplicate: applied.IsDuplicate(m) || b.replays.isReplay(o), stopped: b.w.store.stopped.skips(o)}
+		if !bound.duplicate && !bound.stopped {
 			parser.Reset() // a row has its own copy
 			if e, err = parser.Parse(m); err != nil {
 				return failure.Bad(inTable(&e, err))
@@ -57,6 +64,14 @@ func (b *Batch[R]) bindUpTo(ctx context.Context, n int, bind binder[R]) (err err
 					return inTable(&e, err)
 				}
 			}
+			if o.Stamp.Rereading && e.Op.IsUpsert() {
+				if err = b.note(ctx, o, &e, &bound, ask); err != nil {
+					return inTable(&e, err)
+				}
+			}
+			if bound.staged = cmp.Or(bound.staged, b.streamFor(o)); bound.staged != "" {
+				row, bound.name = *new(R), Name{e.Schema, e.Table}
+			}
 		}
 		b.Rows, b.events = append(b.Rows, row), append(b.events, bound)
 	}
@@ -65,7 +80,7 @@ func (b *Batch[R]) bindUpTo(ctx context.Context, n int, bind binder[R]) (err err
 
 func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change.Event) (row R, _ *Table, err error) {
 	t := b.w.catalog.cached(Name{e.Schema, e.Table})
-	if t == nil || !t.Exists() || b.reserves(t.Table) || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
+	if t == nil || !t.Exists() || b.reserves(t.Table) || t.mayRepeat(m) || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
 		return row, nil, errDescribeAgain
 	}
 	l, err := t.layoutOf(e, &b.w.rules)
@@ -80,7 +95,7 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 	w, name := b.w, Name{e.Schema, e.Table}
 	t := w.catalog.cached(name)
 	// Each round but the last finds its description too old, changes the table, or loses the race to do so.
-	for range 5 {
+	for range 5 + len(e.Row) {
 		if t == nil {
 			if err := cmp.Or(w.rules.checkLength("schema", e.Schema), w.rules.checkLength("table", e.Table)); err != nil {
 				return row, nil, err
@@ -92,13 +107,39 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 			delete(w.catalog.byName, name) // the fix may be another table that takes over the name
 			return row, nil, err
 		}
-		row, bound, err = b.bindTo(ctx, t, e)
+		if err = w.checkEffects(t.Table, m); err == nil {
+			row, bound, err = b.bindTo(ctx, t, e)
+		}
 		if err == nil || !errors.Is(err, errDescribeAgain) && w.catalog.isCurrent(t) || !w.dialect.Connected() {
 			return row, bound, err
 		}
 		t = nil
 	}
 	return row, nil, errDescribeAgain
+}
+
+// mayRepeat reports whether the table's triggers or cascades may do again what the source's have done, which the message's log has too.
+func (t *Table) mayRepeat(m *service.Message) bool {
+	return !t.harmless && (t.Trigger != "" || len(t.Cascades) > 0) && message.FromLog(m)
+}
+
+// checkEffects refuses to guess whether those are wanted.
+func (w *Writer[R]) checkEffects(t *Table, m *service.Message) error {
+	if !t.mayRepeat(m) {
+		return nil
+	}
+	const choices = "The source's changes already include what its own triggers and cascades did. " +
+		"Set session_replication_role: replica on the output, so that those here don't act, or session_replication_role: origin if they should"
+	if t.Trigger != "" {
+		return fmt.Errorf("it has trigger %s. %s", t.Trigger, choices)
+	}
+	for name, other := range w.store.tables.ofSource {
+		if slices.Contains(t.Cascades, other.table.TableID) {
+			return fmt.Errorf("a cascading foreign key ties it to table %.200s, which the source feeds too. %s", name, choices)
+		}
+	}
+	t.harmless = true // any other table is checked before it is first written
+	return nil
 }
 
 // reserves reports whether no event may write to a table.
@@ -125,8 +166,10 @@ func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Even
 		return row, nil, err
 	}
 	// Encoding comes before any DDL, so that a bad row adds no column.
-	if row, err = l.encode(ctx, t.Table, e); err != nil || !l.needsColumns(e) {
-		return row, t.Table, err
+	if row, err = l.encode(ctx, t.Table, e); err != nil {
+		return row, nil, w.widen(ctx, t, e, err)
+	} else if !l.needsColumns(e) {
+		return row, t.Table, nil
 	}
 	if w.catalog.isCurrent(t) { // or someone may have added the column, perhaps in another letter case
 		err = w.addColumns(ctx, t.Table, l.Layout, e)

@@ -21,6 +21,8 @@ type Config struct {
 	KeyColumns   []string
 	CreateTables bool
 	AddColumns   bool
+	// AlterTables allows the DDL that loses nothing, beyond adding columns.
+	AlterTables, DropColumns bool
 	// SoftDeleteColumn is set in deleted rows. If it is "", they are removed.
 	SoftDeleteColumn string
 	NUL              change.NULPolicy
@@ -58,6 +60,9 @@ func Spec(target, defaultSchema string, own ...*service.ConfigField) *service.Co
 				Description("For messages with no key: the key's columns, read from the value. If unset, the table's primary key.").Default([]string{}).Advanced(),
 			service.NewBoolField("create_tables").Description("Create missing tables and schemas.").Default(true),
 			service.NewBoolField("add_columns").Description("Add missing columns. Otherwise a row with a value for one is a bad message.").Default(true),
+			service.NewBoolField("alter_tables").
+				Description("Follow the source's other changes: widen a column, drop `NOT NULL`, add an enum label, rename a column and change the key. If unset, the value of `add_columns`.").Optional(),
+			service.NewBoolField("drop_columns").Description("Drop a column that a CDC input's source has dropped. Otherwise it is kept, and no longer written.").Default(false),
 			service.NewStringAnnotatedEnumField("deletes", map[string]string{
 				"hard": "Remove the row.",
 				"soft": "Keep the row, and set `soft_delete_column`.",
@@ -72,7 +77,7 @@ func Spec(target, defaultSchema string, own ...*service.ConfigField) *service.Co
 }
 
 // Read reads the fields of [Spec], and nul_bytes and timeout, which each output describes itself. nul lists the values of nul_bytes.
-func Read(f *fields.Reader, res *service.Resources, nul ...string) Config {
+func Read(conf *service.ParsedConfig, f *fields.Reader, res *service.Resources, nul ...string) Config {
 	c := Config{
 		Route:        message.Route{Schema: f.Name("schema"), Table: f.Name("table")},
 		KeyColumns:   f.List("key_columns"),
@@ -81,6 +86,9 @@ func Read(f *fields.Reader, res *service.Resources, nul ...string) Config {
 		NUL:          change.NULPolicy(f.Option("nul_bytes", nul...)),
 		Timeout:      f.Duration("timeout"),
 		Positions:    Name{Table: f.String("positions_table")},
+	}
+	if c.AlterTables, c.DropColumns = c.AddColumns, f.Bool("drop_columns"); conf.Contains("alter_tables") {
+		c.AlterTables = f.Bool("alter_tables")
 	}
 	if f.Option("deletes", "hard", "soft") == "soft" {
 		if c.SoftDeleteColumn = f.String("soft_delete_column"); c.SoftDeleteColumn == "" {

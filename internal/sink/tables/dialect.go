@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/foz-stream/foz/internal/model/change"
@@ -24,9 +25,18 @@ type Dialect[R any] interface {
 	CreateTable(ctx context.Context, t NewTable) error
 	AddColumns(ctx context.Context, t *Table, columns []NewColumn) error
 
+	// ParseType reads what ColumnType wrote, as [Column.Type] has it.
+	ParseType(sql string) change.Type
+	// Retype gives the statements that change a column's type, or a [Refusal]. With lossy they may
+	// lose values, as all rows will be written again.
+	Retype(t Target[R], c Column, to change.Type, lossy bool) ([]string, error)
+	// Run commits a script, and the positions of a batch that has no rows: in one transaction, if the database can.
+	// It returns [ErrTableAltered] if a table is no longer as it was described, and a [Refusal] if another try would fail too.
+	Run(ctx context.Context, s Script[R], b *Batch[R]) error
+
 	// ReleaseRows says that the rows encoded so far are no longer used, so their memory may be.
 	ReleaseRows()
-	// Apply commits a batch's rows and its positions in one transaction, or commits nothing.
+	// Apply commits a batch's rows, its [Batch.Notes] and its positions in one transaction, or commits nothing.
 	// It must fail with [ErrTableAltered] if a table is no longer as it was described.
 	// If it refuses a row and can tell which, it returns a [Split]. Otherwise it
 	// returns the bad-message error alone, and the writer bisects the batch.
@@ -44,10 +54,12 @@ type Database interface {
 	// trusted any more, and returns the error to report.
 	Recover(ctx context.Context, cause error) error
 	Close(ctx context.Context)
+	// Refuses reports whether an error is the database's answer to a statement, which it would give again.
+	Refuses(cause error) bool
 
 	// ScanPositions reads the rows with these keys from the positions table, whose quoted name is given.
 	// With no keys, it reads all rows of a
-	// reader, and those of reader "". A metered database is never given keys.
+	// reader, and those of reader "", or with [AllReaders] every row. A metered database is never given keys.
 	ScanPositions(ctx context.Context, table, reader string, keys []PositionKey) ([]StoredPosition, error)
 
 	// Locate sets the id of each table, or zero if it doesn't exist. It may keep an id that is still in use.
@@ -55,6 +67,32 @@ type Database interface {
 	// HasRows reports whether a table has any row.
 	HasRows(ctx context.Context, name Name) (bool, error)
 }
+
+// AllReaders is no consumer group's name.
+const AllReaders = "\x00"
+
+// Script is statements, and the descriptions that they were made from.
+type Script[R any] struct {
+	Tables     []Target[R]
+	Statements []string
+}
+
+// Refusal is the error of DDL that can't be done until someone has changed something.
+type Refusal struct{ Cause error }
+
+func (r Refusal) Error() string { return r.Cause.Error() }
+
+// Refusef formats a [Refusal].
+func Refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// Fixable is the error of a row that its table would take after a script which loses nothing, such as one that drops NOT NULL.
+type Fixable[R any] struct {
+	Script[R]
+	Cause error
+}
+
+func (f *Fixable[R]) Error() string { return f.Cause.Error() }
+func (f *Fixable[R]) Unwrap() error { return f.Cause }
 
 // Traits are the constant facts about a database.
 type Traits struct {
@@ -70,6 +108,8 @@ type Traits struct {
 	// MaxNameLength is in characters. It is 0 if a long name is truncated instead.
 	MaxNameLength int
 	MaxColumns    int
+	// Keyless is set if a table needs no key: see [Layout.Keyless].
+	Keyless bool
 
 	// Literal quotes text, and OutputColumn names that column of the positions table, in statements that we advise users to run.
 	Literal      func(text string) string
@@ -101,9 +141,38 @@ type Overlapper[R any] interface {
 type Interleaver[R any] interface {
 	// WaitsOnRows reports whether a row was refused for what other rows hold or lack.
 	WaitsOnRows(cause error) bool
+	// IsTaken reports whether it was refused because another row holds a unique value.
+	IsTaken(cause error) bool
 	// Interleave commits as many leading rows of each partition as the constraints
 	// allow, and leaves just those in the batch: see [Batch.Keep].
 	Interleave(ctx context.Context, b *Batch[R]) error
+}
+
+// Stager is a dialect that can apply any number of events in one transaction. Its Apply also stores the [Batch.Blocks].
+type Stager[R any] interface {
+	// ApplyStaged is Run, after which it applies the rows of each of a stream's blocks, and deletes those.
+	// It may start again from the first block. A block's rows are of no use once the next one is bound.
+	ApplyStaged(ctx context.Context, s Staged, script Script[R], b *Batch[R], bind func(first bool, block []byte) ([]R, error)) error
+	// FirstStaged returns no block if the stream has none.
+	FirstStaged(ctx context.Context, s Staged) (number int64, block []byte, err error)
+}
+
+// Staged is a stream of the staging table, whose quoted name is given.
+type Staged struct{ Table, Stream string }
+
+// Rekeyer is a dialect that can give a table another key, while its rows are being written again.
+type Rekeyer[R any] interface {
+	DropKey(t Target[R]) []string
+	// AddKey must allow for rows that lack the new key's values, or share them.
+	AddKey(t Target[R], columns []string) []string
+	// SettleKey follows the sweep, which has removed such rows.
+	SettleKey(t Target[R]) []string
+}
+
+// Evicter is a dialect that enforces unique indexes.
+type Evicter[R any] interface {
+	// Evict deletes the rows t that meet a condition and have made a unique index refuse this one. It reports whether there were any.
+	Evict(ctx context.Context, row R, cause error, condition string) (bool, error)
 }
 
 // The errors after which a writer binds its batch again.

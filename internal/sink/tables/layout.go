@@ -16,6 +16,8 @@ type Layout struct {
 	Signature
 	// Key is in the table's order. A truncate has none.
 	Key []KeyPart
+	// Keyless is set if the table has no key. An insert then adds a row, and a delete removes one that has its Values.
+	Keyless bool
 	// Values are the other columns that an upsert writes, in the event's order.
 	Values []ValuePart
 	// SoftDelete indexes the soft-delete column, or is -1.
@@ -105,11 +107,14 @@ func (r *rules) newLayout(t *Table, s Signature) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.mapKey(l, t, row); err != nil || !l.Upsert {
-		return l, err
+	if l.Keyless = l.Counted && r.Keyless && len(r.KeyColumns) == 0 && len(t.Primary) == 0; !l.Keyless {
+		if err := r.mapKey(l, t, row); err != nil || !l.Upsert {
+			return l, err
+		}
 	}
 	for i, column := range row {
 		switch {
+		case column < 0 && !l.Upsert:
 		case column < 0:
 			l.unknown = append(l.unknown, i)
 		case column == l.SoftDelete:
@@ -119,7 +124,7 @@ func (r *rules) newLayout(t *Table, s Signature) (*Layout, error) {
 			l.Values = append(l.Values, ValuePart{Column: column, InRow: i, Document: declared && source.HoldsDocuments()})
 		}
 	}
-	if r.AddColumns {
+	if r.AddColumns && l.Upsert {
 		declared, err := r.missingColumns(&change.Event{Types: l.Types}, names)
 		l.Incomplete = len(declared) > 0
 		return l, err

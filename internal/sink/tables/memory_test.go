@@ -275,3 +275,17 @@ func applyRow(records map[string]record, op change.Op, id string, values map[str
 		maps.DeleteFunc(records[id], func(_, value string) bool { return value == "" })
 	}
 }
+
+func (*memory) Refuses(error) bool               { return false }
+func (*memory) ParseType(sql string) change.Type { return change.ParseType(sql) }
+
+func (*memory) Retype(Target[memoryRow], Column, change.Type, bool) ([]string, error) {
+	return nil, Refusef("it runs no SQL")
+}
+
+func (m *memory) Run(ctx context.Context, s Script[memoryRow], b *Batch[memoryRow]) error {
+	if len(s.Statements) > 0 {
+		return Refusef("it runs no SQL")
+	}
+	return m.Apply(ctx, b)
+}

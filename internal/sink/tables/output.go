@@ -24,7 +24,7 @@ type output[R any] struct {
 	// screening has its own count of dead letters in a row, as what it passes is not yet a success.
 	screening  *failure.Policy
 	stop       context.CancelFunc
-	unregister func()
+	unregister []func()
 
 	// lock guards the queues and the tracker of offsets.
 	lock   *semaphore.Weighted
@@ -47,8 +47,10 @@ func NewOutput[R any](conf *service.ParsedConfig, f *fields.Reader, res *service
 		w.log.Warn("Deduplication (fence) is off, as is any constraint_wait: a processor or an input may merge messages, which then have no position of their own")
 	} else if interleaver, ok := w.dialect.(Interleaver[R]); ok {
 		queues.Waits, queues.Timeout = interleaver.WaitsOnRows, w.rules.ConstraintWait
+		queues.Taken, queues.Supersede = interleaver.IsTaken, w.supersede
 	}
-	o.queues, o.unregister = waiting.New(res, queues), w.store.register(res, o.policy)
+	w.policy, o.queues = o.policy, waiting.New(res, queues)
+	o.unregister = []func(){w.store.register(res, o.policy), w.registerReceiver(res)}
 
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(context.Background())
@@ -127,7 +129,9 @@ func (o *output[R]) screenAndWrite(ctx context.Context, batch service.MessageBat
 
 func (o *output[R]) Close(ctx context.Context) error {
 	o.stop()
-	o.unregister()
+	for _, leave := range o.unregister {
+		leave()
+	}
 	return withLock(ctx, o.lock, func() error {
 		o.queues.Close()
 		return o.writer.Close(ctx)

@@ -92,6 +92,13 @@ func (s *positionStore) load(ctx context.Context, reader string) (continuity.Con
 		}
 	}
 	s.tables.load(d, reader, rows)
+	s.stopped.load(d, reader, rows)
+	for key, values := range rows {
+		if key == d.stagedKey(key.Key) {
+			s.staged.set(key.Key, values.transaction())
+		}
+	}
+	s.loaded, s.readers[reader] = rows, true
 	return c, nil
 }
 

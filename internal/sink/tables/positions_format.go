@@ -33,8 +33,8 @@ type StoredPosition struct {
 	TableOID int64
 }
 
-// Beside its offsets, the table has four kinds of metadata row. They are kept there so that they need
-// no more privileges, are restored with the offsets, and are deleted with those of their reader.
+// Beside its offsets, the table has metadata rows: these, and those of marks.go, feeds.go and stopped.go. They are kept
+// there so that they need no more privileges, are restored with the offsets, and are deleted with those of their reader.
 const (
 	// metadataOffset is in column offset of every metadata row, and of no other.
 	metadataOffset = -1

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -47,6 +48,12 @@ type positionStore struct {
 	// failingSince is set while Inspect fails.
 	failingSince time.Time
 
+	// loaded is what load has last read, and readers are those that it has read.
+	loaded  PositionRows
+	readers map[string]bool
+	staged  stagedState
+	stopped stoppedTables
+
 	tables    writtenTables
 	located   map[Name]TableID
 	gone      *health.Slot
@@ -60,6 +67,8 @@ func newPositionStore(res *service.Resources, r *rules, db Database) *positionSt
 		db: db, rules: r, tracks: continuity.TracksOf(res), lock: semaphore.NewWeighted(1),
 		cache: map[string]PositionRows{}, held: map[dedup.Key]continuity.Held{}, read: map[dedup.Key]int64{},
 		tables: writtenTables{bySource: map[dedup.Key]map[Name]*writtenTable{}}, located: map[Name]TableID{}, gone: health.NewSlot(res),
+		readers: map[string]bool{}, stopped: stoppedTables{res, map[PositionKey]stoppedTable{}},
+		staged: stagedState{open: map[dedup.Key]transaction{}, tables: map[dedup.Key]map[uint32]bool{}},
 	}
 }
 
@@ -129,19 +138,19 @@ func (s *positionStore) lookUp(ctx context.Context, keys []PositionKey) (Positio
 	return found, nil
 }
 
-// readOffsets gives the stored offsets of partitions. It refuses any that have gone back.
-func (s *positionStore) readOffsets(ctx context.Context, partitions []dedup.Key) (dedup.StoredOffsets, error) {
+// readOffsets gives the stored offsets of partitions, and those of the marks that exist. It refuses offsets that have gone back.
+func (s *positionStore) readOffsets(ctx context.Context, partitions []dedup.Key, markKeys []PositionKey) (dedup.StoredOffsets, PositionRows, error) {
 	if len(partitions) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	output := s.rules.Dedup.Output
-	var keys []PositionKey
+	keys := slices.Clone(markKeys)
 	for _, key := range partitions {
 		keys = append(keys, PositionKey{output, key}, PositionKey{output + writesSuffix, key})
 	}
 	rows, err := s.lookUp(ctx, keys)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	} else if rows == nil { // the table has been dropped
 		s.database, err = continuity.Unidentified, continuity.ErrWentBack
 	}
@@ -153,7 +162,16 @@ func (s *positionStore) readOffsets(ctx context.Context, partitions []dedup.Key)
 		delete(s.held, key)
 		err = cmp.Or(s.observe(key, rows), err)
 	}
-	return offsets, err
+	marks := PositionRows{}
+	for _, key := range markKeys {
+		if values, ok := rows[key]; ok {
+			marks[key] = values
+		}
+		if key == s.rules.Dedup.stagedKey(key.Key) {
+			s.staged.set(key.Key, rows[key].transaction())
+		}
+	}
+	return offsets, marks, err
 }
 
 // observe adds to what is held of a partition, and tells its input.
@@ -206,8 +224,12 @@ func (s *positionStore) committed(rows PositionRows) {
 			s.tables.markStored(key.Key, name)
 		} else if key.Output == s.rules.Dedup.Output+readSuffix {
 			s.read[key.Key] = values.read(key.Source).Offset
-		} else if key != idKey {
+		} else if d := s.rules.Dedup; key == d.stagedKey(key.Key) {
+			s.staged.set(key.Key, values.transaction())
+		} else if key.Output == d.Output || key.Output == d.Output+writesSuffix {
 			_ = s.observe(key.Key, rows) // the next write finds out too
+		} else if !s.stopped.update(d, key, values) {
+			s.tables.markFed(d, key, values)
 		}
 	}
 }

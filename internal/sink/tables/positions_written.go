@@ -47,13 +47,18 @@ type writtenTable struct {
 	stored, current bool
 	// first is the first message of this attempt that writes to the table, while the row is not current.
 	first *service.Message
+	// feeds are those that have filled it, and lastFeed is the state of fed.
+	feeds    map[feed]*feedState
+	fed      feed
+	lastFeed *feedState
 }
 
 // writtenTables are by source, with partition 0, and by the name that events have after routing.
 type writtenTables struct {
 	bySource map[dedup.Key]map[Name]*writtenTable
 	// pending are those whose row this attempt is to store.
-	pending []pendingTable
+	pending      []pendingTable
+	pendingFeeds []pendingFeed
 
 	// These are the last event's, which the next mostly shares.
 	delivery message.Delivery
@@ -85,7 +90,10 @@ func (c *writtenTables) startAttempt() {
 	for _, w := range c.pending {
 		w.first = nil
 	}
-	c.pending, c.delivery, c.ofSource = nil, nil, nil
+	for _, f := range c.pendingFeeds {
+		f.state.first = nil
+	}
+	c.pending, c.pendingFeeds, c.delivery, c.ofSource = nil, nil, nil, nil
 }
 
 func (c *writtenTables) find(m *service.Message, name Name) *writtenTable {
@@ -126,6 +134,16 @@ func (c *writtenTables) load(d *Dedup, reader string, rows PositionRows) {
 			c.of(key.Key)[name] = found
 		}
 	}
+	for source, names := range c.bySource {
+		for _, t := range names {
+			for f, state := range t.feeds {
+				state.current = state.current && (source.Group != reader || f.log == "")
+			}
+		}
+	}
+	for key, values := range rows {
+		c.markFed(d, key, values)
+	}
 	c.last = nil
 }
 
@@ -138,6 +156,9 @@ func (s *positionStore) admitted(m *service.Message, e *change.Event, table tabl
 	}
 	if !c.current && c.first == nil && (c.stored || e.Op.IsUpsert()) {
 		c.first, s.tables.pending = m, append(s.tables.pending, pendingTable{c, s.tables.source, name})
+	}
+	if e.Op.IsUpsert() {
+		s.tables.noteFeed(m, c, name)
 	}
 	return true
 }
@@ -170,7 +191,9 @@ func (s *positionStore) admit(ctx context.Context, m *service.Message, e *change
 		c = &writtenTable{caseSensitive: caseSensitive, from: message.OriginOf(m).Table}
 		s.tables.ofSource[name] = c
 	}
-	c.current = c.current && c.table.positionsOID == table.positionsOID && c.table.OID == table.OID
+	if c.table.positionsOID != table.positionsOID || c.table.OID != table.OID {
+		c.current, c.feeds, c.lastFeed = false, nil, nil
+	}
 	c.table = table
 	s.admitted(m, e, table)
 	return nil
@@ -179,6 +202,7 @@ func (s *positionStore) admit(ctx context.Context, m *service.Message, e *change
 // tableRows gives the metadata rows that a transaction with these messages adds.
 func (s *positionStore) tableRows(msgs service.MessageBatch) PositionRows {
 	rows := PositionRows{}
+	s.feedRows(rows, msgs)
 	for _, w := range s.tables.pending {
 		if w.current || s.rules.Dedup == nil || w.source.Group == "" || len(w.name.Schema)+len(w.name.Table) > maxStoredName || !slices.Contains(msgs, w.first) {
 			continue

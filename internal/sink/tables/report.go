@@ -23,10 +23,18 @@ func inTable(e *change.Event, err error) error {
 // BadValue is the error of a value that its column refuses. It shows the value only if that is a short number.
 func BadValue(column string, v change.Value, cause error) error {
 	if v.Kind == change.Number && len(v.Text) <= 50 {
-		return failure.Badf("column %s: the value %s %w", column, v.Text, cause)
+		return failure.Bad(badValue{column, fmt.Errorf("column %s: the value %s %w", column, v.Text, cause)})
 	}
-	return failure.Badf("column %s: the value, %v, %w", column, v.Kind, cause)
+	return failure.Bad(badValue{column, fmt.Errorf("column %s: the value, %v, %w", column, v.Kind, cause)})
 }
+
+type badValue struct {
+	column string
+	cause  error
+}
+
+func (b badValue) Error() string { return b.cause.Error() }
+func (b badValue) Unwrap() error { return b.cause }
 
 // KeysDiffer is the error of an event whose key and row disagree.
 func KeysDiffer(column string) error {

@@ -35,6 +35,9 @@ type NewTable struct {
 
 // Definition is the part of CREATE TABLE that is in parentheses.
 func (t NewTable) Definition() string {
+	if len(t.Primary) == 0 {
+		return "(" + definitions(t.Columns, "") + ")"
+	}
 	primary := make([]string, len(t.Primary))
 	for i, name := range t.Primary {
 		primary[i] = Quote(name)
@@ -203,7 +206,7 @@ func (r *rules) primaryKey(e *change.Event, columns []NewColumn) (primary []stri
 	if len(e.Key) > 0 {
 		names = namesOf(e.Key)
 	}
-	if len(names) == 0 {
+	if len(names) == 0 && (!r.Keyless || !counted(e)) {
 		return nil, failure.Badf("it can't be created without a key: give the message one, or set key_columns")
 	}
 	for _, name := range names {

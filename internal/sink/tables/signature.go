@@ -13,17 +13,21 @@ type Signature struct {
 	Types              *change.Types
 	// With neither set, it is a delete.
 	Upsert, Truncate bool
+	// Counted is set for an insert or a delete that is [change.Event.Logged].
+	Counted bool
 }
 
 func signatureOf(e *change.Event) Signature {
-	return Signature{KeyNames: namesOf(e.Key), RowNames: namesOf(e.Row), Types: e.Types, Upsert: e.Op.IsUpsert(), Truncate: e.Op == change.Truncate}
+	return Signature{KeyNames: namesOf(e.Key), RowNames: namesOf(e.Row), Types: e.Types, Upsert: e.Op.IsUpsert(), Truncate: e.Op == change.Truncate, Counted: counted(e)}
 }
 
 func (s *Signature) matches(e *change.Event) bool {
 	same := func(name string, f change.Field) bool { return name == f.Name }
-	return s.Types == e.Types && s.Upsert == e.Op.IsUpsert() && s.Truncate == (e.Op == change.Truncate) &&
+	return s.Types == e.Types && s.Upsert == e.Op.IsUpsert() && s.Truncate == (e.Op == change.Truncate) && s.Counted == counted(e) &&
 		slices.EqualFunc(s.KeyNames, e.Key, same) && slices.EqualFunc(s.RowNames, e.Row, same)
 }
+
+func counted(e *change.Event) bool { return e.Logged && e.Op != change.Update }
 
 func namesOf(fields []change.Field) []string {
 	names := make([]string, len(fields))
@@ -56,6 +60,9 @@ func (t *cachedTable[R]) layoutOf(e *change.Event, r *rules) (*cachedLayout[R], 
 	}
 	s := signatureOf(e)
 	id := strings.Join(s.KeyNames, "\x00") + "\x01" + strings.Join(s.RowNames, "\x00")
+	if !s.Upsert { // a delete with no key has the names of an insert
+		id += "\x01"
+	}
 	l := c.byNames[id]
 	if l == nil || !l.matches(e) {
 		layout, err := r.newLayout(t.Table, s)

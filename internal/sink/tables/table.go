@@ -37,10 +37,21 @@ type Table struct {
 	Columns []Column
 	// Primary indexes the primary key's columns.
 	Primary []int
+	// RowKey is Primary, or else the key that a [Rekeyer] has added.
+	RowKey []int
 	// NoKey says why rows can't be found by any key, if they can't.
 	NoKey error
 
+	// Referenced is set if a delete may be refused for, or reach, the rows of other tables.
+	Referenced bool
+	// Trigger names a trigger that fires, and Cascades are the tables that a cascading foreign key ties it to.
+	// Both are empty once the config has said whether those should act.
+	Trigger  string
+	Cascades []TableID
+
 	outdated bool
+	// harmless is set once those have been found to repeat nothing that the source has done.
+	harmless bool
 }
 
 // Column is a column of a [Table].
@@ -49,6 +60,9 @@ type Column struct {
 	// Label is its name and type, for errors.
 	Label  string
 	Family change.Family
+	// Type has no family if the column can't be widened.
+	Type    change.Type
+	NotNull bool
 	// Generated is set if the database computes it, so that an event's value is ignored.
 	Generated bool
 }
@@ -61,6 +75,9 @@ func (t *Table) Exists() bool { return t.ID != TableID{} }
 
 // Invalidate makes the writer describe the table again before it binds another event to it.
 func (t *Table) Invalidate() { t.outdated = true }
+
+// Outdated reports whether the table is to be described again.
+func (t *Table) Outdated() bool { return t.outdated }
 
 func (t *Table) columnNames() []change.Named {
 	names := make([]change.Named, len(t.Columns))

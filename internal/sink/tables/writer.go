@@ -10,6 +10,9 @@
 //     creates what is missing (schema.go), and has the dialect encode it.
 //   - The dialect plans its statements, and applies the rows and their offsets in one transaction (batch.go).
 //   - When that fails, attempt.go isolates the bad row, or decides how to retry.
+//
+// The changes of Foz's CDC inputs get more. marks.go skips a publisher's replays, and staging.go keeps transactions whole.
+// control.go takes their control records, by which alter.go follows DDL and sweep.go ends a re-read.
 package tables
 
 import (
@@ -22,7 +25,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -57,7 +62,22 @@ type Writer[R any] struct {
 
 	// These buffers are empty, with room for a batch.
 	rows   []R
-	events []boundEvent
+	events []boundEvent[R]
+
+	// policy and input are for the dead letters of staged events. unstaged is set if the staging table can't be created.
+	policy   *failure.Policy
+	input    *message.Input
+	unstaged bool
+	// flushing is set inside the transaction that applies staged events, where no other can be run.
+	flushing bool
+
+	// These are for keys tables.
+	keyRules rules
+	keyEvent change.Event
+	lastKeys struct {
+		source     dedup.Key
+		name, keys Name
+	}
 }
 
 type unresolvedCommit struct {
@@ -72,6 +92,7 @@ func NewWriter[R any](res *service.Resources, conf Config, dialect Dialect[R]) *
 		dialect: dialect, rules: rules{conf, dialect.Traits()}, log: res.Logger(), catalog: newCatalog(dialect),
 		parser: message.ChangeParser{Route: conf.Route, IgnoreOddKeys: len(conf.KeyColumns) > 0},
 	}
+	w.keyRules = rules{Traits: w.rules.Traits}
 	w.reporter = newReporter(res, w.rules.Traits)
 	w.store = newPositionStore(res, &w.rules, dialect)
 	w.store.connect, w.store.open, w.store.write = w.connect, w.openPositions, w.writeMetadata
@@ -81,6 +102,7 @@ func NewWriter[R any](res *service.Resources, conf Config, dialect Dialect[R]) *
 // Close closes the connection, once it is not in use.
 func (w *Writer[R]) Close(ctx context.Context) error {
 	return w.store.do(ctx, func() error {
+		w.store.stopped.close()
 		w.dialect.Close(ctx)
 		return nil
 	})
@@ -191,7 +213,7 @@ func (w *Writer[R]) storeSettled(ctx context.Context) error {
 			return err
 		}
 		b.Partitions = slices.Collect(maps.Keys(b.settled))
-		if b.stored, err = w.store.readOffsets(ctx, b.Partitions); err != nil {
+		if b.stored, _, err = w.store.readOffsets(ctx, b.Partitions, nil); err != nil {
 			return err
 		}
 		return w.commit(ctx, b, w.dialect.Apply)
@@ -206,7 +228,7 @@ func (w *Writer[R]) screen(ctx context.Context, msgs service.MessageBatch) (serv
 	var b *Batch[R]
 	err := w.connect(ctx)
 	if err == nil {
-		b, err = w.newBatch(ctx, msgs)
+		b, err = w.newBatch(ctx, msgs, nil)
 	}
 	if err == nil {
 		defer b.release()

@@ -3,6 +3,7 @@ package cdc
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -19,7 +20,7 @@ func (d *Dispatcher) Epoch() int64 { return d.next.Epoch }
 // Resume continues from a stored checkpoint, unless this process stored it and so has newer state in
 // memory. name names the source in logs, and kind is [message.PostgresLog] or [message.SQLServerLog].
 func (d *Dispatcher) Resume(stored State, name string, kind int32) {
-	if d.StoredHere(stored) {
+	if d.restart(); d.StoredHere(stored) {
 		return
 	}
 	d.drop()
@@ -33,7 +34,9 @@ func (d *Dispatcher) Resume(stored State, name string, kind int32) {
 
 func (d *Dispatcher) drop() {
 	d.window.Drop(func(struct{}) bool { return true })
-	d.entries, d.milestones, d.cost, d.paused = nil, nil, 0, false
+	d.entries, d.milestones, d.cost, d.paused, d.open = nil, nil, 0, false, false
+	clear(d.undo)
+	clear(d.untouched) // another process may send their rows
 }
 
 // Revoke takes back the records that are not yet acknowledged, because another process may send them
@@ -61,6 +64,9 @@ func (d *Dispatcher) Rewind(lsn LSN) {
 		return past
 	}
 	back(&d.read.LSN)
+	if d.open && d.transaction.lsn.Compare(lsn) > 0 { // it may never come again
+		d.open = false
+	}
 	for i := range d.milestones {
 		back(&d.milestones[i].lsn)
 	}
@@ -71,18 +77,34 @@ func (d *Dispatcher) Rewind(lsn LSN) {
 		}
 		reached = back(&s.LSN)
 	})
-	d.edit(reached, func(*State) {}) // an output may have stored the LSN that was reached
+	// An output may have stored the LSN that was reached, or that of a row that was read.
+	d.edit(reached || d.between.Epoch == d.next.Epoch && d.between.Offset > lsn.Block, func(*State) {})
 }
 
-// SetSource sets [State.Source] for the next checkpoint. Called before SetTables, it is stored together with the tables.
-func (d *Dispatcher) SetSource(source json.RawMessage) {
-	d.edit(false, func(s *State) { s.Source = source })
+// CanLeap reports whether re-reading all tables would make up for changes that the source has discarded. It does for
+// a replica. A topic or a file is also a history, of which a part would be missing.
+func (d *Dispatcher) CanLeap() bool {
+	return d.conf.Snapshot && (d.conf.removesRows() || d.conf.IgnoreDeletes) && d.outputs.OnlyTables()
+}
+
+// Leap continues at lsn, without the changes before it. Call it before SetTables, to which every table must then be [SourceTable.Missed].
+func (d *Dispatcher) Leap(lsn LSN) {
+	d.Revoke()
+	d.tracker.addMilestones(d.milestones)
+	d.milestones, d.open = nil, false
+	d.edit(true, func(s *State) { s.LSN, s.Observed = lsn, nil })
+}
+
+// ForgetPast drops the observations past lsn. They are from a part of the transaction log that has been lost.
+func (d *Dispatcher) ForgetPast(lsn LSN) {
+	d.edit(false, func(s *State) {
+		s.Observed = slices.DeleteFunc(slices.Clone(s.Observed), func(o Observation) bool { return o.LSN.Compare(lsn) > 0 })
+	})
 }
 
 // StoreSource stores [State.Source] now.
 func (d *Dispatcher) StoreSource(ctx context.Context, source json.RawMessage) error {
-	d.SetSource(source)
-	return d.save(ctx, false)
+	return d.editAndSave(ctx, false, func(s *State) { s.Source = source })
 }
 
 // editAndSave stores a change that must be durable before the next record is sent.

@@ -2,6 +2,7 @@ package cdc
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -11,7 +12,7 @@ import (
 
 // Config is the settings that every CDC input has.
 type Config struct {
-	Tables                                 []Name
+	Selection                              Selection
 	Snapshot, IgnoreDeletes, SkipTruncates bool
 	// SkipGaps continues even if a destination doesn't end where the checkpoint resumes.
 	SkipGaps bool
@@ -22,12 +23,16 @@ type Config struct {
 func Fields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewStringListField("tables").Description("The tables to capture, as `schema.table`. An item may list several, separated by commas. " +
-			"A name matches exactly, or failing that case-insensitively. Put a part that has a dot in `\"quotes\"` or `[brackets]`.").
-			Example([]string{"sales.orders"}),
+			"A name matches exactly, or failing that case-insensitively. Put a part that has a dot in `\"quotes\"` or `[brackets]`. " +
+			"A `*` outside quotes stands for any text, and such a pattern also matches the tables that are created later.").
+			Example([]string{"sales.orders"}).Example([]string{"sales.*"}),
+		service.NewStringListField("exclude_tables").Description("Tables or patterns to leave out of `tables`.").Example([]string{"sales.tmp_*"}).Default([]string{}),
+		service.NewAnyMapField("columns").Description("For each table named here, the only columns to send. A column that is added or renamed then goes no further until it is listed.").
+			Example(map[string]any{"sales.customers": []string{"id", "name", "phone"}}).Optional(),
 		service.NewBoolField("snapshot").Description("Take an initial snapshot of each table's existing rows when it is first captured.").Default(true),
 		service.NewBoolField("ignore_deletes").Description("Send no deletes, not even for the old key of a row whose key changed.").Default(false),
 		service.NewStringEnumField("truncates", "emit", "skip").
-			Description("Whether to send truncates; the default is `emit`, or `skip` with `ignore_deletes`. Use `skip` when writing to a topic with several partitions.").Optional(),
+			Description("Whether to send truncates; the default is `emit`, or `skip` with `ignore_deletes`. With `skip`, a re-read removes no rows either.").Optional(),
 		service.NewStringAnnotatedEnumField("on_gap", map[string]string{
 			"stop": "Report the gap, and exit with status 1.",
 			"skip": "Log the gap, and continue from the checkpoint. Set this for one start only.",
@@ -39,7 +44,7 @@ func Fields() []*service.ConfigField {
 }
 
 // ReadConfig reads [Fields].
-func ReadConfig(f *fields.Reader, res *service.Resources) Config {
+func ReadConfig(conf *service.ParsedConfig, f *fields.Reader, res *service.Resources) Config {
 	c := Config{
 		Snapshot:      f.Bool("snapshot"),
 		IgnoreDeletes: f.Bool("ignore_deletes"),
@@ -48,13 +53,22 @@ func ReadConfig(f *fields.Reader, res *service.Resources) Config {
 	}
 	truncates := f.Option("truncates", "emit", "skip")
 	c.SkipTruncates = truncates == "skip" || truncates == "" && c.IgnoreDeletes
-	for _, text := range f.List("tables") {
-		name, err := ParseName(text)
-		f.Check(err)
-		c.Tables = append(c.Tables, name)
-	}
-	if len(c.Tables) == 0 {
+	tables := f.List("tables")
+	if len(tables) == 0 {
 		f.Check(errors.New("tables is empty"))
 	}
+	columns := map[string][]string{}
+	if conf.Contains("columns") {
+		lists, err := conf.FieldAnyMap("columns")
+		f.Check(err)
+		for table, list := range lists {
+			if columns[table], err = list.FieldStringList(); err != nil {
+				f.Check(fmt.Errorf("columns must have a list of names for table %.300s", table))
+			}
+		}
+	}
+	var err error
+	c.Selection, err = ParseSelection(tables, f.List("exclude_tables"), columns)
+	f.Check(err)
 	return c
 }

@@ -2,7 +2,6 @@ package cdc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -39,9 +38,6 @@ type Retainer interface {
 	// Retains reports whether all changes after lsn can still be read.
 	Retains(ctx context.Context, lsn LSN) (bool, error)
 }
-
-// errRecheck ends a session so that the next one checks the destinations.
-var errRecheck = errors.New("the destinations are compared with the checkpoint again")
 
 func (d *Dispatcher) key() dedup.Key {
 	return dedup.Key{Group: consumerGroup, Source: *d.source.Load()}
@@ -145,7 +141,10 @@ func (d *Dispatcher) rewindTarget(ctx context.Context, session Session, state St
 		} else if m != nil {
 			ends = "ends at LSN " + LSN{Block: m.Offset}.Text(d.key().Source.Partition)
 		}
-		if !kept {
+		if !kept && !d.conf.SkipGaps && d.CanLeap() {
+			d.rereadAll(fmt.Sprintf("%s %s. It %s, and the source no longer has what follows", gap.Output, gap.Cause, ends))
+			continue
+		} else if !kept {
 			if err := d.stopOrSkip("%s %s. It %s, and Foz can't read what follows from the source again. %s", gap.Output, gap.Cause, ends, remedyStartOver); err != nil {
 				return nil, err
 			}
@@ -162,6 +161,21 @@ func (d *Dispatcher) rewindTarget(ctx context.Context, session Session, state St
 	return back, nil
 }
 
+// rereadAll makes up for a gap in a replica.
+func (d *Dispatcher) rereadAll(why string) {
+	d.log.Warnf("Re-reading all tables of %v: %s", d.key().Source, why)
+	clear(d.untouched)
+	for _, t := range d.tables {
+		round := d.Table(t.Name).Round + 1
+		d.editTable(t.Name.String(), func(s *TableState) {
+			if s.Phase != Stopped {
+				*s = s.again(true)
+				s.Phase, s.Round = Waiting, round // a child's changes may need rows that its parent lacks
+			}
+		})
+	}
+}
+
 // rewindAndRecheck revokes all that was read, and stores an earlier checkpoint for the next
 // session. The last monitor keeps blocking writes until that session has checked the destinations.
 func (d *Dispatcher) rewindAndRecheck(ctx context.Context, to LSN, outputStates []continuity.OutputState) error {
@@ -172,7 +186,7 @@ func (d *Dispatcher) rewindAndRecheck(ctx context.Context, to LSN, outputStates 
 	if err := d.save(ctx, true); err != nil {
 		return err
 	}
-	return errRecheck
+	return ErrRestart
 }
 
 // checkAhead detects destinations with changes that the source has lost, along

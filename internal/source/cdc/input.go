@@ -11,6 +11,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/lifecycle"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
+	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
@@ -23,6 +24,9 @@ const (
 	saveTimeout        = 30 * time.Second
 	lastSaveTimeout    = 3 * time.Second
 )
+
+// ErrRestart ends a session that has done nothing wrong, so that the next one starts at once.
+var ErrRestart = errors.New("the session starts again")
 
 // Session is one connection to a source. After any error it is closed, and another starts.
 type Session interface {
@@ -55,6 +59,8 @@ type Input struct {
 	// started is closed once a session has started, and stopped at a [continuity.StopError].
 	started, stopped chan struct{}
 	launch           sync.Once
+	// reading has the tables of a session that is reading, and so is nil in a standby.
+	reading atomic.Pointer[[]SourceTable]
 
 	nackMu sync.Mutex
 	nacked *retry.Loop
@@ -63,11 +69,11 @@ type Input struct {
 // NewInput returns an input that connects when Benthos asks.
 func NewInput(res *service.Resources, conf Config, newSession func() Session) *Input {
 	in := &Input{
-		res: res, newSession: newSession, dispatcher: newDispatcher(conf, res.Logger()), nacked: retry.NewLoop(res),
+		res: res, newSession: newSession, dispatcher: newDispatcher(conf, res), nacked: retry.NewLoop(res),
 		outputs: continuity.OutputsOf(res), stopCause: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	in.origin = &message.Input{Group: consumerGroup, Acknowledged: in.acknowledged}
+	in.origin = &message.Input{Group: consumerGroup, Acknowledged: in.acknowledged, Keep: in.dispatcher.outputs.Keep, Notes: &in.dispatcher.tracker}
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	dedup.ProgressOf(res).Offer(res, in.progress)
 	return in
@@ -101,6 +107,7 @@ func (in *Input) Connect(ctx context.Context) error {
 		in.workers.Go(in.run)
 		in.workers.Go(in.reportLag)
 		in.workers.Go(in.audit)
+		in.workers.Go(in.serveOperator)
 	})
 	select {
 	case <-in.started:
@@ -131,7 +138,7 @@ func (in *Input) run() {
 			}
 			close(in.stopped)
 			return
-		case errors.Is(err, errRecheck):
+		case errors.Is(err, ErrRestart):
 		case loop.Wait(in.ctx, "", err) != nil:
 			return
 		}
@@ -150,6 +157,8 @@ func (in *Input) runSession(started, healthy func()) error {
 		return err
 	}
 	started()
+	in.reading.Store(new(in.dispatcher.tables))
+	defer in.reading.Store(nil)
 
 	// The last checkpoint must be stored before reading ends, as that may close connections.
 	ctx, cancel := context.WithCancel(context.Background())
@@ -167,7 +176,7 @@ func (in *Input) runSession(started, healthy func()) error {
 			if err := in.dispatcher.save(ctx, false); err != nil {
 				return err
 			} else if in.recheck.Load() {
-				return errRecheck
+				return ErrRestart
 			}
 		case <-in.ctx.Done():
 			in.dispatcher.tracker.edit(func(s *State) { s.Stopped = true })
@@ -194,9 +203,17 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	for {
 		changed := in.dispatcher.window.Changed()
 		if d, records := in.dispatcher.window.Next(); d != nil {
-			batch := makeBatch(records, in.origin, d)
+			from := control.From{Key: dedup.Key{Group: consumerGroup, Source: records[0].position.Source}, Input: in.origin}
+			if records[0].control != nil {
+				in.sendControl(d, from, records[0])
+				continue
+			}
+			batch, complete := makeBatch(records, in.origin, d)
 			first := message.OriginOf(batch[0])
-			return batch, func(_ context.Context, err error) error {
+			return batch, func(ctx context.Context, err error) error {
+				if err == nil && in.dispatcher.outputs.Commit(ctx, from, d, complete) != nil {
+					return nil //nolint:nilerr // the stream is stopping, and the next start sends these again
+				}
 				in.handleAck(d, first, err)
 				return nil
 			}, nil
@@ -209,6 +226,23 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 			return nil, nil, ctx.Err()
 		}
 	}
+}
+
+// sendControl holds back later records until the outputs have this one.
+func (in *Input) sendControl(d *inflight.Delivery[struct{}, *record], from control.From, r *record) {
+	if !d.Hold() {
+		return
+	}
+	d.Ack()
+	told := *r.control
+	told.Stamp = r.stamp()
+	in.workers.Go(func() {
+		ctx, cancel := d.WhileOwned(in.ctx)
+		defer cancel()
+		if in.dispatcher.outputs.Apply(ctx, from, told) == nil {
+			d.Release()
+		}
+	})
 }
 
 func (in *Input) handleAck(d *inflight.Delivery[struct{}, *record], first *message.Origin, cause error) {
@@ -229,6 +263,7 @@ func (in *Input) handleAck(d *inflight.Delivery[struct{}, *record], first *messa
 func (in *Input) Close(context.Context) error {
 	in.cancel()
 	in.workers.Wait()
+	in.dispatcher.alerts.close()
 	in.dispatcher.window.Drop(func(struct{}) bool { return true })
 	in.dispatcher.tracker.checked(nil)
 	in.nackMu.Lock()

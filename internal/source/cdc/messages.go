@@ -2,10 +2,12 @@ package cdc
 
 import (
 	"context"
-	"hash/crc32"
+	"encoding/binary"
+	"encoding/hex"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -20,40 +22,71 @@ const (
 	opTruncate op = "t"
 )
 
-// tableChecksum identifies a source table. Table outputs store it.
-func tableChecksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
+// commitTimeLayout has a fixed width, so that the times sort as text.
+const commitTimeLayout = "2006-01-02T15:04:05.000000Z"
 
-func makeBatch(records []*record, input *message.Input, d message.Delivery) service.MessageBatch {
+func (r *record) stamp() message.Stamp {
+	p := &r.position
+	return message.Stamp{Log: p.Source.ID, Order: message.Order{Epoch: p.Epoch, Offset: p.Offset, Row: p.Row}, Rereading: r.rereading, More: r.more}
+}
+
+// orderText is header order: the position's offset and row, in 32 hexadecimal digits.
+func orderText(p message.Position) string {
+	var number [16]byte
+	var text [32]byte
+	binary.BigEndian.PutUint64(number[:], uint64(p.Offset))
+	binary.BigEndian.PutUint64(number[8:], uint64(p.Row))
+	hex.Encode(text[:], number[:])
+	return string(text[:])
+}
+
+// makeBatch also returns a stamp up to which the transactions are complete.
+func makeBatch(records []*record, input *message.Input, d message.Delivery) (service.MessageBatch, message.Stamp) {
 	batch := make(service.MessageBatch, len(records))
 	carriers := make([]message.Carrier, len(records))
-	var table *Table
-	var checksum uint32
+	// Values that many messages share are boxed once.
+	var last record
+	var database, lsn, commitTime, schema, table, types, op any
 	for i, r := range records {
-		if r.table != table {
-			table, checksum = r.table, tableChecksum(r.table.String())
+		if t := r.transaction; t != last.transaction {
+			database, lsn, commitTime = t.database, t.lsn.Text(r.position.Source.Partition), t.time.UTC().Format(commitTimeLayout)
 		}
+		if r.table != last.table {
+			schema, table = r.table.Schema, r.table.Table
+		}
+		if r.types != last.types {
+			types = r.types
+		}
+		if r.op != last.op {
+			op = string(r.op)
+		}
+		last.transaction, last.table, last.types, last.op = r.transaction, r.table, r.types, r.op
+
 		c := &carriers[i]
 		c.Context = context.Background()
 		o := &c.Origin
-		o.Position, o.Serial, o.Input, o.Delivery = r.position, r.serial, input, d
-		o.Time, o.Blank, o.Table = r.transaction.time, message.BlankOf(r.value), checksum
+		o.Position, o.Serial, o.Input, o.Delivery, o.Stamp = r.position, r.serial, input, d, r.stamp()
+		o.Time, o.Blank, o.Table = r.transaction.time, message.BlankOf(r.value), r.table.checksum
 		if len(r.key) > 0 {
 			o.Key = r.key
 		}
 
 		m := service.NewMessage(r.value).WithContext(c)
-		m.MetaSetMut("op", string(r.op))
-		m.MetaSetMut("schema", r.table.Schema)
-		m.MetaSetMut("table", r.table.Table)
-		m.MetaSetMut("lsn", r.transaction.lsn)
+		m.MetaSetMut("op", op)
+		m.MetaSetMut("database", database)
+		m.MetaSetMut("schema", schema)
+		m.MetaSetMut("table", table)
+		m.MetaSetMut("lsn", lsn)
+		m.MetaSetMut("commit_time", commitTime)
+		m.MetaSetMut("order", orderText(r.position))
 		m.MetaSetMut(message.MetaKey, string(r.key))
 		if r.types != "" {
-			m.MetaSetMut("types", r.types)
+			m.MetaSetMut("types", types)
 		}
 		if r.unchanged != "" {
 			m.MetaSetMut("unchanged", r.unchanged)
 		}
 		batch[i] = m
 	}
-	return batch
+	return batch, control.MarkOpen(len(carriers), func(i int) *message.Origin { return &carriers[i].Origin })
 }

@@ -8,7 +8,14 @@ import (
 )
 
 // Name is a table's name.
-type Name struct{ Schema, Table string }
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+func (n Name) equalFold(other Name) bool {
+	return strings.EqualFold(n.Schema, other.Schema) && strings.EqualFold(n.Table, other.Table)
+}
 
 // String is the name as the tables setting takes it.
 func (n Name) String() string { return quoteIfNeeded(n.Schema) + "." + quoteIfNeeded(n.Table) }
@@ -24,11 +31,11 @@ const namePart = `("(?:[^"]|"")+"|\[(?:[^\]]|\]\])+\]|[^."\[\]]+)`
 
 var nameSyntax = regexp.MustCompile(`^` + namePart + `\.` + namePart + `$`)
 
-// ParseName reads schema.table, with either part in double quotes or brackets if need be.
-func ParseName(text string) (Name, error) {
+// parseName reads schema.table, with either part in double quotes or brackets if need be.
+func parseName(setting, text string) (Name, error) {
 	parts := nameSyntax.FindStringSubmatch(text)
 	if parts == nil || strings.ContainsRune(text, 0) {
-		return Name{}, fmt.Errorf("tables has %.300q, which is not of the form schema.table", text)
+		return Name{}, fmt.Errorf("%s has %.300q, which is not of the form schema.table", setting, text)
 	}
 	return Name{unquote(parts[1]), unquote(parts[2])}, nil
 }
@@ -49,7 +56,7 @@ func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, 
 			if name := nameOf(t); name == want {
 				matches = []T{t}
 				break
-			} else if strings.EqualFold(name.Schema, want.Schema) && strings.EqualFold(name.Table, want.Table) {
+			} else if name.equalFold(want) {
 				matches = append(matches, t)
 			}
 		}
@@ -67,7 +74,7 @@ func Match[T any](wanted []Name, existing []T, nameOf func(T) Name) (found []T, 
 
 // ParentsFirst orders tables so that each follows those that its foreign
 // keys reference, as far as cycles allow. Otherwise it keeps their order.
-func ParentsFirst[T comparable](tables []T, refersTo func(child, parent T) bool) (ordered []T) {
+func ParentsFirst[T comparable](tables []T, parentsOf func(T) []T) (ordered []T) {
 	seen := map[T]bool{}
 	var visit func(T)
 	visit = func(child T) {
@@ -75,10 +82,8 @@ func ParentsFirst[T comparable](tables []T, refersTo func(child, parent T) bool)
 			return
 		}
 		seen[child] = true
-		for _, parent := range tables {
-			if refersTo(child, parent) {
-				visit(parent)
-			}
+		for _, parent := range parentsOf(child) {
+			visit(parent)
 		}
 		ordered = append(ordered, child)
 	}

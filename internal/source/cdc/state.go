@@ -1,11 +1,15 @@
 package cdc
 
 import (
+	"bytes"
+	"compress/flate"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"slices"
 
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/model/message"
@@ -15,7 +19,10 @@ import (
 type LSN = message.LSN
 
 // stateFormat is the version of what a stored State means.
-const stateFormat = 2
+const stateFormat = 3
+
+// A checkpoint of more than maxUnpackedText bytes is stored with its tables packed.
+const maxUnpackedText, maxUnpacked = 32 << 10, 256 << 20
 
 // State is a checkpoint.
 type State struct {
@@ -32,6 +39,14 @@ type State struct {
 	LSN LSN `json:"lsn"`
 	// Tables is keyed by [Name.String].
 	Tables map[string]TableState `json:"tables"`
+	// Packed replaces Tables, in the stored form of a large checkpoint, with their JSON under DEFLATE.
+	Packed []byte `json:"packed,omitempty"`
+	// Selection is a checksum of the settings that chose the tables.
+	Selection uint32 `json:"selection,omitempty"`
+	// Observed are past LSN. It is replaced, never changed.
+	Observed []Observation `json:"observed,omitempty"`
+	// Notes are the outputs'. It is replaced, never changed.
+	Notes map[string]string `json:"notes,omitempty"`
 	// Destinations is what the outputs had stored by then. It is replaced, never changed.
 	Destinations []continuity.OutputState `json:"destinations,omitempty"`
 	// Expected is a destination's last transaction, until it has been seen in the transaction log.
@@ -42,7 +57,7 @@ type State struct {
 	Source json.RawMessage `json:"source,omitempty"`
 	// Stopped is set in a process's last checkpoint.
 	Stopped bool `json:"stopped,omitempty"`
-	// Upgraded is set in a checkpoint that was read from format 1, which had none of the five fields above.
+	// Upgraded is set in a checkpoint that was read from format 1, which had only ID, Run, Epoch, Timeline, LSN and Tables.
 	Upgraded bool `json:"-"`
 }
 
@@ -59,10 +74,14 @@ type Phase string
 
 // The changes of a Waiting table are skipped, as its snapshot will include them.
 // Those of a Snapshotting table are sent, as some of its rows may already have been.
+// A Sweeping table has been read, and its extra rows go once those of the tables that reference it have.
+// The changes of a Stopped table are skipped until an operator has it read again.
 const (
 	Waiting      Phase = "waiting"
 	Snapshotting Phase = "copying"
+	Sweeping     Phase = "sweeping"
 	Streaming    Phase = "streaming"
+	Stopped      Phase = "stopped"
 )
 
 // TableState is a table's part of a checkpoint.
@@ -73,12 +92,27 @@ type TableState struct {
 	Phase Phase  `json:"phase"`
 	// From is the first LSN that the source had captured for the table when Foz first saw it.
 	From LSN `json:"from,omitzero"`
-	// Stale is set while the destination has rows from an earlier ID.
-	Stale bool `json:"stale,omitempty"`
-	// A snapshot in the order of Key has read Rows rows, up to the key values in After.
-	Key   []string `json:"key,omitempty"`
-	After []string `json:"after,omitempty"`
-	Rows  int64    `json:"rows,omitempty"`
+	// Shape is the one that the outputs know. Dropped names the columns that it has lost. It is replaced, never changed.
+	Shape   *Shape   `json:"shape,omitempty"`
+	Dropped []string `json:"dropped,omitempty"`
+	// Cause says why the table needs an operator, or is "".
+	Cause string `json:"cause,omitempty"`
+	// Stale is set while the destination may have rows that the source lacks, and Replaced if those are from an earlier ID.
+	Stale    bool `json:"stale,omitempty"`
+	Replaced bool `json:"replaced,omitempty"`
+	// Requested is set while a re-read runs that an operator has asked for.
+	Requested bool `json:"requested,omitempty"`
+	// Round grows whenever rows that are being read become of no use.
+	Round int64 `json:"round,omitempty"`
+	// A snapshot in the order of Key has read Rows of about Estimate rows, up to the key values in After.
+	Key      []string `json:"key,omitempty"`
+	After    []string `json:"after,omitempty"`
+	Rows     int64    `json:"rows,omitempty"`
+	Estimate int64    `json:"estimate,omitempty"`
+}
+
+func (t TableState) pending() bool {
+	return t.Phase == Waiting || t.Phase == Snapshotting || t.Phase == Sweeping
 }
 
 // wasSent reports whether the destination may have rows of the table.
@@ -98,16 +132,35 @@ func ParseState(text []byte) (s State, err error) {
 	if s.Format > stateFormat {
 		return s, fmt.Errorf("a later release of Foz wrote format %d there, and this release reads formats up to %d: upgrade Foz", s.Format, stateFormat)
 	}
+	if err == nil && s.Packed != nil {
+		err = json.NewDecoder(io.LimitReader(flate.NewReader(bytes.NewReader(s.Packed)), maxUnpacked)).Decode(&s.Tables)
+	}
 	if err != nil || s.Format < 1 || s.ID == "" || s.Tables == nil {
 		return s, ErrCorrupt
 	}
-	s.Upgraded, s.Format = s.Format < stateFormat, stateFormat
+	if slices.ContainsFunc(s.Observed, func(o Observation) bool { return o.Shape == nil }) {
+		return s, ErrCorrupt
+	}
+	for id, t := range s.Tables {
+		t.Replaced = t.Replaced || t.Stale && s.Format < 3 // nothing else made a table stale then
+		s.Tables[id] = t
+	}
+	s.Upgraded, s.Format, s.Packed = s.Format == 1, stateFormat, nil
 	return s, nil
 }
 
 // Text encodes the checkpoint for storage.
 func (s State) Text() []byte {
 	text, _ := json.Marshal(s) // it holds only strings and numbers
+	if len(text) <= maxUnpackedText {
+		return text
+	}
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.BestSpeed) // the level is valid, and a buffer takes any write
+	_ = json.NewEncoder(w).Encode(s.Tables)
+	_ = w.Close()
+	s.Tables, s.Packed = nil, packed.Bytes()
+	text, _ = json.Marshal(s)
 	return text
 }
 

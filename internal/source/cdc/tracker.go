@@ -1,8 +1,8 @@
 package cdc
 
 import (
+	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +15,7 @@ type milestone struct {
 	// Either the transaction log is read up to lsn, which was written at that time,
 	lsn  LSN
 	time time.Time
-	// or a table's snapshot has got this far.
+	// or a table has this state.
 	table    string
 	snapshot TableState
 }
@@ -73,10 +73,26 @@ func (t *tracker) edit(change func(*State)) {
 	t.edits++
 }
 
-func (t *tracker) dropMilestones(match func(milestone) bool) {
+func (t *tracker) table(id string) TableState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.milestones = slices.DeleteFunc(t.milestones, match)
+	return t.state.Tables[id]
+}
+
+// Note implements [message.Notes].
+func (t *tracker) Note(name string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.Notes[name]
+}
+
+// SetNote implements [message.Notes].
+func (t *tracker) SetNote(name, value string) {
+	t.edit(func(s *State) {
+		notes := map[string]string{}
+		maps.Copy(notes, s.Notes)
+		notes[name], s.Notes = value, notes
+	})
 }
 
 func (t *tracker) addMilestones(milestones []milestone) {
@@ -108,6 +124,10 @@ func (t *tracker) advance() {
 		if m := t.milestones[0]; m.table == "" {
 			if t.state.LSN = m.lsn; !m.time.IsZero() {
 				t.upTo = m.time
+			}
+			for len(t.state.Observed) > 0 && t.state.Observed[0].LSN.Compare(m.lsn) <= 0 {
+				t.state.Observed = t.state.Observed[1:]
+				t.edits++
 			}
 		} else {
 			t.state.Tables[m.table] = m.snapshot

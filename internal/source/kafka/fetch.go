@@ -165,8 +165,12 @@ func (in *input) enqueue(topic kgo.FetchTopic) {
 			continue
 		}
 		entries := make([]inflight.Entry[*kgo.Record], len(p.Records))
+		var stamp message.Stamp
+		var err error
 		for i, r := range p.Records {
 			entries[i] = inflight.Entry[*kgo.Record]{Offset: r.Offset, Cost: kafka.Size(r) + inflight.RecordOverhead, Record: r, ReadAt: now}
+			stamp, _, _, err = stampOf(r, stamp.Log)
+			entries[i].Alone, entries[i].More = stamp.Control || stamp.Barrier || err != nil, stamp.More
 		}
 		if source.Partition = p.Partition; in.group != "" {
 			a := in.owned.of(partition{topic.Topic, p.Partition})

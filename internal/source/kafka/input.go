@@ -14,6 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
+	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/delivery/health"
@@ -50,6 +51,10 @@ type input struct {
 	stopped   chan struct{}
 	stopCause *health.Slot
 	stopping  sync.Once
+
+	receivers control.Outputs
+	// truncates takes those that have passed their barriers to the stream.
+	truncates chan truncate
 
 	outputs                    continuity.Outputs
 	owned                      assignments
@@ -96,10 +101,12 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		next:         map[partition]int64{},
 		stopCause:    health.NewStop(res),
 		outputs:      continuity.OutputsOf(res),
+		receivers:    control.OutputsOf(res),
+		truncates:    make(chan truncate),
 		nacked:       map[message.Source]*retry.Loop{},
 	}
 	in.builder.lazyMetadata = graph.ShapeOf(res).OnlyOurs
-	in.builder.input = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.deadLetters.Write, Partitions: in.partitionsOf}
+	in.builder.input = &message.Input{Group: s.group, Acknowledged: in.acknowledged, DeadLetters: in.deadLetters.Write, Partitions: in.partitionsOf, Keep: in.receivers.Keep}
 	in.window = inflight.New(s.limits, in.markForCommit)
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	if s.group != "" {
@@ -171,12 +178,19 @@ func (in *input) withoutDeadLetters() []kgo.Opt {
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
 	for {
 		changed := in.window.Changed()
+		select {
+		case t := <-in.truncates:
+			return t.batch, t.ack, nil
+		default:
+		}
 		d, records := in.window.Next()
 		if d == nil {
 			in.applyBackpressure()
 			select {
 			case <-changed:
 				continue
+			case t := <-in.truncates:
+				return t.batch, t.ack, nil
 			case <-in.stopped:
 				return nil, nil, service.ErrEndOfInput
 			case <-ctx.Done(): // the stream is stopping
@@ -184,13 +198,19 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 				return nil, nil, ctx.Err()
 			}
 		}
-		batch := in.builder.batch(records, d)
+		batch, complete := in.builder.batch(records, d)
+		if in.takeControl(d, records[0], batch) {
+			continue
+		}
 		if len(batch) == 0 { // only transaction markers
 			d.Ack()
 			continue
 		}
 		first := message.OriginOf(batch[0])
-		return batch, func(_ context.Context, err error) error {
+		return batch, func(ctx context.Context, err error) error {
+			if err == nil && in.receivers.Commit(ctx, in.from(d), d, complete) != nil {
+				return nil //nolint:nilerr // the stream is stopping, and the next start reads these again
+			}
 			in.handleAck(d, first, err)
 			return nil
 		}, nil

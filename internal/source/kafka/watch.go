@@ -70,6 +70,10 @@ func (in *input) checkTopics(known map[string]kafka.Topic) error {
 		case before.Partitions != topic.Partitions, before.EpochSum != topic.EpochSum: // a replaced leader may not know it, and would only look idle
 			in.client.ForceMetadataRefresh()
 		}
+		if seen && before.ID == topic.ID && topic.Partitions > before.Partitions {
+			in.log.Warnf("Topic %s has grown from %d to %d partitions. Unless one of Foz's CDC inputs feeds it, a key's new records may overtake its earlier ones, which are in another partition",
+				topic.Name, before.Partitions, topic.Partitions)
+		}
 		known[topic.Name] = topic
 		err = cmp.Or(err, in.checkLeaders(topic))
 	}

@@ -6,99 +6,155 @@ import (
 	"slices"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 
+	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// Under these replica identities the WAL has a row's old primary key, or all of its old values.
-const defaultIdentity, fullIdentity = 'd', 'f'
+// described is a table as its last Relation message has it.
+type described struct {
+	*pglogrepl.RelationMessage
+	table *table // nil if it is not captured
+	// layout is made for the first change.
+	layout *layout
+}
 
-// layoutOf describes a table as it was when the changes after this Relation message were made.
-func (s *stream) layoutOf(ctx context.Context, m *pglogrepl.RelationMessage) (*layout, error) {
-	i := slices.IndexFunc(s.tables, func(t *table) bool { return t.oid == m.RelationID })
-	if i < 0 {
-		return nil, nil
+func (s *stream) describe(m *pglogrepl.RelationMessage) {
+	t := s.byOID[m.RelationID]
+	if s.relations[m.RelationID] = (&described{RelationMessage: m, table: t}); t == nil {
+		s.partition = m.RelationID // the first change to a partition comes after a message for its root, and one for itself
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	relations, err := relationsOf(ctx, s.admin, s.tables[i])
+}
+
+// follow makes the layout for a table's changes from here on, and tells the dispatcher if the table has been altered.
+func (s *stream) follow(ctx context.Context, d *described) (*layout, error) {
+	t, current := d.table, s.dispatcher.Table(d.table.name).Shape
+	attributes := make([]attribute, len(d.Columns))
+	for i, c := range d.Columns {
+		attributes[i] = attribute{Name: c.Name, Type: c.DataType, Typmod: c.TypeModifier}
+	}
+	types, err := s.typesOf(ctx, t, attributes)
 	if err != nil {
 		return nil, err
 	}
-	var key, logged []string
-	if len(relations) > 0 { // otherwise it has been dropped since
-		key = relations[0].key()
+	shape := &cdc.Shape{Object: current.Object, Source: current.Source}
+	for i, a := range attributes {
+		shape.Columns = append(shape.Columns, cdc.Column{Name: a.Name, Type: types[i].name})
 	}
-	columns := make([]column, len(m.Columns))
-	for i, c := range m.Columns {
-		if columns[i] = (column{c.Name, c.DataType, c.TypeModifier}); c.Flags&1 != 0 {
-			logged = append(logged, c.Name)
+	number := func(before, after *cdc.Shape, phantoms bool) bool {
+		proved := align(shape.Columns, before, after, phantoms)
+		var logged []int
+		for i, c := range d.Columns {
+			if c.Flags&1 != 0 {
+				logged = append(logged, shape.Columns[i].ID)
+			}
 		}
+		shape.Key = keyAt(shape, d.ReplicaIdentity, logged, before.Key, after.Key)
+		shape = s.conf.Selection.Hide(t.name, *shape)
+		return proved
 	}
-	// Prefer the catalog's current key, which has the columns' order. But it may have changed since this change was made.
-	switch missing := slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(logged, name) }); {
-	case m.ReplicaIdentity == fullIdentity && missing:
-		if key, err = s.keyBeforeRenames(ctx, m.RelationID, key, columns); err != nil {
+
+	if number(current, current, false); !current.SameColumns(shape) && s.begun.FinalLSN >= storageOf(current).Since {
+		next, err := s.nextShape(ctx, t)
+		if err != nil {
 			return nil, err
 		}
-	case m.ReplicaIdentity == fullIdentity:
-	case missing || len(key) == 0 || m.ReplicaIdentity == defaultIdentity && len(key) != len(logged):
-		key = logged
-	}
-	l, err := s.newLayout(ctx, s.admin, s.tables[i], columns, key)
-	if before := s.layouts[m.RelationID]; err == nil && before != nil {
-		if gone := slices.IndexFunc(before.Columns, func(c change.SourceColumn) bool { return !slices.Contains(l.Columns, c) }); gone >= 0 {
-			s.log.Warnf("Column %q of %v has been dropped, renamed or given another type. Logical replication sends no DDL: make the same change in the destination", before.Columns[gone].Name, l.Name)
+		var reread cdc.Reason
+		if next.Object != current.Object { // the table has been replaced, and is being read anyway
+			shape.Object, shape.Source = next.Object, next.Source
+			number(next, next, false)
+		} else if !number(current, next, hasPhantoms(current, next)) {
+			reread.Why = "several of its columns were altered in a row, in a way that the WAL doesn't show"
 		}
-	}
-	return l, err
-}
-
-// keyBeforeRenames finds the key's earlier column names by position. It returns nil if the table had no such columns then.
-func (s *stream) keyBeforeRenames(ctx context.Context, oid uint32, key []string, then []column) (names []string, err error) {
-	rows, _ := s.admin.Query(ctx, columnsSQL, oid)
-	now, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
-	for _, name := range key {
-		i := slices.IndexFunc(now, func(c column) bool { return c.Name == name })
-		if i < 0 || i >= len(then) || len(now) < len(then) || then[i].Type != now[i].Type {
+		if err := s.dispatcher.Alter(t.name, shape, reread); err != nil {
 			return nil, err
 		}
-		names = append(names, then[i].Name)
 	}
-	return names, err
+	return s.newLayout(t, shape, types), nil
 }
 
-func (s *stream) apply(ctx context.Context, c *rowChange) error {
-	l, described := s.layouts[c.relation]
-	if !described {
+// nextShape returns the first shape that the catalog has shown since the current transaction.
+func (s *stream) nextShape(ctx context.Context, t *table) (*cdc.Shape, error) {
+	for tries := 0; ; tries++ {
+		observed := s.dispatcher.Observed()
+		if i := slices.IndexFunc(observed, func(o cdc.Observation) bool { return o.Table == t.name }); i >= 0 {
+			return observed[i].Shape, nil
+		}
+		err := s.awaitVisible(ctx)
+		if err == nil && tries > 0 {
+			err = retry.Sleep(ctx, heartbeatInterval)
+		}
+		if err == nil {
+			err = s.poll(ctx, t)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// noteStorage records what the WAL shows of a partitioned table's storage.
+func (s *stream) noteStorage(t *table, change func(storage) (storage, bool)) {
+	shape := s.dispatcher.Table(t.name).Shape
+	if now, changed := change(storageOf(shape)); changed {
+		s.dispatcher.SetShape(t.name, now.in(shape))
+	}
+}
+
+// apply takes one row number for an insert or a delete, and two for an update, whether it sends anything or not.
+func (s *stream) apply(ctx context.Context, c *rowChange) (err error) {
+	d, partition := s.relations[c.relation], s.partition
+	if s.partition = 0; d == nil {
 		return errMalformed
-	} else if l == nil {
-		return nil
 	}
-	if s.snapshot != nil && s.dispatcher.Table(l.Name).Phase == cdc.Waiting {
-		return nil
+	numbers, events := 1, 0
+	if c.kind == byte(pglogrepl.MessageTypeUpdate) {
+		numbers = 2
+	}
+	if d.table != nil {
+		if s.sending(); partition != 0 && d.table.partitioned() {
+			s.noteStorage(d.table, func(old storage) (storage, bool) { return old.written(partition) })
+		}
+		if d.layout == nil {
+			if d.layout, err = s.follow(ctx, d); err != nil {
+				return err
+			}
+		}
+		events, err = s.send(ctx, d.layout, c)
+	}
+	s.dispatcher.Skip(numbers - events)
+	return err
+}
+
+func (s *stream) send(ctx context.Context, l *layout, c *rowChange) (events int, err error) {
+	sends, job := s.dispatcher.Sends(l.Table), s.jobs[l.table]
+	if !sends && job == nil {
+		return 0, nil
 	}
 	old, now, err := l.decodeChange(c)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	s.sending()
-	switch pglogrepl.MessageType(c.kind) {
-	case pglogrepl.MessageTypeInsert:
-		return s.dispatcher.Insert(ctx, l.Table, now)
-	case pglogrepl.MessageTypeDelete:
-		return s.dispatcher.Delete(ctx, l.Table, old)
-	}
-	for i := range old {
+	for i := range min(len(old), len(now)) {
 		if now[i].Kind == change.Absent && old[i].Kind != change.Null { // a null in the old tuple may only mean "not in the WAL"
 			now[i] = old[i]
 		}
 	}
+	if job != nil {
+		if err := job.note(s.begun.Xid, l, old, now, &s.process.recent); err != nil || !sends {
+			return 0, err
+		}
+	}
+	switch pglogrepl.MessageType(c.kind) {
+	case pglogrepl.MessageTypeInsert:
+		return 1, s.dispatcher.Insert(ctx, l.Table, now)
+	case pglogrepl.MessageTypeDelete:
+		return 1, s.dispatcher.Delete(ctx, l.Table, old)
+	}
 	if s.dispatcher.NeedsLookup(l.Table, old, now) {
 		if err := s.fetchToast(ctx, l, c, now); err != nil {
-			return fmt.Errorf("reading the TOAST values of a row of %v: %w", l.Name, err)
+			return 0, fmt.Errorf("reading the TOAST values of a row of %v: %w", l.Name, err)
 		}
 	}
 	return s.dispatcher.Update(ctx, l.Table, old, now)
@@ -106,13 +162,25 @@ func (s *stream) apply(ctx context.Context, c *rowChange) error {
 
 // truncate sends child tables first, so that a replica's foreign keys hold after each event.
 func (s *stream) truncate(ctx context.Context, oids []uint32) error {
+	unsent := len(oids)
+	s.partition = 0
 	for _, t := range slices.Backward(s.tables) {
-		if slices.Contains(oids, t.oid) && s.dispatcher.Table(t.name).Phase != cdc.Waiting {
-			s.sending()
+		if !slices.Contains(oids, t.OID) {
+			continue
+		}
+		if s.sending(); t.partitioned() {
+			s.noteStorage(t, func(old storage) (storage, bool) { old.Truncated = s.begun.Xid; return old, true })
+		}
+		if job := s.jobs[t]; job != nil {
+			job.forget(&s.process.recent)
+		}
+		if phase := s.dispatcher.Table(t.name).Phase; phase != cdc.Waiting && phase != cdc.Stopped {
 			if err := s.dispatcher.Truncate(ctx, t.name); err != nil {
 				return err
 			}
+			unsent--
 		}
 	}
+	s.dispatcher.Skip(unsent)
 	return nil
 }

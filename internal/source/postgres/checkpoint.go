@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -22,6 +21,8 @@ type sourceState struct {
 	Fork pglogrepl.LSN `json:"fork,omitempty"`
 	// Covered is set if any standby with this checkpoint has all that was sent. While Fork is set, it refers to the earlier timeline.
 	Covered bool `json:"covered,omitempty"`
+	// Horizon is a transaction id before which all had ended when the catalog was last found to be as the checkpoint has it.
+	Horizon int64 `json:"horizon,omitempty"`
 	// Lost says why the input has stopped permanently.
 	Lost string `json:"lost,omitempty"`
 }
@@ -42,6 +43,11 @@ func (s *session) Save(ctx context.Context, state cdc.State, whole bool) error {
 		lsn, stored := lsnOf(state.LSN), pglogrepl.LSN(s.process.stored.Load())
 		// A checkpoint exactly at the end of a change is followed by one more, as the slot is then a byte short of it: see tagged.
 		if whole || lsn > stored && s.process.changed.Load() >= uint64(stored) || s.activity.due(stored, lsn) {
+			var source sourceState
+			if json.Unmarshal(state.Source, &source) == nil { // it alone is no reason to write
+				source.Horizon = s.horizon.Load()
+				state.Source = source.text()
+			}
 			if err := s.storeState(ctx, state); err != nil {
 				return err
 			}
@@ -64,8 +70,7 @@ func (s *session) Save(ctx context.Context, state cdc.State, whole bool) error {
 
 func (s *session) storeState(ctx context.Context, state cdc.State) error {
 	// COMMENT takes no parameter. With standard_conforming_strings, only a quote needs escaping.
-	text := strings.ReplaceAll(string(state.Text()), "'", "''")
-	if _, err := s.admin.PgConn().Exec(ctx, "comment on publication "+s.publicationName()+" is '"+text+"'").ReadAll(); err != nil {
+	if _, err := s.admin.PgConn().Exec(ctx, "comment on publication "+s.publicationName()+" is "+literal(string(state.Text()))).ReadAll(); err != nil {
 		return fmt.Errorf("storing the checkpoint on publication %s: %w", s.slot, err)
 	}
 	return nil
@@ -73,13 +78,17 @@ func (s *session) storeState(ctx context.Context, state cdc.State) error {
 
 // confirm sends a standby status update. It is also a heartbeat, and asks for a reply while the stream is idle.
 func (s *session) confirm(ctx context.Context) error {
+	return s.sendStatus(ctx, s.monitors.walsender.waiting.Load() != 0)
+}
+
+func (s *session) sendStatus(ctx context.Context, reply bool) error {
 	if !s.monitors.walsender.streaming.Load() {
 		return nil
 	}
 	s.confirming.Lock()
 	defer s.confirming.Unlock()
 	err := pglogrepl.SendStandbyStatusUpdate(ctx, s.walsender, pglogrepl.StandbyStatusUpdate{
-		WALWritePosition: tagged(pglogrepl.LSN(s.process.stored.Load())), ReplyRequested: s.monitors.walsender.waiting.Load() != 0,
+		WALWritePosition: tagged(pglogrepl.LSN(s.process.stored.Load())), ReplyRequested: reply,
 	})
 	if err != nil {
 		return fmt.Errorf("sending a status update for slot %s: %w", s.slot, err)

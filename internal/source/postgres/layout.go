@@ -4,18 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
-
-type column struct {
-	Name   string
-	Type   uint32
-	Typmod int32
-}
 
 // layout is a table's columns and key. It decodes tuples into rows, which are valid until its next use.
 type layout struct {
@@ -26,26 +21,88 @@ type layout struct {
 	decoder
 }
 
-func (s *session) newLayout(ctx context.Context, conn *pgx.Conn, t *table, columns []column, key []string) (*layout, error) {
-	l := &layout{table: t, old: make(change.Row, len(columns)), now: make(change.Row, len(columns)), decoder: decoder{moneyScale: s.server.moneyScale}}
-	var named []change.SourceColumn
+func (s *session) typesOf(ctx context.Context, t *table, columns []attribute) (types []*pgType, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, c := range columns {
-		typ, err := s.typeOf(ctx, conn, c.Type, c.Typmod)
+		typ, err := s.typeOf(ctx, s.admin, c.Type, c.Typmod)
 		if err != nil {
 			return nil, fmt.Errorf("reading the type of column %q of %v: %w", c.Name, t.name, err)
 		}
-		l.types, named = append(l.types, typ), append(named, change.SourceColumn{Name: c.Name, Type: typ.name})
+		types = append(types, typ)
 	}
-	var indexes []int
-	for _, name := range key {
-		i := slices.IndexFunc(columns, func(c column) bool { return c.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("key column %q of %v is not in the WAL", name, t.name)
+	return types, nil
+}
+
+func (s *session) newLayout(t *table, shape *cdc.Shape, types []*pgType) *layout {
+	l := &layout{table: t, types: types, old: make(change.Row, len(types)), now: make(change.Row, len(types)), decoder: decoder{moneyScale: s.server.moneyScale}}
+	var columns []change.SourceColumn
+	for _, c := range shape.Columns {
+		columns = append(columns, change.SourceColumn{Name: c.Name, Type: c.Type})
+	}
+	var key []int
+	for _, id := range shape.Key {
+		key = append(key, slices.IndexFunc(shape.Columns, func(c cdc.Column) bool { return c.ID == id }))
+	}
+	l.Table = s.conf.Selection.NewTable(t.name, columns, key)
+	return l
+}
+
+// order describes the key for [cdc.Dispatcher.StartTable].
+func (l *layout) order() (key []string) {
+	for _, i := range l.Key {
+		if !l.types[i].ordered {
+			return nil
 		}
-		indexes = append(indexes, i)
+		key = append(key, l.Columns[i].Name+" "+l.Columns[i].Type)
 	}
-	l.Table = &cdc.Table{Name: t.name, RowEncoder: change.NewRowEncoder(named, indexes)}
-	return l, nil
+	return key
+}
+
+func (l *layout) quotedColumns() (columns []string) {
+	for _, c := range l.Columns {
+		columns = append(columns, pgx.Identifier{c.Name}.Sanitize())
+	}
+	return columns
+}
+
+func (l *layout) keyColumns() (key []string) {
+	for _, i := range l.Key {
+		key = append(key, pgx.Identifier{l.Columns[i].Name}.Sanitize())
+	}
+	return key
+}
+
+// scanSQL reads the keys past after and up to upTo. It leaves it to the server to compare them, as only it knows their collation.
+func (l *layout) scanSQL(columns, after, upTo []string) (sql string, params [][]byte) {
+	key := strings.Join(l.keyColumns(), ", ")
+	bound := func(operator string, texts []string) {
+		var places []string
+		for _, text := range texts {
+			params = append(params, append([]byte{}, text...))
+			places = append(places, fmt.Sprint("$", len(params)))
+		}
+		if texts != nil {
+			sql += " and (" + key + ") " + operator + " (" + strings.Join(places, ", ") + ")"
+		}
+	}
+	sql = "select " + strings.Join(columns, ", ") + " from " + l.table.only() + " where true"
+	bound(">", after)
+	if bound("<=", upTo); l.order() != nil {
+		sql += " order by " + key
+	}
+	return sql, params
+}
+
+// encode encodes a row that a query has returned.
+func (l *layout) encode(slab *cdc.Slab, texts [][]byte) (_ cdc.Encoded, err error) {
+	l.reset()
+	for i := range texts {
+		if l.now[i], err = l.decode(i, value{text: texts[i]}); err != nil {
+			return cdc.Encoded{}, err
+		}
+	}
+	return l.Encode(slab, l.now)
 }
 
 func (l *layout) decode(i int, v value) (change.Value, error) {

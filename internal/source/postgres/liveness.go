@@ -34,7 +34,7 @@ type connMonitor struct {
 	streaming atomic.Bool
 }
 
-type connMonitors struct{ admin, walsender, snapshot connMonitor }
+type connMonitors struct{ admin, walsender connMonitor }
 
 type monitoredConn struct {
 	monitor *connMonitor
@@ -65,7 +65,11 @@ var errDropped = errors.New("the connection to the server was dropped silently, 
 
 // checkConnections fails if Foz is waiting for a backend that has exited, or that is itself waiting for Foz.
 func (s *session) checkConnections(ctx context.Context) error {
-	for _, m := range []*connMonitor{&s.monitors.admin, &s.monitors.walsender, &s.monitors.snapshot} {
+	monitors := []*connMonitor{&s.monitors.admin, &s.monitors.walsender}
+	for _, w := range s.pool.workers {
+		monitors = append(monitors, &w.monitor)
+	}
+	for _, m := range monitors {
 		since, now := m.waiting.Load(), time.Now().UnixNano()
 		if since == 0 || m.pid.Load() == 0 || now-since < int64(maxSilence) {
 			continue

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -39,15 +40,15 @@ type processState struct {
 	// last is the last transaction that changed a captured table, and changed is where it ends.
 	last    pglogrepl.BeginMessage
 	changed atomic.Uint64
-	// snapshot is the LSN of the last snapshot, and epoch is the epoch that was stored before its rows were sent.
-	snapshot pglogrepl.LSN
-	epoch    int64
+	recent  recentCommits
+	// advised is set once the tables' warnings have been logged.
+	advised bool
 	// toastRead is the end of the WAL when a TOAST value was last read from its table.
 	toastRead pglogrepl.LSN
 }
 
-// sent returns the LSN before which all changes and rows that were sent lie.
-func (p *processState) sent() pglogrepl.LSN { return max(pglogrepl.LSN(p.changed.Load()), p.snapshot) }
+// sent returns the LSN before which lie all changes that were sent, or that are in the rows that were.
+func (p *processState) sent() pglogrepl.LSN { return pglogrepl.LSN(p.changed.Load()) }
 
 // lostInFork describes what was sent but is no longer in the WAL because the timeline forked, or returns "".
 func (p *processState) lostInFork(now walIdentity) string {
@@ -117,9 +118,9 @@ func (s *session) checkWAL(ctx context.Context, pub publication, confirmed pglog
 	}
 
 	// A server that is restored from a file-level backup stays on its timeline, so look for the last change that was sent.
-	kept := stored.Epoch >= s.process.epoch
-	if last := s.process.last.FinalLSN; kept && last >= lsnOf(stored.LSN) {
-		if kept = confirmed <= last && last < s.wal.end; kept {
+	kept := true
+	if last := s.process.last.FinalLSN; last >= lsnOf(stored.LSN) {
+		if kept = confirmed != 0 && confirmed <= last && last < s.wal.end; kept {
 			if kept, err = s.findLastSent(ctx); err != nil {
 				return 0, fmt.Errorf("looking in slot %s for the last change that was sent: %w", s.slot, err)
 			}
@@ -202,11 +203,13 @@ func (s *session) remedyStartOver(hasSlot bool) string {
 }
 
 // resume tells the dispatcher where to continue. Up to common, the WAL is the one that this process has read.
-func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error {
+// If the slot is past the checkpoint, and the tables can be read again instead, it says so.
+func (s *session) resume(pub publication, slot slot, common pglogrepl.LSN) (missed string, err error) {
+	confirmed := slot.confirmed
 	state := cdc.NewState(before(confirmed))
 	s.source = sourceState{System: s.wal.system, Publication: s.version, Covered: s.server.awaitsStandby}
 	if pub.state != nil {
-		if state = *pub.state; state.Upgraded { // format 1 was not stored each time the slot advanced
+		if state = *pub.state; state.Upgraded && slot.lost == "" { // format 1 was not stored each time the slot advanced
 			state.LSN.Block = max(state.LSN.Block, int64(confirmed))
 		}
 		if s.source.Fork = pub.source.Fork; !s.dispatcher.StoredHere(state) && s.source.Fork == 0 && state.Timeline != s.wal.history.current() {
@@ -228,7 +231,14 @@ func (s *session) resume(pub publication, confirmed, common pglogrepl.LSN) error
 		*s.process = processState{id: state.ID}
 	}
 	s.process.wal, s.process.started = s.wal, s.server.started
-	return s.checkConfirmed(confirmed)
+	if observed := s.dispatcher.Observed(); len(observed) > 0 && lsnOf(observed[len(observed)-1].LSN) > s.wal.end {
+		s.dispatcher.ForgetPast(before(s.wal.end))
+	}
+	if err = s.checkConfirmed(confirmed); err == nil || !s.dispatcher.CanLeap() {
+		return "", err
+	}
+	s.dispatcher.Leap(before(confirmed))
+	return "slot " + s.slot + " " + cmp.Or(slot.lost, "was past the checkpoint"), nil
 }
 
 // checkConfirmed relies on Foz confirming no LSN before it has stored it.

@@ -22,7 +22,7 @@ const settingsSQL = `select set_config(name, value, false) from (values
   ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'), ('bytea_output', 'hex'),
   ('statement_timeout', '%s'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
   ('tcp_keepalives_idle', '20'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4'),
-  ('default_transaction_read_only', 'off'), ('synchronous_commit', 'local'), ('standard_conforming_strings', 'on'), ('row_security', 'off')
+  ('default_transaction_read_only', 'off'), ('synchronous_commit', 'local'), ('standard_conforming_strings', 'on'), ('row_security', 'off'), ('jit', 'off')
 ) as wanted (name, value) join pg_settings using (name)`
 
 func (s *session) connect(ctx context.Context, monitor *connMonitor, statementTimeout string) (*pgx.Conn, error) {
@@ -58,7 +58,8 @@ func (s *session) setUp(ctx context.Context, conn *pgconn.PgConn, monitor *connM
 // server is what Foz needs to know about the server.
 type server struct {
 	// user is quoted, for the SQL that errors suggest.
-	user string
+	user     string
+	database string
 	// moneyScale is the number of fractional digits in a money value.
 	moneyScale int
 	// version is the major version.
@@ -72,6 +73,8 @@ const (
 	oldestVersion = 13
 	// failoverVersion is the first that syncs slots to its standbys.
 	failoverVersion = 17
+	// generatedVersion is the first that can publish generated columns.
+	generatedVersion = 18
 )
 
 // SlotName matches the names that a slot may have.
@@ -105,6 +108,7 @@ func (s *session) checkServer(ctx context.Context) error {
 	if encoding == "SQL_ASCII" {
 		s.warnings = append(s.warnings, "The database's encoding is SQL_ASCII, which accepts any bytes. Text that is not valid UTF-8 will block the input until capture is started over")
 	}
+	s.server.database = database
 	name := "foz_" + notInSlotName.ReplaceAllString(strings.ToLower(database), "_")
 	s.slot = cmp.Or(s.conf.Slot, name[:min(len(name), client.MaxNameBytes)])
 	return nil

@@ -2,15 +2,19 @@
 //
 // A session checks the server (server.go), takes a lock (lock.go), and checks that the WAL continues from what was
 // sent (resume.go) and that the tables can be captured (tables.go). It manages a publication (publication.go), which
-// also holds the checkpoint (checkpoint.go), and a replication slot (slot.go). It then reads the WAL (stream.go) and
-// snapshots (snapshot.go). Both deliver values in the server's text format, which values.go turns into JSON.
+// also holds the checkpoint (checkpoint.go), and a replication slot (slot.go). It then reads the WAL (stream.go).
+// Between transactions it polls the catalog for DDL (observe.go), and sends the rows that workers have read from the tables
+// (jobs.go). The WAL and the workers deliver values in the server's text format, which values.go turns into JSON.
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -28,6 +32,8 @@ type Config struct {
 	Dial *pgx.ConnConfig
 	// Slot names the slot and the publication. If empty, they are named after the database.
 	Slot string
+	// SnapshotWorkers is how many connections read tables at once.
+	SnapshotWorkers int
 }
 
 type session struct {
@@ -48,25 +54,36 @@ type session struct {
 	locked, replaced bool
 
 	// mu guards admin, the connection that holds the slot's advisory lock.
-	mu         sync.Mutex
-	admin      *pgx.Conn
-	watched    time.Time
-	activity   activity
-	noIdentity string // the tables last found to have no replica identity
+	mu       sync.Mutex
+	admin    *pgx.Conn
+	watched  time.Time
+	activity activity
 	// warnings are logged only once the checks pass, or each retry would repeat them.
 	warnings []string
 
-	server     server
-	wal        walIdentity
-	slot       string
-	version    publicationVersion
-	source     sourceState
-	types      map[typeKey]*pgType
-	tables     []*table // parents first
+	server  server
+	wal     walIdentity
+	slot    string
+	version publicationVersion
+	source  sourceState
+	types   map[typeKey]*pgType
+	tables  []*table // parents first
+	byOID   map[uint32]*table
+	// generated is set if the publication has stored generated columns.
+	generated  bool
 	walsender  *pgconn.PgConn
 	confirming sync.Mutex
 	reader     *batchReader
-	snapshot   *snapshot // nil when none is due
+
+	pool     *pool
+	nextPoll time.Time
+	// horizon is [sourceState.Horizon], as of the last poll.
+	horizon atomic.Int64
+	// fresh is past the position of any row or control record that an earlier process has sent between transactions.
+	// They are not sent again in the same place, so one at an earlier position would be skipped as a duplicate.
+	fresh pglogrepl.LSN
+	// awaiting are the transactions that were perhaps committed, but not visible, when the session started.
+	awaiting []uint32
 }
 
 // NewInput returns an input that connects when Benthos asks.
@@ -75,6 +92,7 @@ func NewInput(res *service.Resources, conf Config) *cdc.Input {
 	return cdc.NewInput(res, conf.Config, func() cdc.Session {
 		s := &session{conf: conf, log: res.Logger(), retained: retained, processID: process, process: past, types: map[typeKey]*pgType{}}
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
+		s.pool = newPool(s)
 		return s
 	})
 }
@@ -120,64 +138,101 @@ func (s *session) start(ctx context.Context) (err error) {
 	}
 	s.runPeriodically(s.renewLease)
 	s.runPeriodically(s.checkLease)
-	found, err := s.prepare(ctx)
+	capture, problems, err := s.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.dispatcher.CheckMissed(found); err != nil {
+	if err := s.dispatcher.CheckMissed(capture.Tables); err != nil {
 		return s.gap(err.Error())
 	}
-	s.dispatcher.SetSource(s.source.text())
-	if err := s.dispatcher.SetTables(ctx, found, s.wal.history.current()); err != nil {
+	if err := s.dispatcher.SetTables(ctx, capture); err != nil {
 		return err
 	}
-	if s.dispatcher.Pending() && s.snapshot == nil {
-		if err := s.takeSnapshot(ctx); err != nil {
-			return err
+	if s.dispatcher.Report(problems); !s.process.advised {
+		s.process.advised = true
+		for _, t := range s.tables {
+			s.advise(t)
 		}
 	}
 	return s.startStreaming(ctx)
 }
 
 // prepare creates or checks the publication and the slot, and resumes the dispatcher.
-func (s *session) prepare(ctx context.Context) ([]cdc.SourceTable, error) {
+func (s *session) prepare(ctx context.Context) (c cdc.Capture, problems map[cdc.Name]string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pub, err := s.readPublication(ctx)
 	if err != nil {
-		return nil, err
+		return c, nil, err
 	}
 	slot, err := s.checkSlot(ctx, pub)
 	if err != nil {
-		return nil, err
+		return c, nil, err
 	}
 	if err := s.connectWalsender(ctx); err != nil {
-		return nil, err
+		return c, nil, err
 	}
 	common, err := s.checkWAL(ctx, pub, slot.confirmed)
 	if err != nil {
-		return nil, err
+		return c, nil, err
 	}
-	if err := s.findTables(ctx, pub); err != nil {
-		return nil, err
-	}
-	found, err := s.publish(ctx, pub)
+	found, err := s.findTables(ctx, pub)
 	if err != nil {
-		return nil, err
+		return c, nil, err
+	}
+	missed, err := s.publish(ctx, pub, found)
+	if err != nil {
+		return c, nil, err
 	}
 
 	for _, warning := range s.warnings {
 		s.log.Warn(warning)
 	}
 	if slot.confirmed == 0 {
-		s.unlocked(func() { slot.confirmed, err = s.createSlot(ctx, s.slot, false) })
+		s.unlocked(func() { slot.confirmed, err = s.createSlot(ctx, slot.invalid) })
 	} else if slot.lacksFailover {
 		err = s.enableFailover(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return c, nil, err
 	}
-	return found, s.resume(pub, slot.confirmed, common)
+	leapt, err := s.resume(pub, slot, common)
+	if err != nil {
+		return c, nil, err
+	}
+	c, err = s.capture(ctx, pub, cmp.Or(leapt, missed))
+	return c, found.problems, err
+}
+
+// capture describes the published tables for the dispatcher. missed says why they may all lack changes, or is "".
+func (s *session) capture(ctx context.Context, pub publication, missed string) (c cdc.Capture, err error) {
+	if s.source.Horizon = pub.source.Horizon; s.source.Horizon == 0 {
+		if s.source.Horizon, err = s.readHorizon(ctx); err != nil {
+			return c, err
+		}
+	}
+	s.horizon.Store(s.source.Horizon)
+	c = cdc.Capture{Database: s.server.database, Timeline: s.wal.history.current(), Source: s.source.text()}
+	if s.fresh, err = s.mark(ctx); err != nil {
+		return c, err
+	}
+	for _, t := range s.tables {
+		found, state := cdc.SourceTable{Name: t.name, ID: t.Member, Missed: missed}, s.dispatcher.Table(t.name)
+		for _, parent := range among(s.byOID, t.Parents) {
+			found.Parents = append(found.Parents, parent.name)
+		}
+		if state.Shape == nil {
+			o, err := s.observe(ctx, t, nil)
+			if err != nil {
+				return c, fmt.Errorf("describing table %v: %w", t.name, err)
+			}
+			if found.Shape = o.Shape; s.generated && t.generates("s") && s.conf.Snapshot && !s.conf.SkipTruncates {
+				found.Missed = cmp.Or(missed, "its generated columns were not sent")
+			}
+		}
+		c.Tables = append(c.Tables, found)
+	}
+	return c, s.findAwaiting(ctx)
 }
 
 // unlocked lets the lease be renewed during a long wait for the walsender.
@@ -207,7 +262,6 @@ func (s *session) Close() {
 	s.workers.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	s.endSnapshot(ctx)
 	if s.walsender != nil {
 		_ = s.walsender.Close(ctx) // the slot's position is already confirmed
 	}

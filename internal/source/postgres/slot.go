@@ -25,6 +25,9 @@ type slot struct {
 	// confirmed is 0 if the slot doesn't exist and may be created.
 	confirmed     pglogrepl.LSN
 	lacksFailover bool
+	// invalid is set if it must be dropped first, and lost says what became of an earlier one.
+	invalid bool
+	lost    string
 }
 
 func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, err error) {
@@ -35,6 +38,12 @@ func (s *session) checkSlot(ctx context.Context, pub publication) (slot slot, er
 		return continuity.Stopf("slot %s %s, so changes have been missed. %s", s.slot, what, s.remedyStartOver(!missing))
 	}
 	switch {
+	case missing && pub.state != nil && s.dispatcher.CanLeap():
+		slot.lost = "was gone"
+		return slot, nil
+	case invalid && ours && pub.state != nil && s.dispatcher.CanLeap():
+		slot.confirmed, slot.invalid, slot.lost = 0, true, "had been invalidated"
+		return slot, nil
 	case missing && (pub.state != nil || s.dispatcher.HasStored()):
 		return slot, lost("is gone")
 	case missing:
@@ -88,40 +97,30 @@ func (s *session) enableFailover(ctx context.Context) error {
 	return nil
 }
 
-// createSlot creates a slot and, if a snapshot may be due, opens one at the slot's consistent point.
-func (s *session) createSlot(ctx context.Context, name string, temporary bool) (pglogrepl.LSN, error) {
+// createSlot creates the slot, in place of an invalid one if replace is set.
+func (s *session) createSlot(ctx context.Context, replace bool) (pglogrepl.LSN, error) {
 	slow := time.AfterFunc(5*time.Second, func() {
-		s.log.Warnf("Creating slot %s is waiting for the server's open transactions to end: see pg_stat_activity", name)
+		s.log.Warnf("Creating slot %s is waiting for the server's open transactions to end: see pg_stat_activity", s.slot)
 	})
 	defer slow.Stop()
-	options := "EXPORT_SNAPSHOT"
-	if !temporary && s.server.version >= failoverVersion {
-		options = "(SNAPSHOT 'export', FAILOVER)"
+	if replace {
+		if err := pglogrepl.DropReplicationSlot(ctx, s.walsender, s.publicationName(), pglogrepl.DropReplicationSlotOptions{}); err != nil {
+			return 0, fmt.Errorf("dropping slot %s, which has been invalidated: %w", s.slot, err)
+		}
 	}
-	made, err := pglogrepl.CreateReplicationSlot(ctx, s.walsender, pgx.Identifier{name}.Sanitize(), "pgoutput",
-		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: options, Mode: pglogrepl.LogicalReplication})
+	options := "NOEXPORT_SNAPSHOT"
+	if s.server.version >= failoverVersion {
+		options = "(SNAPSHOT 'nothing', FAILOVER)"
+	}
+	made, err := pglogrepl.CreateReplicationSlot(ctx, s.walsender, s.publicationName(), "pgoutput",
+		pglogrepl.CreateReplicationSlotOptions{SnapshotAction: options, Mode: pglogrepl.LogicalReplication})
 	if client.SQLState(err) == client.LimitExceeded {
-		return 0, fmt.Errorf("creating slot %s: %w: drop an unused slot, or run `alter system set max_replication_slots = 20;` and restart the server", name, err)
+		return 0, fmt.Errorf("creating slot %s: %w: drop an unused slot, or run `alter system set max_replication_slots = 20;` and restart the server", s.slot, err)
 	} else if err != nil {
-		return 0, fmt.Errorf("creating slot %s: %w", name, err)
+		return 0, fmt.Errorf("creating slot %s: %w", s.slot, err)
 	}
-	if !temporary {
-		s.log.Infof("Created slot %s. The server retains WAL for it until the slot is dropped", name)
-	}
-	lsn, err := pglogrepl.ParseLSN(made.ConsistentPoint)
-	if err == nil && (temporary || s.conf.Snapshot) {
-		err = s.openSnapshot(ctx, made.SnapshotName, lsn)
-	}
-	return lsn, err
-}
-
-// takeSnapshot uses a temporary slot, as nothing else gives a snapshot's exact LSN.
-func (s *session) takeSnapshot(ctx context.Context) error {
-	name := fmt.Sprintf("foz_snapshot_%d", s.walsender.PID())
-	if _, err := s.createSlot(ctx, name, true); err != nil {
-		return err
-	}
-	return pglogrepl.DropReplicationSlot(ctx, s.walsender, name, pglogrepl.DropReplicationSlotOptions{})
+	s.log.Infof("Created slot %s. The server retains WAL for it until the slot is dropped", s.slot)
+	return pglogrepl.ParseLSN(made.ConsistentPoint)
 }
 
 func (s *session) startReplication(ctx context.Context, from pglogrepl.LSN) error {

@@ -15,12 +15,19 @@ import (
 // a large transaction to its own disk, and sends it whole once it is committed.
 type stream struct {
 	*session
-	layouts map[uint32]*layout // nil for a table that is not captured
+	relations map[uint32]*described
+	// partition is the one that the next change is to, if that is its first.
+	partition uint32
 	// begun is the transaction being received. Its Xid is 0 between transactions.
 	begun pglogrepl.BeginMessage
 	// visible is the last xid that is known to be visible to queries.
 	visible uint32
 	change  rowChange
+
+	// due are the tables to read, by index, and rescan is set when more jobs may start.
+	jobs   map[*table]*job
+	due    []int
+	rescan bool
 }
 
 var errShutdown = errors.New("the server is shutting down")
@@ -42,8 +49,9 @@ func (s *session) read(ctx context.Context) error {
 		}
 		return s.dispatcher.Flush(ctx)
 	}
-	st := &stream{session: s, layouts: map[uint32]*layout{}}
-	err := st.snapshotIfDue(ctx, lsnOf(s.dispatcher.LSN()))
+	st := &stream{session: s, relations: map[uint32]*described{}, jobs: map[*table]*job{}}
+	s.startWorkers()
+	err := s.poll(ctx, nil)
 	for err == nil {
 		var received pgproto3.BackendMessage
 		// ReceiveMessage would keep Save from sending status updates in the meantime.
@@ -86,10 +94,7 @@ func (s *stream) handleCopyData(ctx context.Context, payload []byte) error {
 	}
 	if data == nil {
 		// This advances the slot while only other tables change.
-		if err = s.snapshotIfDue(ctx, alive.ServerWALEnd); err == nil {
-			s.dispatcher.Advance(before(alive.ServerWALEnd), alive.ServerTime)
-		}
-		return err
+		return s.reach(ctx, alive.ServerWALEnd, alive.ServerTime)
 	}
 	switch pglogrepl.MessageType(data[0]) {
 	case pglogrepl.MessageTypeInsert, pglogrepl.MessageTypeUpdate, pglogrepl.MessageTypeDelete:
@@ -101,8 +106,9 @@ func (s *stream) handleCopyData(ctx context.Context, payload []byte) error {
 	parsed, err := pglogrepl.Parse(data)
 	switch m := parsed.(type) {
 	case *pglogrepl.BeginMessage:
-		if err = s.snapshotIfDue(ctx, m.FinalLSN); err == nil {
+		if err = s.reach(ctx, m.FinalLSN, time.Time{}); err == nil {
 			s.begun = *m
+			s.process.recent.add(m.Xid)
 			s.dispatcher.Begin(at(m.FinalLSN), m.CommitTime)
 		}
 	case *pglogrepl.CommitMessage:
@@ -111,7 +117,7 @@ func (s *stream) handleCopyData(ctx context.Context, payload []byte) error {
 		}
 		s.dispatcher.Advance(before(m.TransactionEndLSN), m.CommitTime)
 	case *pglogrepl.RelationMessage:
-		s.layouts[m.RelationID], err = s.layoutOf(ctx, m)
+		s.describe(m)
 	case *pglogrepl.TruncateMessage:
 		err = s.truncate(ctx, m.RelationIDs)
 	}
@@ -126,12 +132,28 @@ func (s *stream) sending() {
 	}
 }
 
-// snapshotIfDue reads the snapshot, once all that was committed before it has been streamed.
-func (s *stream) snapshotIfDue(ctx context.Context, reached pglogrepl.LSN) error {
-	if s.snapshot == nil || reached < s.snapshot.lsn {
+// reach does the work between transactions, once all that were committed before lsn have been read. at is the server's time, or zero.
+func (s *stream) reach(ctx context.Context, lsn pglogrepl.LSN, at time.Time) error {
+	if s.dispatcher.InTransaction() {
 		return nil
 	}
-	s.dispatcher.Advance(before(s.snapshot.lsn), s.snapshot.taken)
-	defer s.endSnapshot(ctx)
-	return s.dispatcher.Snapshot(ctx, func(i int) error { return s.snapshotTable(ctx, s.tables[i]) })
+	if time.Now().After(s.nextPoll) {
+		if err := s.poll(ctx, nil); err != nil {
+			return err
+		}
+		s.rescan = true
+	}
+	if err := s.settle(ctx, lsn); err != nil {
+		return err
+	}
+	if !at.IsZero() || len(s.jobs) > 0 || lsnOf(s.dispatcher.LSN()) < s.fresh {
+		s.dispatcher.Advance(before(lsn), at)
+	}
+	if lsn < s.fresh {
+		return nil
+	}
+	if err := s.sendChunks(ctx, lsn); err != nil {
+		return err
+	}
+	return s.startJobs(ctx)
 }

@@ -4,157 +4,150 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/jackc/pgx/v5"
+	"strings"
 
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// table is a captured table. It is identified by its oid, as the WAL has the name that it had at the time.
-type table struct {
-	oid         uint32
-	name        cdc.Name
-	sql         string // its name, quoted where need be
-	partitioned bool
-	// member is its entry in the publication.
-	member string
-	// parents are the captured tables that its foreign keys reference.
-	parents []cdc.Name
+// survey is the selected tables, sorted by whether they can be captured.
+type survey struct {
+	captured []*table // parents first
+	// skipped can't be captured now. Those that are in the publication stay there.
+	skipped []*table
+	// problems are for /ready. blocking are those of the listed tables that Foz has never captured.
+	problems map[cdc.Name]string
+	blocking cdc.Problems
 }
 
-// only names the table for a FROM clause, without the tables that inherit from it.
-func (t *table) only() string {
-	if t.partitioned {
-		return t.sql
-	}
-	return "only " + t.sql
-}
-
-// relation is what the catalog says of a table or a partition.
-type relation struct {
-	OID                         uint32
-	SQL, Schema                 string
-	Kind, Persistence, Identity string
-	// Primary and Identifying are the columns of the primary key, and of the replica identity's index.
-	Primary, Identifying  []string
-	Deferrable, Generated bool
-	// Unpublishable is set if its identity has columns that the server won't publish.
-	Unpublishable         bool
-	Readable, RowSecurity bool
-	// Parents are the tables that its foreign keys reference, and Cascading those with an ON UPDATE action.
-	Parents, Cascading []uint32
-}
-
-// key returns the primary key, or else the replica identity.
-func (r relation) key() []string {
-	if len(r.Primary) > 0 {
-		return r.Primary
-	}
-	return r.Identifying
-}
-
-// unpublishableSQL is about pg_class c. From PostgreSQL 18, such a table's updates fail once it is published.
-const unpublishableSQL = `(current_setting('server_version_num')::int >= 180000 and c.relreplident = 'f'
-  and exists (select from pg_attribute where attrelid = c.oid and attgenerated <> '' and not attisdropped))`
-
-// relationsSQL returns a table, followed by its leaf partitions.
-const relationsSQL = `
-with indexed as not materialized (
-  select i.*, a.attname::text, a.attgenerated, k.n
-  from pg_index i, unnest(i.indkey) with ordinality as k (attnum, n), pg_attribute a
-  where a.attrelid = i.indrelid and a.attnum = k.attnum and k.n <= i.indnkeyatts)
-select c.oid, format('%I.%I', n.nspname, c.relname), quote_ident(n.nspname), c.relkind::text, c.relpersistence::text, c.relreplident::text,
-  array(select attname from indexed where indrelid = c.oid and indisprimary order by n),
-  array(select attname from indexed where indrelid = c.oid and indimmediate and indisvalid
-    and case c.relreplident when 'd' then indisprimary when 'i' then indisreplident end order by n),
-  exists (select from pg_index where indrelid = c.oid and indisprimary and not indimmediate),
-  exists (select from indexed where indrelid = c.oid and (indisprimary or indisreplident) and attgenerated <> ''), ` + unpublishableSQL + `,
-  has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select'), row_security_active(c.oid),
-  array(select confrelid from pg_constraint where conrelid = c.oid and contype = 'f'),
-  array(select confrelid from pg_constraint where conrelid = c.oid and contype = 'f' and confupdtype not in ('a', 'r'))
-from pg_class c join pg_namespace n on n.oid = c.relnamespace
-where c.oid = $1 or c.oid in (select relid from pg_partition_tree($1::oid) where isleaf) order by c.oid <> $1, 2`
-
-func relationsOf(ctx context.Context, conn *pgx.Conn, t *table) ([]relation, error) {
-	rows, _ := conn.Query(ctx, relationsSQL, t.oid)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[relation])
-}
-
-const candidatesSQL = `
-select c.oid, n.nspname, c.relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
-where c.relkind in ('r', 'p', 'v', 'm', 'f') and (c.relname = any($1::text[]) or lower(c.relname::text collate "default") in (select lower(unnest($1::text[]))))`
-
-// findTables finds the configured tables, and rejects any that can't be captured safely.
-func (s *session) findTables(ctx context.Context, pub publication) error {
-	var wanted []string
-	for _, name := range s.conf.Tables {
-		wanted = append(wanted, name.Table)
-	}
-	rows, _ := s.admin.Query(ctx, candidatesSQL, wanted)
-	candidates, err := pgx.CollectRows(rows, func(r pgx.CollectableRow) (*table, error) {
-		t := &table{}
-		return t, r.Scan(&t.oid, &t.name.Schema, &t.name.Table)
-	})
+// survey reads the catalog. known reports whether a table has been captured before.
+func (s *session) survey(ctx context.Context, known func(cdc.Name) bool) (found survey, err error) {
+	tables, missing, err := s.readCatalog(ctx)
 	if err != nil {
-		return fmt.Errorf("looking for the tables: %w", err)
+		return found, err
 	}
-	tables, missing, err := cdc.Match(s.conf.Tables, candidates, func(t *table) cdc.Name { return t.name })
-	if err != nil {
-		return err
-	}
-	var problems cdc.Problems
+	found.problems = map[cdc.Name]string{}
 	for _, name := range missing {
-		problems.AddIf(true, "table %v does not exist in this database", name)
+		found.problems[name] = fmt.Sprintf("table %v does not exist in this database", name)
+		found.blocking.AddIf(!known(name), "%s", found.problems[name])
 	}
-	parents := map[*table][]uint32{}
-	var found []cdc.SourceTable
+	byOID := map[uint32]*table{}
 	for _, t := range tables {
-		relations, err := relationsOf(ctx, s.admin, t)
-		if err != nil {
-			return fmt.Errorf("describing table %v: %w", t.name, err)
-		} else if len(relations) == 0 {
-			return replaced(t)
+		byOID[t.OID] = t
+	}
+	for _, t := range tables {
+		listed := s.conf.Selection.IsListed(t.name)
+		lossy, others := s.check(t)
+		for _, leaf := range t.partitions {
+			found.blocking.AddIf(byOID[leaf.OID] != nil, "%s is a partition of %s: list only one of them in tables", leaf.SQL, t.SQL)
 		}
-		root := relations[0]
-		t.sql, t.partitioned, parents[t] = root.SQL, root.Kind == "p", root.Parents
-		found = append(found, cdc.SourceTable{Name: t.name, ID: pub.members[t.oid].ID})
-		s.checkTable(&problems, root, relations[1:])
-		for _, other := range tables {
-			if slices.Contains(root.Parents, other.oid) {
-				t.parents = append(t.parents, other.name)
-			}
-			if slices.Contains(root.Cascading, other.oid) {
-				s.warnings = append(s.warnings, fmt.Sprintf("A foreign key of %v follows key changes of %v, which are sent as a delete and an insert. "+
-					"A replica with that foreign key would lose rows or reject them, unless its output has session_replication_role: replica", t.name, other.name))
-			}
+		others.AddIf(!listed && t.Member == "" && !t.Owned, "user %s doesn't own %s, and so can't publish it: have a superuser run `alter publication %s add table %s;`",
+			s.server.user, t.SQL, s.publicationName(), t.only())
+		if problem := append(lossy, others...).Err(); problem != nil {
+			t.problem, found.problems[t.name] = problem.Error(), problem.Error()
+			found.blocking.AddIf(listed && !known(t.name), "%v", problem)
 		}
-		for _, leaf := range relations[1:] {
-			problems.AddIf(slices.ContainsFunc(tables, func(other *table) bool { return other.oid == leaf.OID }),
-				"%s is a partition of %s: list only one of them in tables", leaf.SQL, root.SQL)
+		// Once a table is published, to skip its changes would only add to the harm.
+		if len(lossy) > 0 || len(others) > 0 && (t.Member == "" || !known(t.name)) {
+			found.skipped = append(found.skipped, t)
+		} else {
+			found.captured = append(found.captured, t)
 		}
 	}
-	s.tables = cdc.ParentsFirst(tables, func(child, parent *table) bool { return slices.Contains(parents[child], parent.oid) })
-	if err := problems.Err(); err != nil || pub.state == nil {
-		return err
+	for _, t := range found.skipped {
+		delete(byOID, t.OID)
 	}
-	return cdc.CheckOwner(*pub.state, found, "slot_name")
+	found.captured = cdc.ParentsFirst(found.captured, func(t *table) []*table { return among(byOID, t.Parents) })
+	return found, nil
 }
 
-func (s *session) checkTable(problems *cdc.Problems, root relation, partitions []relation) {
-	problems.AddIf(!root.Readable, "user %s lacks the privilege to read %s: run `grant usage on schema %s to %[1]s; grant select on %[2]s to %[1]s;`", s.server.user, root.SQL, root.Schema)
-	problems.AddIf(root.RowSecurity, "row-level security hides rows of %s from a snapshot: run `alter role %s bypassrls;`", root.SQL, s.server.user)
-	if root.Kind == "p" && len(root.Primary) == 0 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s has no primary key, so each new partition needs a replica identity of its own, or its updates and deletes fail", root.SQL))
+func among(byOID map[uint32]*table, oids []uint32) (found []*table) {
+	for _, oid := range oids {
+		if t := byOID[oid]; t != nil {
+			found = append(found, t)
+		}
 	}
-	for _, r := range append([]relation{root}, partitions...) {
-		problem := r.problem(root.key())
-		problems.AddIf(problem != "", "%s", problem)
+	return found
+}
+
+// findTables finds the configured tables, and rejects a listed one that can't be captured safely.
+func (s *session) findTables(ctx context.Context, pub publication) (found survey, err error) {
+	if found, err = s.survey(ctx, func(name cdc.Name) bool { return pub.state != nil && pub.state.Knows(name) }); err != nil {
+		return found, err
+	}
+	if err := found.blocking.Err(); err != nil || pub.state == nil {
+		return found, err
+	}
+	var tables []cdc.SourceTable
+	for _, t := range slices.Concat(found.captured, found.skipped) {
+		tables = append(tables, cdc.SourceTable{Name: t.name, ID: t.Member})
+	}
+	for name := range found.problems {
+		tables = append(tables, cdc.SourceTable{Name: name})
+	}
+	return found, s.conf.Selection.CheckOwner(*pub.state, tables, "slot_name")
+}
+
+// advise warns of what may surprise in a table that can be captured.
+func (s *session) advise(t *table) {
+	if t.partitioned() && len(t.Primary) == 0 {
+		s.log.Warnf("%s has no primary key, so each new partition needs a replica identity of its own, or its updates and deletes fail", t.SQL)
+	}
+	for _, parent := range among(s.byOID, t.Cascading) {
+		s.log.Warnf("A foreign key of %v follows key changes of %v, which are sent as a delete and an insert. "+
+			"A replica with that foreign key would lose rows or reject them, unless its output has session_replication_role: replica", t.name, parent.name)
+	}
+	var unsent []string
+	for _, a := range t.Columns {
+		if !s.publishes(a) {
+			unsent = append(unsent, a.Name)
+		}
+	}
+	if unsent != nil {
+		s.log.Warnf("The events of %v lack its generated columns (%s), as only PostgreSQL %d and later publish them, and only the stored ones", t.name, strings.Join(unsent, ", "), generatedVersion)
+	}
+	if unknown := s.conf.Selection.Unknown(t.name, s.dispatcher.Table(t.name).Shape); len(unknown) > 0 {
+		s.log.Warnf("The columns setting has names that %v lacks: %s", t.name, strings.Join(unknown, ", "))
 	}
 }
 
-// problem says why a relation's changes can't be captured with this key, or returns "".
-func (r relation) problem(key []string) string {
-	logged := len(key) > 0 && !slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(r.Identifying, name) })
+func (s *session) publishes(a attribute) bool {
+	return a.Generated == "" || a.Generated == "s" && s.generated
+}
+
+// check returns the problems under which the WAL lacks some of a table's changes, and the others.
+func (s *session) check(t *table) (lossy, others cdc.Problems) {
+	others.AddIf(!t.Readable, "user %s lacks the privilege to read %s: run `grant usage on schema %s to %[1]s; grant select on %[2]s to %[1]s;`", s.server.user, t.SQL, t.Schema)
+	others.AddIf(t.RowSecurity, "row-level security hides rows of %s from a snapshot: run `alter role %s bypassrls;`", t.SQL, s.server.user)
+	var names []string
+	for _, a := range t.Columns {
+		names = append(names, a.Name)
+	}
+	if err := s.conf.Selection.CheckKey(t.name, names, t.key()); err != nil {
+		lossy.AddIf(true, "%v", err)
+	}
+	for _, r := range append([]relation{t.relation}, t.partitions...) {
+		if problem := r.lossy(t.key()); problem != "" {
+			lossy.AddIf(true, "%s", problem)
+		} else if problem := r.breaksWriters(t.key(), s.server.version); problem != "" {
+			others.AddIf(true, "%s", problem)
+		}
+	}
+	return lossy, others
+}
+
+func (r *relation) logs(key []string) bool {
+	return r.Identity == "f" || len(key) > 0 && !slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(r.Identifying, name) })
+}
+
+func (r *relation) identityFix(key []string) string {
+	if len(key) > 0 && slices.Equal(key, r.Primary) {
+		return "run `alter table " + r.SQL + " replica identity default;`"
+	}
+	return "add a primary key, or run `alter table " + r.SQL + " replica identity full;`"
+}
+
+// lossy says why a relation's changes can't be captured with this key, or returns "".
+func (r *relation) lossy(key []string) string {
 	switch {
 	case r.Kind != "r" && r.Kind != "p":
 		return fmt.Sprintf("%s is a view or a foreign table, which has no changes of its own", r.SQL)
@@ -162,20 +155,22 @@ func (r relation) problem(key []string) string {
 		return fmt.Sprintf("%s is unlogged, so its changes are not in the WAL: run `alter table %[1]s set logged;`", r.SQL)
 	case r.Deferrable:
 		return fmt.Sprintf("the primary key of %s is deferrable, so two rows can have one key for a while, and a replica would lose one: make it not deferrable", r.SQL)
-	case r.Generated:
+	case r.GeneratedKey:
 		return fmt.Sprintf("the key of %s has a generated column, which is not in the WAL: give the table another primary key", r.SQL)
-	case r.Unpublishable:
-		return fmt.Sprintf("%s has replica identity full and a generated column, so publishing it would make its own updates and deletes fail: "+
+	case !r.logs(key) && len(r.Identifying) > 0:
+		return fmt.Sprintf("the replica identity of %s leaves out the table's key: %s", r.SQL, r.identityFix(key))
+	}
+	return ""
+}
+
+// breaksWriters says why a relation's updates and deletes fail while it is published, or returns "".
+func (r *relation) breaksWriters(key []string, version int) string {
+	switch {
+	case version >= generatedVersion && r.Identity == "f" && r.generates("v"):
+		return fmt.Sprintf("%s has replica identity full and a virtual generated column, so publishing it makes its own updates and deletes fail: "+
 			"give it a primary key, and run `alter table %[1]s replica identity default;`", r.SQL)
-	case logged || r.Identity == "f":
-		return ""
+	case !r.logs(key):
+		return fmt.Sprintf("%s has no replica identity, so publishing it makes its own updates and deletes fail: %s", r.SQL, r.identityFix(key))
 	}
-	fix := "add a primary key, or run `alter table " + r.SQL + " replica identity full;`"
-	if len(key) > 0 && slices.Equal(key, r.Primary) {
-		fix = "run `alter table " + r.SQL + " replica identity default;`"
-	}
-	if len(r.Identifying) == 0 {
-		return fmt.Sprintf("%s has no replica identity, so publishing it would make its own updates and deletes fail: %s", r.SQL, fix)
-	}
-	return fmt.Sprintf("the replica identity of %s leaves out the table's key: %s", r.SQL, fix)
+	return ""
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	client "github.com/foz-stream/foz/internal/client/postgres"
-	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
@@ -43,7 +41,7 @@ func (s *stream) fetchToast(ctx context.Context, l *layout, c *rowChange, r chan
 	defer s.mu.Unlock()
 	sql := "select " + strings.Join(wanted, ", ") + ", pg_current_wal_insert_lsn() from " + l.table.only() + " where " + strings.Join(conditions, " and ")
 	result := s.admin.PgConn().ExecParams(ctx, sql, key, nil, nil, nil).Read()
-	if client.SQLState(result.Err) == client.UndefinedColumn {
+	if code := client.SQLState(result.Err); code == client.UndefinedColumn || code == client.UndefinedTable {
 		s.log.Warnf("A row of %v is sent without its unchanged TOAST values, because the table has since been altered: %v", l.Name, result.Err)
 		return nil
 	}
@@ -56,30 +54,6 @@ func (s *stream) fetchToast(ctx context.Context, l *layout, c *rowChange, r chan
 	for n, i := range absent {
 		var err error
 		if r[i], err = l.decode(i, value{text: result.Rows[0][n]}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// visibleSQL widens the WAL's 32-bit transaction id to the nearest 64-bit one.
-const visibleSQL = `
-select txid_visible_in_snapshot(latest + ($1::bigint - latest)::bit(32)::int, now)
-from txid_current_snapshot() as now, txid_snapshot_xmax(now) as latest`
-
-// awaitVisible waits until queries see the current transaction. A commit reaches the WAL before other sessions see it.
-func (s *stream) awaitVisible(ctx context.Context) error {
-	for s.visible != s.begun.Xid {
-		var visible bool
-		s.mu.Lock()
-		err := s.admin.QueryRow(ctx, visibleSQL, int64(s.begun.Xid)).Scan(&visible)
-		s.mu.Unlock()
-		if visible {
-			s.visible = s.begun.Xid
-		} else if err == nil {
-			err = retry.Sleep(ctx, 10*time.Millisecond)
-		}
-		if err != nil {
 			return err
 		}
 	}

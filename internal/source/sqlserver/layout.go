@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
+	"strconv"
 
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
@@ -19,6 +21,7 @@ type layout struct {
 	// source and captured are all the columns of the table and of its change table.
 	source, captured []Column
 	commands         bool
+	selection        cdc.Selection
 	uncaptured       []string
 	// recoded are the indexes of the columns that are [Column.Recoded] in the table.
 	recoded []int
@@ -27,7 +30,7 @@ type layout struct {
 }
 
 func (s *session) layoutOf(ctx context.Context, t *table, instance Instance) (l *layout, err error) {
-	l = &layout{instance: instance}
+	l = &layout{instance: instance, selection: s.conf.Selection}
 	if l.captured, err = s.server.Columns(ctx, instance.ID); err != nil {
 		return nil, err
 	}
@@ -105,7 +108,40 @@ func (l *layout) describe(name cdc.Name) {
 				"and the table has no key without that column by which to look them up: make it nvarchar, or give it the database's collation", c.Name, name)
 		}
 	}
-	l.Table = &cdc.Table{Name: name, RowEncoder: change.NewRowEncoder(named, indexes)}
+	l.Table = l.selection.NewTable(name, named, indexes)
+	if shape := l.shape(0); l.problem == nil {
+		l.problem = l.selection.CheckKey(name, shape.Names(), shape.KeyNames())
+	}
+}
+
+// shape knows columns by their names, as SQL Server renames none that is captured.
+func (l *layout) shape(object int64) *cdc.Shape {
+	shape := cdc.Shape{Object: strconv.FormatInt(object, 10)}
+	for _, c := range l.Columns {
+		shape.Columns = append(shape.Columns, cdc.Column{ID: int(crc32.ChecksumIEEE([]byte(c.Name))>>1) + 1, Name: c.Name, Type: c.Type})
+	}
+	for _, i := range l.Key {
+		shape.Key = append(shape.Key, shape.Columns[i].ID)
+	}
+	return l.selection.Hide(l.Name, shape)
+}
+
+// follow tells the dispatcher how a table has been altered, as far as a capture instance shows that.
+func (s *session) follow(ctx context.Context, t *table, l *layout) error {
+	old, now := s.dispatcher.Table(t.Name).Shape, l.forRows().shape(t.ID)
+	if old == nil {
+		s.dispatcher.SetShape(t.Name, now)
+		return nil
+	} else if old.SameColumns(now) {
+		return nil
+	}
+	var reread cdc.Reason
+	for _, c := range now.Columns {
+		if _, had := old.Find(c.ID); !had && !c.Hidden {
+			reread.Why = fmt.Sprintf("its column %q was not captured before", c.Name)
+		}
+	}
+	return s.dispatcher.AlterBetween(ctx, t.Name, now, reread)
 }
 
 func (l *layout) key() (key []Column) {

@@ -66,7 +66,10 @@ func (s *session) switchInstance(ctx context.Context, t *table, instance Instanc
 	if t.reading = l; len(t.instances) > 1 {
 		s.log.Infof("Table %v is read from capture instance %s", t.Name, instance.Name)
 	}
-	return l.problem
+	if l.problem != nil || s.dispatcher.InTransaction() {
+		return l.problem
+	}
+	return s.follow(ctx, t, l)
 }
 
 // fetch reads each cursor's next page, and then checks that no changes were removed from it.
@@ -161,5 +164,6 @@ func (s *session) apply(ctx context.Context, c *cursor, change *Change) error {
 	if err := s.fillFromTable(ctx, c.table, r, s.dispatcher.NeedsLookup(l.Table, old, r)); err != nil {
 		return err
 	}
-	return s.dispatcher.Update(ctx, l.Table, old, r)
+	_, err = s.dispatcher.Update(ctx, l.Table, old, r)
+	return err
 }

@@ -20,7 +20,7 @@ func (s *session) resume(ctx context.Context, found []cdc.SourceTable, latest co
 	stored, ours, err := s.store.load(ctx)
 	switch {
 	case err == nil:
-		if err := cdc.CheckOwner(stored.State, found, "checkpoint_key"); err != nil {
+		if err := s.conf.Selection.CheckOwner(stored.State, found, "checkpoint_key"); err != nil {
 			return err
 		}
 	case !errors.Is(err, service.ErrKeyNotFound):

@@ -54,6 +54,14 @@ type session struct {
 	textLimit error
 	// tablesRead is a time on the server's clock after the last read from a table, or zero.
 	tablesRead time.Time
+
+	byID map[int64]*table
+	// skipped says why tables that a pattern matches are not captured, and listedAt is when the tables were looked for.
+	skipped  map[cdc.Name]string
+	listedAt time.Time
+	// due are the tables to read, by index. wasPending is set if there were any at the last look, and hasRead once there have been.
+	due                 []int
+	wasPending, hasRead bool
 }
 
 // NewInput returns an input that connects when Benthos asks.
@@ -95,9 +103,10 @@ func (s *session) Start(ctx context.Context, dispatcher *cdc.Dispatcher) (err er
 		s.log.Warnf("Check the server: %v", s.textLimit)
 	}
 	s.log.Infof("Reading database %s from LSN %s", s.db.Name, lsnText(dispatcher.LSN()))
-	if err := dispatcher.SetTables(ctx, found, ""); err != nil {
+	if err := dispatcher.SetTables(ctx, cdc.Capture{Database: s.db.Name, Tables: found}); err != nil {
 		return err
 	}
+	dispatcher.Report(s.skipped)
 	return s.checkSnapshots(ctx)
 }
 
@@ -139,10 +148,12 @@ func (s *session) Read(ctx context.Context) error {
 			caughtUp = committed
 		}
 		s.dispatcher.Advance(lsn, caughtUp)
-		if s.dispatcher.Pending() {
-			err = s.snapshotTables(ctx, latest)
-		} else {
+		busy, err := s.readTables(ctx, latest)
+		if err == nil && !busy {
 			err = s.awaitNextPoll(ctx, committed)
+		}
+		if err == nil {
+			err = s.watchTables(ctx)
 		}
 		if err != nil {
 			return err

@@ -3,27 +3,62 @@ package sqlserver
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// snapshotTables reads rows as they are when it gets to them, which is later than the last
-// commit that was read. The changes from that commit on bring each row to its final state.
-func (s *session) snapshotTables(ctx context.Context, latest commit) error {
-	if err := s.willSend(ctx, latest); err != nil {
-		return err
-	}
-	return s.dispatcher.Snapshot(ctx, func(i int) error { return s.snapshotTable(ctx, s.tables[i]) })
+// sliceTime is how long rows are read before the changes get their turn.
+const sliceTime = time.Second
+
+// scan is the reading of one table.
+type scan struct {
+	*layout
+	snapshot *cdc.TableSnapshot
+	page     *page
 }
 
-func (s *session) snapshotTable(ctx context.Context, t *table) error {
+// readTables reads rows as they are when it gets to them, which is later than the last commit that was read. The
+// changes from that commit on bring each row to its final state. busy is set if there are more rows to read.
+func (s *session) readTables(ctx context.Context, latest commit) (busy bool, err error) {
+	if s.dispatcher.TakeRequests(); !s.dispatcher.Pending() && !s.wasPending {
+		return false, nil
+	}
+	if err := s.willSend(ctx, latest); err != nil {
+		return false, err
+	}
+	if !s.hasRead { // an earlier session may have read rows at this LSN
+		if err := s.dispatcher.NewEpoch(ctx); err != nil {
+			return false, err
+		}
+		s.hasRead = true
+	}
+	for start := time.Now(); time.Since(start) < sliceTime; {
+		due, changed, err := s.dispatcher.Due(ctx)
+		if changed {
+			s.due = due
+		}
+		if s.wasPending = len(s.due) > 0; err != nil || !s.wasPending {
+			return false, err
+		}
+		t := s.tables[s.due[0]]
+		if err := s.readPage(ctx, t); err != nil {
+			return false, fmt.Errorf("snapshot of %v: %w", t.Name, err)
+		}
+	}
+	return true, nil
+}
+
+func (s *session) startScan(ctx context.Context, t *table) error {
 	if len(t.instances) == 0 {
 		return fmt.Errorf("table %v has lost its capture instance", t.Name)
 	}
 	l, err := s.layoutOf(ctx, t, t.instances[len(t.instances)-1])
 	if err != nil {
 		return err
+	} else if s.dispatcher.Table(t.Name).Shape == nil {
+		s.dispatcher.SetShape(t.Name, l.forRows().shape(t.ID))
 	}
 	if l = l.forRows(); l.problem != nil {
 		return l.problem
@@ -34,36 +69,39 @@ func (s *session) snapshotTable(ctx context.Context, t *table) error {
 	for _, c := range l.key() {
 		order = append(order, c.Name+" "+c.SQL()+" "+c.Collation)
 	}
-	snapshot, err := s.dispatcher.StartTable(ctx, l.Table, order, t.Rows)
+	t.scan = &scan{layout: l, page: new(s.newPage(1))}
+	t.scan.snapshot, err = s.dispatcher.StartTable(l.Table, order, t.Rows)
+	return err
+}
+
+func (s *session) readPage(ctx context.Context, t *table) error {
+	if t.scan == nil || !t.scan.snapshot.Current() {
+		if err := s.startScan(ctx, t); err != nil {
+			return err
+		}
+	}
+	l, snapshot, p := t.scan.layout, t.scan.snapshot, t.scan.page
+	q, err := l.rowQuery(snapshot.After(), p.start())
 	if err != nil {
 		return err
 	}
-	for p := s.newPage(1); ; {
-		q, err := l.rowQuery(snapshot.After(), p.start())
-		if err != nil {
-			return err
-		}
-		rows, err := s.readRows(ctx, t, q, p.take)
-		if err == nil {
-			err = s.checkRowSecurity(ctx, t)
-		}
-		if err == nil {
-			err = s.checkUnaltered(ctx, l, t.ID, l.source)
-		}
-		if err != nil {
-			return err
-		}
-		if err := l.addRows(ctx, snapshot, rows); err != nil {
-			return err
-		}
-		if p.last() {
-			snapshot.Done()
-			return nil
-		}
-		if err := s.dispatcher.Flush(ctx); err != nil {
-			return err
-		}
+	rows, err := s.readRows(ctx, t, q, p.take)
+	if err == nil {
+		err = s.checkRowSecurity(ctx, t)
 	}
+	if err == nil {
+		err = s.checkUnaltered(ctx, l, t.ID, l.source)
+	}
+	if err == nil {
+		err = l.addRows(ctx, snapshot, rows)
+	}
+	if err == nil && p.last() {
+		err = snapshot.Done(nil)
+	}
+	if err != nil {
+		return err
+	}
+	return s.dispatcher.Flush(ctx)
 }
 
 // readRows reads from the table itself, rather than its change table, until more returns false.

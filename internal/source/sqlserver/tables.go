@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
@@ -17,6 +18,7 @@ type table struct {
 	instances []Instance
 	// reading is the layout of the instance that is being read.
 	reading *layout
+	scan    *scan
 	// counted is set once a count has shown that the user sees every row under these policies.
 	counted  bool
 	policies []string
@@ -47,20 +49,72 @@ func (s *session) checkDatabase(ctx context.Context) (err error) {
 	return nil
 }
 
-// findTables finds the configured tables, and rejects any that can't be captured safely.
-func (s *session) findTables(ctx context.Context) (found []cdc.SourceTable, err error) {
+// listInterval is how often the database is searched for new tables that a pattern matches.
+const listInterval = 10 * time.Second
+
+// selectTables returns the listed tables, and those that a pattern matches and that have CDC enabled.
+func (s *session) selectTables(ctx context.Context) (ours []Table, missing []cdc.Name, err error) {
 	all, err := s.server.Tables(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("looking for the tables: %w", err)
+		return nil, nil, fmt.Errorf("looking for the tables: %w", err)
 	}
-	ours, missing, err := cdc.Match(s.conf.Tables, all, func(t Table) cdc.Name { return t.Name })
+	s.listedAt, s.skipped = time.Now(), map[cdc.Name]string{}
+	var instances []Instance
+	if s.conf.Selection.HasPatterns() {
+		if instances, err = s.server.Instances(ctx); err != nil {
+			return nil, nil, fmt.Errorf("looking for capture instances: %w", err)
+		}
+	}
+	return cdc.Select(s.conf.Selection, all, func(t Table) cdc.Name { return t.Name }, func(t Table) bool {
+		switch captured := slices.ContainsFunc(instances, func(i Instance) bool { return i.Source == t.ID && i.Min != cdc.LSN{} }); {
+		case strings.EqualFold(t.Name.Schema, "cdc"), strings.EqualFold(t.Name.Table, "systranschemas"): // CDC's own
+			return false
+		case !t.Readable:
+			s.skipped[t.Name] = fmt.Sprintf("user %s lacks permission to read %v: run `%s`", s.db.User, t.Name, s.grant(t.Name))
+		case !captured:
+			s.skipped[t.Name] = fmt.Sprintf("table %v has no capture instance that has started: run `%s`, or put it in exclude_tables", t.Name, enable(t.Name, ""))
+		}
+		return s.skipped[t.Name] == ""
+	})
+}
+
+// watchTables starts the session again when the patterns match other tables.
+func (s *session) watchTables(ctx context.Context) error {
+	if !s.conf.Selection.HasPatterns() || time.Since(s.listedAt) < listInterval {
+		return nil
+	}
+	ours, _, err := s.selectTables(ctx)
+	if err != nil {
+		return err
+	}
+	s.dispatcher.Report(s.skipped)
+	if len(ours) != len(s.tables) || slices.ContainsFunc(ours, func(t Table) bool { return s.byID[t.ID] == nil }) {
+		return cdc.ErrRestart
+	}
+	return nil
+}
+
+func (s *session) parentsOf(t *table) (parents []*table) {
+	for _, id := range t.Parents {
+		if parent := s.byID[id]; parent != nil {
+			parents = append(parents, parent)
+		}
+	}
+	return parents
+}
+
+// findTables finds the configured tables, and rejects any that can't be captured safely.
+func (s *session) findTables(ctx context.Context) (found []cdc.SourceTable, err error) {
+	ours, missing, err := s.selectTables(ctx)
 	if err != nil {
 		return nil, err
 	}
+	s.byID = map[int64]*table{}
 	for _, t := range ours {
-		s.tables = append(s.tables, &table{Table: t})
+		s.byID[t.ID] = &table{Table: t}
+		s.tables = append(s.tables, s.byID[t.ID])
 	}
-	s.tables = cdc.ParentsFirst(s.tables, func(child, parent *table) bool { return slices.Contains(child.Parents, parent.ID) })
+	s.tables = cdc.ParentsFirst(s.tables, s.parentsOf)
 	if err := s.refreshInstances(ctx); err != nil {
 		return nil, err
 	}
@@ -75,10 +129,8 @@ func (s *session) findTables(ctx context.Context) (found []cdc.SourceTable, err 
 		}
 		if len(t.instances) > 0 {
 			f := cdc.SourceTable{Name: t.Name, ID: strconv.FormatInt(t.ID, 10), From: t.instances[0].Min}
-			for _, other := range s.tables {
-				if slices.Contains(t.Parents, other.ID) {
-					f.Parents = append(f.Parents, other.Name)
-				}
+			for _, parent := range s.parentsOf(t) {
+				f.Parents = append(f.Parents, parent.Name)
 			}
 			found = append(found, f)
 		}

@@ -21,6 +21,9 @@ func (d *dialect) Apply(ctx context.Context, b *batch) error {
 		}
 		return &tables.Split{Rows: max(min(n, len(b.Rows)-1), 1)}
 	case failure.IsBad(err):
+		if failed >= 0 {
+			err = d.findFix(ctx, b.Rows[failed], err)
+		}
 		return &tables.Split{Rows: max(failed, 0), Cause: err}
 	}
 	return &tables.Split{Rows: failed} // it may do better in a transaction of its own

@@ -32,6 +32,8 @@ type table struct {
 	composites []*pgType
 	// unique lists the columns of each unique index that can identify a row.
 	unique [][]int
+	// keyName is that of the constraint on RowKey.
+	keyName string
 
 	// triggers is set when a write may do anything: by a trigger, a rule or a policy.
 	triggers bool
@@ -184,7 +186,7 @@ from pg_attribute a left join pg_collation l on l.oid = a.attcollation
 where a.attrelid = $1 and a.attnum > 0 and not a.attisdropped order by a.attnum`
 
 const uniqueSQL = `
-select indisprimary, (indkey::int2[])[0:indnkeyatts - 1] from pg_index
+select indisprimary, (select relname from pg_class where oid = indexrelid), (indkey::int2[])[0:indnkeyatts - 1] from pg_index
 where indrelid = $1 and indisunique and indisvalid and indpred is null and indexprs is null order by indisprimary desc`
 
 // load describes a table that exists. It reads the version first: if the table changes under us, it won't match.
@@ -216,6 +218,11 @@ func (d *dialect) load(ctx context.Context, t *table) error {
 	if err := d.loadSkippers(ctx, t); err != nil {
 		return err
 	}
+	if t.Referenced = t.referenced && !d.conf.ReplicaRole || t.triggers; d.conf.RoleUnset && (t.triggers || t.crossRow) {
+		if err := d.loadEffects(ctx, t); err != nil {
+			return err
+		}
+	}
 	numbers, err := d.loadColumns(ctx, t)
 	if err != nil {
 		return err
@@ -223,8 +230,9 @@ func (d *dialect) load(ctx context.Context, t *table) error {
 
 	var primary bool
 	var key []int16
+	var index string
 	rows, _ := d.conn.Query(ctx, uniqueSQL, t.oid)
-	_, err = pgx.ForEachRow(rows, []any{&primary, &key}, func() error {
+	_, err = pgx.ForEachRow(rows, []any{&primary, &index, &key}, func() error {
 		columns := make([]int, len(key))
 		for i, number := range key {
 			if columns[i] = slices.Index(numbers, number); columns[i] < 0 {
@@ -234,6 +242,9 @@ func (d *dialect) load(ctx context.Context, t *table) error {
 		if t.unique = append(t.unique, columns); primary {
 			t.Primary = columns
 		}
+		if primary || t.Primary == nil && strings.HasPrefix(index, newKeyPrefix) {
+			t.RowKey, t.keyName = columns, index
+		}
 		return nil
 	})
 	if len(t.unique) == 0 {
@@ -242,6 +253,22 @@ func (d *dialect) load(ctx context.Context, t *table) error {
 	t.Version = t.version
 	for _, composite := range t.composites {
 		t.Version += " " + composite.version
+	}
+	return err
+}
+
+// effectsSQL leaves out the triggers that are enabled for replicas too, as those are meant to fire.
+const effectsSQL = `
+with family as (select $1::oid as oid union select relid::oid from pg_partition_tree($1::oid::regclass))
+select coalesce((select min(quote_ident(tgname)) from pg_trigger where tgrelid in (select oid from family) and not tgisinternal and tgenabled = 'O'), ''),
+  array(select case when conrelid = $1 then confrelid else conrelid end from pg_constraint
+    where contype = 'f' and $1 in (conrelid, confrelid) and (confdeltype not in ('a', 'r') or confupdtype not in ('a', 'r')))`
+
+func (d *dialect) loadEffects(ctx context.Context, t *table) error {
+	var others []uint32
+	err := d.conn.QueryRow(ctx, effectsSQL, t.oid).Scan(&t.Trigger, &others)
+	for _, oid := range others {
+		t.Cascades = append(t.Cascades, tables.TableID{OID: int64(oid)})
 	}
 	return err
 }
@@ -268,7 +295,10 @@ func (d *dialect) loadColumns(ctx context.Context, t *table) (numbers []int16, e
 			return nil, err
 		}
 		base := baseTypes[typ.oid]
-		shared := tables.Column{Named: named(c.Name, c.Comment), Label: c.Name + " (" + c.TypeName + ")", Family: base.family, Generated: c.Generated}
+		shared := tables.Column{Named: named(c.Name, c.Comment), Label: c.Name + " (" + c.TypeName + ")", Family: base.family, Generated: c.Generated, NotNull: c.NotNull}
+		if typ.oid == c.Type { // a domain is not ours to widen
+			shared.Type = d.ParseType(c.TypeName)
+		}
 		t.Columns, t.columns = append(t.Columns, shared), append(t.columns, &column{
 			Column: shared, sql: tables.Quote(c.Name), declared: c.TypeName, typ: typ,
 			notNull: c.NotNull, hasDefault: c.HasDefault, always: c.Always, countingDefault: c.Counting,

@@ -14,6 +14,8 @@ import (
 
 var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 
+const ddlLock = 0x666f7a // "foz"
+
 func (d *dialect) ColumnType(ctx context.Context, c tables.NewColumn, values []change.Value) (string, error) {
 	if slices.Contains(systemColumns, c.Name) {
 		return "", failure.Badf("column %s has the name of a system column: rename the field, or create the column yourself as %s",
@@ -59,7 +61,6 @@ func (d *dialect) AddColumns(ctx context.Context, t *tables.Table, columns []tab
 
 // runDDL runs one transaction that the server finishes without us, so a process that freezes can't keep its locks.
 func (d *dialect) runDDL(ctx context.Context, script []string) error {
-	const ddlLock = 0x666f7a // "foz"
 	_, err := d.conn.PgConn().Exec(ctx, fmt.Sprintf("%s; select pg_advisory_xact_lock(%d); %s",
 		setLockTimeout, ddlLock, strings.Join(script, "; "))).ReadAll()
 	if code := client.SQLState(err); code == client.DuplicateTable || code == client.DuplicateColumn {

@@ -24,6 +24,8 @@ type Config struct {
 	DSN string
 	// ReplicaRole turns off ordinary triggers and foreign keys.
 	ReplicaRole bool
+	// RoleUnset is set if the config doesn't say whether they should act.
+	RoleUnset bool
 	// AllowUnlogged accepts tables that a crash empties.
 	AllowUnlogged bool
 	// AllowSkips counts a write that a trigger or a rule skips as applied.
@@ -49,6 +51,9 @@ type batch = tables.Batch[row]
 var (
 	_ tables.Overlapper[row]  = (*dialect)(nil)
 	_ tables.Interleaver[row] = (*dialect)(nil)
+	_ tables.Stager[row]      = (*dialect)(nil)
+	_ tables.Rekeyer[row]     = (*dialect)(nil)
+	_ tables.Evicter[row]     = (*dialect)(nil)
 )
 
 // NewWriter returns a writer that connects when first used.
@@ -65,7 +70,7 @@ func newDialect(conf Config) (*dialect, error) {
 func (*dialect) Traits() tables.Traits {
 	return tables.Traits{
 		Name: "PostgreSQL", SlowAfter: 30 * time.Second,
-		TableNaming: naming, ColumnNaming: naming, MaxColumns: 1600,
+		TableNaming: naming, ColumnNaming: naming, MaxColumns: 1600, Keyless: true,
 		Literal: literal, OutputColumn: "output",
 	}
 }

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -35,6 +36,17 @@ func classify(err error) error {
 		return failure.Bad(err)
 	}
 	return err
+}
+
+// Refuses is true of a missing privilege, of an object that is in the way, and of data that a statement can't take.
+func (*dialect) Refuses(cause error) bool {
+	code := client.SQLState(cause)
+	return slices.ContainsFunc([]string{"0A", "22", "23", "2B", "42", "54"}, func(class string) bool { return strings.HasPrefix(code, class) })
+}
+
+func (*dialect) IsTaken(cause error) bool {
+	code := client.SQLState(cause)
+	return code == client.UniqueViolation || code == "23P01"
 }
 
 // WaitsOnRows is true of a foreign key, a restricted delete, a unique index, an exclusion and any deferred constraint.

@@ -36,7 +36,7 @@ func (t *table) NewEncoder(shared *tables.Layout) (tables.Encoder[row], error) {
 	inKey := func(unique []int) bool {
 		return !slices.ContainsFunc(unique, func(i int) bool { return !slices.Contains(l.key, t.columns[i]) })
 	}
-	if !l.Truncate && !slices.ContainsFunc(t.unique, inKey) {
+	if !l.Truncate && !l.Keyless && !slices.ContainsFunc(t.unique, inKey) {
 		return nil, l.KeyError(fmt.Errorf("the key (%s) is not its primary key, nor unique in it: add a unique index on it, or put the primary key's other columns in the key",
 			l.KeyLabel(&t.Table)))
 	}

@@ -40,7 +40,9 @@ const keyArrays = "$1::text[], $2::text[], $3::text[], $4::text[], $5::int[]"
 
 func (d *dialect) ScanPositions(ctx context.Context, table, reader string, keys []tables.PositionKey) (stored []tables.StoredPosition, err error) {
 	clause, args := "where reader in ($1, '')", []any{reader}
-	if keys != nil {
+	if reader == tables.AllReaders {
+		clause, args = "", nil
+	} else if keys != nil {
 		clause = "join unnest(" + keyArrays + ") as k (output, reader, source, source_id, partition) using (output, reader, source, source_id, partition)"
 		args = keyColumns(keys)
 	}
@@ -94,6 +96,9 @@ func (d *dialect) storePositions(ctx context.Context, table string, rows tables.
 
 // storeMetadata adds rows that other consumers write too. Its lock lets them find us if we freeze.
 func (d *dialect) storeMetadata(ctx context.Context, b *batch) error {
+	if err := d.storePositions(ctx, b.PositionsTable(), b.Marks()); err != nil {
+		return err
+	}
 	rows := b.Metadata()
 	if len(rows) == 0 {
 		return nil

@@ -54,7 +54,7 @@ func (l *layout) checkRules() error {
 // countsWrites reports whether a trigger could skip one of the layout's rows.
 func (l *layout) countsWrites() bool {
 	s := l.table.skippers
-	return s.triggers != "" && !l.runsTruncate() && (!s.deleteRule || !l.runsDelete())
+	return s.triggers != "" && !l.Keyless && !l.runsTruncate() && (!s.deleteRule || !l.runsDelete())
 }
 
 // skipCase fails if the named steps wrote fewer rows than the event calls for.

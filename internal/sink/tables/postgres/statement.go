@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ func (r row) step(i int) step {
 		switch {
 		case l.Truncate:
 			sql = l.truncateSQL()
+		case l.Upsert && l.Keyless:
+			sql = l.insertSQL(values, "")
 		case l.Upsert:
 			with, sql = l.upsertSQL(values, "")
 		default:
@@ -107,6 +110,9 @@ func (l *layout) truncateSQL() string {
 // the relation that those read from, or "" if they are parameters.
 
 func (l *layout) matchSQL(target string, values []string, from string) string {
+	if l.Keyless {
+		return l.matchOneSQL(target, values)
+	}
 	term := "%s %s %s"
 	if from != "" { // a hash or a merge join would read the whole table
 		term = "%s %s any(array[%s])"
@@ -120,6 +126,23 @@ func (l *layout) matchSQL(target string, values []string, from string) string {
 		terms[i] = fmt.Sprintf(term, stored, k.typ.equals, values[i])
 	}
 	return strings.Join(terms, " and ")
+}
+
+// matchOneSQL finds one of the rows that have all these values. It compares their text, as not all types have an equality,
+// and some take different values for equal. The plain comparisons before that are faster, and can use an index.
+func (l *layout) matchOneSQL(target string, values []string) string {
+	var terms, texts []string
+	for i, c := range l.columns {
+		if c.exact && !c.typ.enum {
+			terms = append(terms, fmt.Sprintf("(o.%s %s %s or %[3]s is null and o.%[1]s is null)", c.sql, c.typ.equals, values[i]))
+		}
+		texts = append(texts, fmt.Sprintf("o.%s::text is not distinct from %s::%s::text", c.sql, values[i], c.declared))
+	}
+	if l.softDelete != nil {
+		terms = append(terms, "o."+l.softDelete.sql+" is not true")
+	}
+	return fmt.Sprintf("(%s.tableoid, %[1]s.ctid) = (select o.tableoid, o.ctid from %s o where %s limit 1)",
+		target, l.table.SQL, cmp.Or(strings.Join(append(terms, texts...), " and "), "true"))
 }
 
 func clause(keyword, relation string) string {

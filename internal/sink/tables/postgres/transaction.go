@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	client "github.com/foz-stream/foz/internal/client/postgres"
@@ -26,7 +27,19 @@ const (
 
 // finish commits the batch's rows, unless writing them gave an error.
 func (d *dialect) finish(ctx context.Context, b *batch, xid int64, err error) error {
-	written := tablesOf(b.Rows)
+	notes := b.Notes()
+	written := slices.Concat(tablesOf(b.Rows), tablesOf(notes))
+	if err == nil {
+		_, err = d.run(ctx, d.planner.plan(notes))
+	}
+	if err == nil {
+		err = d.stage(ctx, b)
+	}
+	return d.commit(ctx, b, xid, written, err)
+}
+
+// commit ends a transaction that has written to these tables, unless that gave an error.
+func (d *dialect) commit(ctx context.Context, b *batch, xid int64, written []*table, err error) error {
 	if err == nil {
 		err = d.storeMetadata(ctx, b)
 	}
@@ -49,13 +62,16 @@ func (d *dialect) finish(ctx context.Context, b *batch, xid int64, err error) er
 	return err
 }
 
+func (d *dialect) beginSQL() string {
+	if d.conf.ReplicaRole {
+		return beginSQL + "set local session_replication_role = replica; "
+	}
+	return beginSQL
+}
+
 // begin opens a transaction, locks the batch's partitions and stores their offsets.
 func (d *dialect) begin(ctx context.Context, b *batch) (xid int64, err error) {
-	script := beginSQL
-	if d.conf.ReplicaRole {
-		script += "set local session_replication_role = replica; "
-	}
-	results, err := d.conn.PgConn().Exec(ctx, script+lockSQL(d.lockIDs(b.Partitions))+"select txid_current()").ReadAll()
+	results, err := d.conn.PgConn().Exec(ctx, d.beginSQL()+lockSQL(d.lockIDs(b.Partitions))+"select txid_current()").ReadAll()
 	if err != nil {
 		if err = d.rollBack(ctx, nil, err); client.SQLState(err) == client.LockNotAvailable {
 			err = d.evict(ctx, d.lockIDs(b.Partitions), errPartitionHeld)

@@ -18,7 +18,7 @@ const maxPause = 4 * time.Minute
 
 // Apply can't say which row Snowflake refuses, as its errors don't.
 func (d *dialect) Apply(ctx context.Context, b *tables.Batch[row]) error {
-	parts, n := byTable(b.Rows)
+	parts, n := byTable(slices.Concat(b.Rows, b.Notes()))
 	if n < len(b.Rows) {
 		return &tables.Split{Rows: n}
 	} else if n > 0 && len(parts) == 0 { // the offsets alone are not worth waking a warehouse

@@ -37,10 +37,9 @@ type table struct {
 type column struct {
 	tables.Column
 	// sql is the quoted name.
-	sql     string
-	typ     sqlType
-	notNull bool
-	unique  bool
+	sql    string
+	typ    sqlType
+	unique bool
 	// defaultSQL is "null" if it has no default.
 	defaultSQL string
 	// identity is set when only an INSERT that leaves it out gives the default.
@@ -51,7 +50,7 @@ type column struct {
 
 // required reports whether a new row needs a value for the column.
 func (c *column) required() bool {
-	return c.notNull && c.defaultSQL == "null" && !c.identity && !c.Generated
+	return c.NotNull && c.defaultSQL == "null" && !c.identity && !c.Generated
 }
 
 var notPlain = regexp.MustCompile(`[^A-Za-z0-9_]+`)
@@ -114,7 +113,7 @@ func (d *dialect) describe(ctx context.Context, resolved *tables.Table) (*table,
 	var version []byte
 	for i, r := range found {
 		c := newColumn(r["name"], r["type"])
-		c.notNull, c.unique, c.Generated = r["null?"] == "N", r["unique key"] == "Y", r["kind"] != "COLUMN"
+		c.NotNull, c.unique, c.Generated = r["null?"] == "N", r["unique key"] == "Y", r["kind"] != "COLUMN"
 		c.identity, c.masked = strings.HasPrefix(r["default"], "IDENTITY "), r["policy name"] != ""
 		if r["default"] != "" && !c.identity {
 			// Without the cast, a CASE would give the other values the default's type.
@@ -126,13 +125,13 @@ func (d *dialect) describe(ctx context.Context, resolved *tables.Table) (*table,
 		}
 		t.Columns, t.columns, version = append(t.Columns, c.Column), append(t.columns, c), fmt.Appendln(version, *c)
 	}
-	t.Version = string(fmt.Append(version, t.Primary))
+	t.RowKey, t.Version = t.Primary, string(fmt.Append(version, t.Primary))
 	return t, nil
 }
 
 func newColumn(name, sqlType string) *column {
 	c := &column{sql: tables.Quote(name), typ: parseType(sqlType), defaultSQL: "null"}
-	c.Name, c.Label, c.Family = name, name+" ("+sqlType+")", c.typ.Family
+	c.Name, c.Label, c.Family, c.Column.Type = name, name+" ("+sqlType+")", c.typ.Family, c.typ.Type
 	return c
 }
 

@@ -2,7 +2,10 @@ package snowflake
 
 import (
 	"context"
+	"errors"
+	"slices"
 
+	client "github.com/foz-stream/foz/internal/client/snowflake"
 	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
@@ -52,4 +55,45 @@ func (d *dialect) AddColumns(ctx context.Context, t *tables.Table, columns []tab
 		}
 	}
 	return nil
+}
+
+func (*dialect) ParseType(sql string) change.Type { return parseType(sql).Type }
+
+// Retype replaces the column unless only its length or precision grows, as Snowflake can alter nothing else in a type.
+func (*dialect) Retype(t tables.Target[row], c tables.Column, to change.Type, lossy bool) ([]string, error) {
+	sql, alter, column := columnType(to), "alter table "+t.Description().SQL, tables.Quote(c.Name)
+	now := parseType(sql).Type
+	if now.Family == change.Text && now.Size < 0 {
+		now.Size = maxText
+	}
+	switch sameKind := now.Family == c.Family && now.Scale == c.Type.Scale; {
+	case sameKind && c.Type.Holds(now):
+		return nil, nil
+	case sameKind && (now.Family == change.Text || now.Family == change.Numeric):
+		return []string{alter + " alter column " + column + " set data type " + sql}, nil
+	case !lossy || slices.ContainsFunc(t.Description().Primary, func(i int) bool { return t.Description().Columns[i].Label == c.Label }):
+		return nil, tables.Refusef("Snowflake can't make column %s a %s", c.Label, sql)
+	}
+	return []string{alter + " drop column " + column, alter + " add column " + column + " " + sql}, nil
+}
+
+// Run commits each statement by itself, as Snowflake does with DDL.
+func (d *dialect) Run(ctx context.Context, s tables.Script[row], b *tables.Batch[row]) error {
+	for _, sql := range s.Statements {
+		if _, err := d.session.Exec(ctx, sql); d.Refuses(err) {
+			d.rollBack(ctx)
+			return tables.Refusal{Cause: err}
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(b.Metadata()) == 0 {
+		_, err := d.session.Exec(ctx, "commit")
+		return err
+	}
+	return d.Apply(ctx, b)
+}
+
+func (*dialect) Refuses(cause error) bool {
+	return errors.As(cause, new(client.DataError)) || errors.As(cause, new(client.StatementError))
 }

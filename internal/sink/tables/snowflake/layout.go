@@ -90,8 +90,8 @@ func (l *layout) Encode(_ context.Context, e *change.Event) (_ row, err error) {
 	}
 	for i, part := range l.Values {
 		c, v := l.columns[len(l.Key)+i], e.Row[part.InRow].Value
-		if c.notNull && v.Kind == change.Null {
-			return row{}, failure.Badf("column %s can't be null", c.Label)
+		if c.NotNull && v.Kind == change.Null {
+			return row{}, l.refuseNull(c, e.Row[part.InRow].Name)
 		} else if data, err = c.cell(append(data, '\n'), v, encoding{nul: d.conf.NUL, document: part.Document}); err != nil {
 			return row{}, err
 		}
@@ -101,4 +101,14 @@ func (l *layout) Encode(_ context.Context, e *change.Event) (_ row, err error) {
 	}
 	d.scratch = append(data, '\n')
 	return row{op: e.Op, layout: l, data: bytes.Clone(d.scratch)}, nil
+}
+
+// refuseNull offers to drop NOT NULL if the source's table, as header types shows it, has that column.
+func (l *layout) refuseNull(c *column, field string) error {
+	cause := failure.Badf("column %s can't be null", c.Label)
+	if _, declared := l.Types.Of(field); !declared {
+		return cause
+	}
+	fix := tables.Script[row]{Tables: []tables.Target[row]{l.table}, Statements: []string{"alter table " + l.table.SQL + " alter column " + c.sql + " drop not null"}}
+	return &tables.Fixable[row]{Script: fix, Cause: cause}
 }

@@ -166,7 +166,7 @@ func (p *tableBatch) insertClause(when, pattern string) string {
 			if pattern[i] == absent {
 				continue
 			}
-		case c.defaultSQL != "null" || c.notNull:
+		case c.defaultSQL != "null" || c.NotNull:
 			value = p.valueOr(i, c.defaultSQL)
 		}
 		names, values = append(names, c.sql), append(values, value)

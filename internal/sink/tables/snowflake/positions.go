@@ -17,7 +17,11 @@ import (
 const positionsPart = -1
 
 func (d *dialect) ScanPositions(ctx context.Context, table, reader string, _ []tables.PositionKey) (stored []tables.StoredPosition, err error) {
-	found, err := d.session.Query(ctx, "select * from "+table+` where "READER" in ('', `+tables.Literal(reader)+")")
+	sql := "select * from " + table
+	if reader != tables.AllReaders {
+		sql += ` where "READER" in ('', ` + tables.Literal(reader) + ")"
+	}
+	found, err := d.session.Query(ctx, sql)
 	for _, r := range found {
 		readable := true
 		number := func(name string) int64 {

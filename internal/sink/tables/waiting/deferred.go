@@ -22,7 +22,7 @@ const (
 
 // admit lets the queue's source send more, if that may help.
 func (w *Queues) admit(q *queue) {
-	if w.conf.Deferred(q.cause) && len(q.msgs) < maxRun {
+	if w.conf.Deferred(q.cause) && len(q.msgs) < maxRun || w.searches(q) {
 		message.OriginOf(q.msgs[len(q.msgs)-1]).Delivery.Admit()
 	} else {
 		q.pausedAt = w.clock
@@ -47,5 +47,5 @@ func (w *Queues) tryRuns(ctx context.Context) (moved bool, err error) {
 
 // filling reports whether what the queue's head needs may be on its way.
 func (w *Queues) filling(q *queue) bool {
-	return w.conf.Deferred(q.cause) && len(q.msgs) < maxRun && w.clock-q.pausedAt < fillTime
+	return (w.conf.Deferred(q.cause) && len(q.msgs) < maxRun || w.searches(q)) && w.clock-q.pausedAt < fillTime
 }

@@ -34,6 +34,10 @@ type Config struct {
 	Waits func(cause error) bool
 	// Deferred reports whether it may also succeed together with later ones of its own.
 	Deferred func(cause error) bool
+	// Taken reports whether it waits for a unique value. Supersede then returns a message to
+	// write in its place, if a later one in its queue makes it pointless. Both may be nil.
+	Taken     func(cause error) bool
+	Supersede func(ctx context.Context, queue service.MessageBatch) *service.Message
 	// Timeout is how long after its arrival such a message follows on_error.
 	// With none, nothing waits.
 	Timeout time.Duration
@@ -68,6 +72,8 @@ type queue struct {
 	slot   *health.Slot
 	// runTried is how many of msgs were last tried together, in vain.
 	runTried int
+	// searched is how many of msgs were found not to supersede the first.
+	searched int
 	// pausedAt is when its source was last paused.
 	runTriedAt, pausedAt time.Duration
 }
@@ -167,6 +173,7 @@ func (w *Queues) Retry(ctx context.Context) error {
 		if !moved && err == nil {
 			moved, err = w.tryRuns(ctx)
 		}
+		moved = moved || err == nil && w.supersede(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -203,7 +210,7 @@ func (w *Queues) round(ctx context.Context, queues []*queue) (moved bool, err er
 		clear(taken[i][:done])
 		if q.msgs, q.take = others[i][done:], max(2*done, minTake); done > 0 {
 			q.slot.Clear()
-			q.runTried, moved = 0, true
+			q.runTried, q.searched, moved = 0, 0, true
 		}
 	}
 	w.queues = slices.DeleteFunc(w.queues, func(q *queue) bool { return len(q.msgs) == 0 })

@@ -1,0 +1,115 @@
+package message
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// HeaderStamp is the header that takes a [Stamp] through a topic. The Kafka input removes it.
+const HeaderStamp = "foz"
+
+// stampFormat is the version of that header, and of the records that have [Stamp.Control].
+const stampFormat = 1
+
+// Order is a place among the changes of one [Stamp.Log].
+type Order struct {
+	Epoch, Offset, Row int64
+	// Nth counts the messages that processors made from the same change.
+	Nth int64
+}
+
+// Compare orders two places.
+func (a Order) Compare(b Order) int {
+	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Row, b.Row), cmp.Compare(a.Nth, b.Nth))
+}
+
+// Transaction is the place of the first change in a's transaction.
+func (a Order) Transaction() Order {
+	return Order{Epoch: a.Epoch, Offset: a.Offset, Row: a.Row &^ (snapshotBit - 1)}
+}
+
+// InSnapshot reports whether the place is that of a row that was read from its table.
+func (a Order) InSnapshot() bool { return a.Row&snapshotBit != 0 }
+
+// Stamp is what a CDC input knows of a change, beyond its headers. Processors can't alter it.
+type Stamp struct {
+	// Log is the id of the input's checkpoint. It is "" if the message has no stamp.
+	Log string
+	Order
+	// Partitions is the partition count by which the publisher placed the record. It is 0 outside
+	// a topic, and for a record whose partition doesn't depend on the count.
+	Partitions int32
+	// Rereading is set while the table is being re-read, and its extra rows are to be removed.
+	Rereading bool
+
+	// The rest describe a record in a topic.
+
+	// Replayable is set if a replay after a crash puts the same change in the same partition, so that a consumer may skip it.
+	Replayable bool
+	// More is set if later records belong to the same transaction.
+	More bool
+	// Control is set if the value is a control record, and not a change.
+	Control bool
+	// Barrier is set if every partition has a record at this place, and must wait there for the others.
+	Barrier bool
+}
+
+const flagLetters = "rpmcb"
+
+func (s *Stamp) flags() [len(flagLetters)]*bool {
+	return [...]*bool{&s.Rereading, &s.Replayable, &s.More, &s.Control, &s.Barrier}
+}
+
+// AppendStamp appends the header's value for a change of the table with this [Origin.Table].
+func AppendStamp(dst []byte, s Stamp, table uint32) []byte {
+	dst = append(append(strconv.AppendInt(dst, stampFormat, 10), ' '), s.Log...)
+	for _, n := range [...]int64{s.Epoch, s.Offset, s.Row, s.Nth, int64(s.Partitions), int64(table)} {
+		dst = strconv.AppendInt(append(dst, ' '), n, 16)
+	}
+	dst = append(dst, ' ')
+	for i, set := range s.flags() {
+		if *set {
+			dst = append(dst, flagLetters[i])
+		}
+	}
+	return dst
+}
+
+// ErrNoStamp means that a header of that name is someone else's.
+var ErrNoStamp = errors.New("it is not a stamp")
+
+// ParseStamp reads what [AppendStamp] wrote. log is the likely [Stamp.Log], which spares an allocation.
+func ParseStamp(text []byte, log string) (s Stamp, table uint32, err error) {
+	version, text, _ := bytes.Cut(text, []byte{' '})
+	id, text, _ := bytes.Cut(text, []byte{' '})
+	var numbers [6]int64
+	for i := range numbers {
+		var field []byte
+		field, text, _ = bytes.Cut(text, []byte{' '})
+		if numbers[i], err = strconv.ParseInt(string(field), 16, 64); err != nil || numbers[i] < 0 {
+			return s, 0, ErrNoStamp
+		}
+	}
+	format, err := strconv.Atoi(string(version))
+	switch {
+	case err != nil || format < 1 || len(id) == 0 || len(id) > 64 || numbers[4] >= 1<<31 || numbers[5] >= 1<<32:
+		return s, 0, ErrNoStamp
+	case format > stampFormat:
+		return s, 0, fmt.Errorf("a later release of Foz wrote format %d, and this release reads formats up to %d: upgrade Foz", format, stampFormat)
+	case string(id) != log:
+		log = string(id)
+	}
+	s = Stamp{Log: log, Order: Order{numbers[0], numbers[1], numbers[2], numbers[3]}, Partitions: int32(numbers[4])}
+	for _, letter := range text {
+		i := strings.IndexByte(flagLetters, letter)
+		if i < 0 {
+			return Stamp{}, 0, ErrNoStamp
+		}
+		*s.flags()[i] = true
+	}
+	return s, uint32(numbers[5]), nil
+}

@@ -1,0 +1,376 @@
+package tables
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/control"
+	"github.com/foz-stream/foz/internal/delivery/dedup"
+	"github.com/foz-stream/foz/internal/delivery/failure"
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
+)
+
+// A reader must see a source transaction whole or not at all. When a batch ends inside one, its events so far are checked
+// and then stored in the staging table, with their offsets. Once the rest has followed, one transaction applies them
+// all, block by block. So a transaction of any size takes bounded memory, and no lock is held while its rest is awaited.
+
+const (
+	// stagedTableSuffix follows the name of the positions table.
+	stagedTableSuffix = "_staged"
+	// StagedFormat is the version of a block.
+	StagedFormat = 1
+	// A block ends at this many events, or bytes.
+	blockEvents, blockBytes = 5000, 4 << 20
+)
+
+// Block is a run of staged events. The staging table numbers the blocks of each stream.
+type Block struct {
+	Stream string
+	Data   []byte
+}
+
+// stagedEvent is a message, with the table that it was routed to. A block is a list of them, in gob under S2.
+type stagedEvent struct {
+	Schema, Table string
+	Key, Value    []byte
+	Headers       []message.Header
+	Logged        bool
+}
+
+// openTransaction is the transaction whose events a batch stages for one source.
+type openTransaction struct {
+	transaction
+	logID  string
+	stream string
+	// marked is set if the positions table has it already.
+	marked bool
+}
+
+func (r *rules) streamOf(key dedup.Key) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d", key.Group, r.Dedup.Output, key.Source.Name, key.Source.ID, key.Source.Partition))
+	return fmt.Sprintf("%x", digest[:12])
+}
+
+func (r *rules) discardSQL(table, stream string) string {
+	return "delete from " + table + " where stream = " + r.Literal(stream)
+}
+
+// stagedState is the transactions that are staged, as last read or written. Inputs read it without the connection's lock.
+type stagedState struct {
+	mu   sync.Mutex
+	open map[dedup.Key]transaction
+	// tables has the source tables that a transaction has events of, if this process has staged them all.
+	tables map[dedup.Key]map[uint32]bool
+}
+
+func (s *stagedState) set(key dedup.Key, t transaction) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open[key] != t {
+		delete(s.tables, key)
+	}
+	if s.open[key] = t; t == (transaction{}) {
+		delete(s.open, key)
+	}
+}
+
+// Uncommitted implements [control.Receiver].
+func (r receiver[R]) Uncommitted(key dedup.Key, complete message.Stamp) bool {
+	s := &r.w.store.staged
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	open, ok := s.open[key]
+	return ok && open.endsBy(complete)
+}
+
+func (t transaction) endsBy(complete message.Stamp) bool {
+	return t.log != transactionOf(complete).log || t.first.Compare(complete.Order) <= 0
+}
+
+// stagedTable returns the quoted name of the staging table, which it creates if need be.
+func (w *Writer[R]) stagedTable(ctx context.Context) (string, error) {
+	name := Name{w.rules.Positions.Schema, w.rules.Positions.Table + stagedTableSuffix}
+	for range 2 {
+		t := w.catalog.cached(name)
+		if t == nil {
+			var err error
+			if t, err = w.catalog.describe(ctx, name); err != nil {
+				return "", err
+			}
+		}
+		if t.Exists() {
+			return t.SQL, nil
+		}
+		clear(w.catalog.missing)
+		columns := []ownColumn{{"stream", change.Text}, {"number", change.Int64}, {"format", change.Int32}, {"block", change.Binary}}
+		if err := w.createOwn(ctx, t.Table, name.Table, columns, 2); err != nil && !errors.Is(err, ErrTableAltered) {
+			return "", err
+		}
+	}
+	return "", errDescribeAgain
+}
+
+// flushFirst is the error of a batch that comes after a staged transaction.
+type flushFirst struct{ dedup.Key }
+
+func (flushFirst) Error() string { return "a staged transaction must be applied first" }
+
+// planStaging decides which transactions the batch stages, and returns how many of its messages may go before one is applied.
+// following are the messages that come after it.
+func (b *Batch[R]) planStaging(ctx context.Context, following service.MessageBatch) (n int, err error) {
+	w := b.w
+	if _, ok := w.dialect.(Stager[R]); !ok || w.rules.Dedup == nil || !b.stamped && len(w.store.staged.open) == 0 {
+		return len(b.Messages), nil
+	}
+	b.staging, n = map[dedup.Key]openTransaction{}, len(b.Messages)
+	for _, key := range b.Partitions {
+		staged := w.store.staged.open[key]
+		var last *message.Origin
+		for i, m := range b.Messages[:n] {
+			o := message.OriginOf(m)
+			if o.Position.Source != key.Source {
+				continue
+			}
+			if staged != (transaction{}) && (last == nil || o.Stamp.Log != last.Stamp.Log || o.Stamp.Transaction() != last.Stamp.Transaction()) {
+				if t := transactionOf(o.Stamp); t == staged {
+					b.staging[key] = openTransaction{t, o.Stamp.Log, w.rules.streamOf(key), true}
+				} else if later := t.log != staged.log || t.first.Compare(staged.first) > 0; later && last == nil {
+					return 0, flushFirst{key}
+				} else if later {
+					n = i
+					break
+				}
+			}
+			last = o
+		}
+		if staged == (transaction{}) && last != nil && !w.unstaged && continues(last, b.Messages[n:], following) {
+			b.staging[key] = openTransaction{transactionOf(last.Stamp), last.Stamp.Log, w.rules.streamOf(key), false}
+		}
+	}
+	if len(b.staging) == 0 {
+		return n, nil
+	}
+	if b.stagedSQL, err = w.stagedTable(ctx); err != nil && w.dialect.Connected() && w.dialect.Refuses(err) {
+		w.log.Warnf("Readers may see a part of a large transaction, as there is no table to stage it in: %v. Grant the privilege to create one, and restart Foz", err)
+		w.unstaged, b.staging, err = true, nil, nil
+	}
+	return n, err
+}
+
+// continues reports whether a later message is of the same transaction, and so must be committed with it.
+func continues(last *message.Origin, later ...service.MessageBatch) bool {
+	if !last.Stamp.More {
+		return false
+	}
+	for _, msgs := range later {
+		for _, m := range msgs {
+			if o := message.OriginOf(m); o.Position.Source == last.Position.Source {
+				return o.Stamp.Log == last.Stamp.Log && o.Stamp.Transaction() == last.Stamp.Transaction() || last.Open
+			}
+		}
+	}
+	return last.Open
+}
+
+// streamFor returns the stream in which the batch stages a message, or "".
+func (b *Batch[R]) streamFor(o *message.Origin) string {
+	if len(b.staging) == 0 {
+		return ""
+	}
+	if open, ok := b.staging[sourceOf(o)]; ok && o.Stamp.Log == open.logID && o.Stamp.Transaction() == open.first {
+		return open.stream
+	}
+	return ""
+}
+
+// Blocks gives what the batch adds to the staging table, whose quoted name it returns too. Call it once the batch is bound.
+func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, err error) {
+	var events []stagedEvent
+	var size int
+	for i := range b.events {
+		bound, m := &b.events[i], b.Messages[i]
+		if bound.staged == "" {
+			continue
+		}
+		events = append(events, stagedEvent{bound.name.Schema, bound.name.Table, message.ViewOf(m).Key(), message.Value(m), message.AppendHeaders(nil, m), message.FromLog(m)})
+		size += len(events[len(events)-1].Value)
+		if i+1 == len(b.events) || b.events[i+1].staged != bound.staged || len(events) == blockEvents || size >= blockBytes {
+			var text bytes.Buffer
+			if err := gob.NewEncoder(&text).Encode(events); err != nil {
+				return "", nil, err
+			}
+			blocks, events, size = append(blocks, Block{bound.staged, s2.Encode(nil, text.Bytes())}), events[:0], 0
+		}
+	}
+	if table = b.stagedSQL; len(blocks) > 0 && table == "" {
+		table, err = b.w.stagedTable(ctx)
+	}
+	return table, blocks, err
+}
+
+// staged notes the source tables of a batch that has been committed.
+func (b *Batch[R]) staged() {
+	s := &b.w.store.staged
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, open := range b.staging {
+		if !open.marked && s.open[key] == open.transaction {
+			s.tables[key] = map[uint32]bool{}
+		}
+		for i := 0; i < len(b.events) && s.tables[key] != nil; i++ {
+			if b.events[i].staged == open.stream {
+				s.tables[key][message.OriginOf(b.Messages[i]).Table] = true
+			}
+		}
+	}
+}
+
+func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch, err error) {
+	var events []stagedEvent
+	if block, err = s2.Decode(nil, block); err == nil {
+		err = gob.NewDecoder(bytes.NewReader(block)).Decode(&events)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("a block of the staging table is damaged: %w", err)
+	}
+	carriers := make([]message.Carrier, len(events))
+	for i, e := range events {
+		c := &carriers[i]
+		c.Context = context.Background()
+		c.Origin = message.Origin{Headers: e.Headers, Key: e.Key, LazyMetadata: true, Blank: message.BlankOf(e.Value), Position: message.Position{Source: source}}
+		c.Origin.Routed = &message.Routed{Schema: e.Schema, Table: e.Table, Logged: e.Logged}
+		msgs = append(msgs, service.NewMessage(e.Value).WithContext(c))
+	}
+	return msgs, nil
+}
+
+// flushBefore applies the transaction that is staged before a control record. It leaves one that the record is inside of, if that has no event of its table.
+func (w *Writer[R]) flushBefore(ctx context.Context, key dedup.Key, r control.Record) error {
+	if _, ok := w.dialect.(Stager[R]); !ok || !w.rules.stores(key) || r.Kind == control.Incomplete {
+		return nil
+	}
+	if _, err := w.controlBatch(ctx, key, ""); err != nil {
+		return err
+	}
+	staged, tables := w.store.staged.open[key], w.store.staged.tables[key]
+	if staged == (transaction{}) || !staged.endsBy(r.Stamp) || r.Kind != control.Commit && staged == transactionOf(r.Stamp) && tables != nil && !tables[r.Source] {
+		return nil
+	}
+	return w.flush(ctx, key)
+}
+
+// flush applies a source's staged transaction.
+func (w *Writer[R]) flush(ctx context.Context, key dedup.Key) error {
+	b, err := w.controlBatch(ctx, key, "")
+	if err != nil {
+		return err
+	}
+	b.onlyMetadata[w.rules.Dedup.stagedKey(key)] = transaction{}.values()
+	if err := w.applyStaged(ctx, b, w.rules.streamOf(key), Script[R]{}); err != nil {
+		return fmt.Errorf("applying a transaction of %v: %w", key.Source, err)
+	}
+	return nil
+}
+
+// applyStaged runs a script and applies a stream's events, in one transaction. Its errors are never bad messages, as no message is at hand.
+func (w *Writer[R]) applyStaged(ctx context.Context, b *Batch[R], stream string, script Script[R]) error {
+	stager := w.dialect.(Stager[R])
+	for {
+		w.catalog.startAttempt()
+		table, err := w.stagedTable(ctx)
+		if err == nil {
+			err = w.applyWhole(ctx, stager, b, Staged{table, stream}, script)
+		}
+		if err == nil {
+			return nil
+		}
+		w.clearCaches() // its DDL has been rolled back too
+		if errors.Is(err, ErrTableAltered) {
+			continue
+		} else if !failure.IsBad(err) {
+			return w.dialect.Recover(ctx, err)
+		} else if err = w.relaxFor(ctx, err); err == nil {
+			continue
+		} else if w.policy == nil || w.policy.Mode != failure.DLQ || len(script.Statements) > 0 {
+			return errors.New(err.Error())
+		}
+		return w.applyInParts(ctx, stager, b, Staged{table, stream})
+	}
+}
+
+func (w *Writer[R]) applyWhole(ctx context.Context, stager Stager[R], b *Batch[R], s Staged, script Script[R]) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := time.AfterFunc(w.rules.Timeout, func() { cancel(fmt.Errorf("a block did not finish within the timeout of %v", w.rules.Timeout)) })
+	defer timeout.Stop()
+	w.flushing = true
+	defer func() { w.flushing = false }()
+	var counts map[rowKind]int64
+	err := w.commit(ctx, b, func(ctx context.Context, b *Batch[R]) error {
+		return stager.ApplyStaged(ctx, s, script, b, func(first bool, block []byte) ([]R, error) {
+			if timeout.Reset(w.rules.Timeout); first {
+				counts = map[rowKind]int64{}
+			}
+			msgs, err := decodeBlock(block, message.Source{})
+			if err != nil {
+				return nil, err
+			}
+			w.store.tables.startAttempt()
+			part := &Batch[R]{Messages: msgs, w: w, positionsOID: w.store.tableOID}
+			err = part.bind(ctx)
+			for kind, n := range part.counts() {
+				counts[kind] += n
+			}
+			return part.Rows, err
+		})
+	})
+	if err == nil {
+		w.reporter.applied(counts)
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// applyInParts takes each block through the failure policy, so that a refused event becomes a dead letter.
+func (w *Writer[R]) applyInParts(ctx context.Context, stager Stager[R], b *Batch[R], s Staged) error {
+	var source message.Source
+	if len(b.Partitions) > 0 {
+		source = b.Partitions[0].Source
+	}
+	for {
+		number, block, err := stager.FirstStaged(ctx, s)
+		if err != nil {
+			return w.dialect.Recover(ctx, err)
+		} else if block == nil {
+			return w.run(ctx, b, Script[R]{})
+		}
+		msgs, err := decodeBlock(block, source)
+		if err != nil {
+			return err
+		}
+		for _, m := range msgs {
+			o := message.OriginOf(m) // nothing else has seen it yet
+			for _, h := range o.Headers {
+				m.MetaSetMut(h.Name, h.Value)
+			}
+			o.Input = w.input
+		}
+		if err := w.policy.Run(ctx, msgs, failure.Work{Attempt: (&attempt[R]{Writer: w}).try}); err != nil {
+			return errors.New(err.Error())
+		}
+		discard := fmt.Sprintf("%s and number = %d", w.rules.discardSQL(s.Table, s.Stream), number)
+		if err := w.run(ctx, &Batch[R]{w: w, onlyMetadata: PositionRows{}}, Script[R]{Statements: []string{discard}}); err != nil {
+			return err
+		}
+	}
+}
