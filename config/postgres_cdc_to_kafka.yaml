@@ -3,7 +3,6 @@ input:
   postgres_cdc:
     dsn: ${SOURCE_DSN:postgres://localhost/shop}
     tables: [ sales.customers, sales.orders ]
-    truncates: skip # a truncate can't be ordered across a topic's partitions
 
 pipeline:
   processors:
