@@ -4,11 +4,7 @@ input:
     dsn: ${SOURCE_DSN:postgres://localhost/shop}
     tables: [ sales.customers, sales.orders ]
 
-pipeline:
-  processors:
-    - mapping: meta topic = "shop.%s.%s".format(@schema, @table)
-
 output:
   kafka_franz:
     seed_brokers: [ "${BROKERS:localhost:9092}" ]
-    topic: ${! @topic }
+    topic: shop.${! @schema }.${! @table }

@@ -1,5 +1,5 @@
 tests:
-  - name: each event goes to its table's topic, as it is
+  - name: each event is published as it is
     input_batch:
       - content: '{"id":9007199254740993,"total":"0.10"}'
         metadata: { kafka_key: '{"id":9007199254740993}', op: u, schema: sales, table: orders }
@@ -7,6 +7,6 @@ tests:
         metadata: { kafka_key: '{"id":1}', op: d, schema: sales, table: customers }
     output_batches:
       - - content_equals: '{"id":9007199254740993,"total":"0.10"}'
-          metadata_equals: { topic: shop.sales.orders }
+          metadata_equals: { schema: sales, table: orders }
         - bloblang: content() == ""
-          metadata_equals: { topic: shop.sales.customers, kafka_key: '{"id":1}' }
+          metadata_equals: { table: customers, kafka_key: '{"id":1}' }

@@ -1,12 +1,14 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -110,4 +112,52 @@ func BenchmarkPostgresCDCMemory(b *testing.B) {
 			report(b, rate, "snapshot-rows/s")
 		})
 	}
+}
+
+// BenchmarkPostgresCDCTables times a first start until a change to the last of 2,000 tables has arrived.
+func BenchmarkPostgresCDCTables(b *testing.B) {
+	const tables = 2000
+	s := newSource(b)
+	s.Exec(b, fmt.Sprintf(`do $$ begin create schema many; for i in 1..%d loop
+execute format('create table many.t%%s (id int primary key, name text, total numeric(10,2), at timestamptz); insert into many.t%%1$s values (1)', i); commit; end loop; end $$`, tables))
+	start := time.Now()
+	p := rig.Run(b, fmt.Sprintf("input: {postgres_cdc: {dsn: %q, tables: ['many.*']}}\noutput: {stdout: {}}", s.DSN))
+	p.WaitLog("The snapshot is read in full")
+	s.Exec(b, fmt.Sprintf("insert into many.t%d values (2, 'streamed')", tables))
+	rig.Eventually(b, func() error {
+		if out := p.Stdout(); !strings.Contains(out, "streamed") || strings.Count(out, "\n") != tables+1 {
+			return errors.New("not all rows have arrived")
+		}
+		return nil
+	})
+	atMost(b, time.Since(start).Seconds(), 15, "s")
+}
+
+// BenchmarkPostgresCDCReplicaMemory applies one transaction to a replica, and then reads its table again.
+func BenchmarkPostgresCDCReplicaMemory(b *testing.B) {
+	const rows = 5 * events
+	s := newSource(b)
+	replica := s.Server.Database(b)
+	config := rig.WriteFile(b, b.TempDir(), "config.yaml",
+		fmt.Sprintf("input: {postgres_cdc: {dsn: %q, tables: [public.orders_0]}}\noutput: {postgres: {dsn: %q}}", s.DSN, replica.DSN))
+	p := rig.RunFile(b, config)
+	p.WaitLog("The snapshot is read in full")
+	s.Exec(b, fmt.Sprintf(insertOrders, "1", strconv.Itoa(rows)))
+	start := time.Now()
+	replica.WaitFor(b, "select n_tup_ins > 0 from pg_stat_user_tables where relname = 'orders_0'", "t")
+	rig.Check(b, replica.Has("select count(*) from orders_0", strconv.Itoa(rows)))
+	report(b, rows/time.Since(start).Seconds(), "transaction-rows/s")
+	atMost(b, peakMB(b, p), maxMB, "transaction-MB")
+
+	p.Stop()
+	p = rig.RunFile(b, config)
+	p.WaitLog("Reading slot")
+	replica.Exec(b, "update orders_0 set id = -id where id <= 10")
+	start = time.Now()
+	command := rig.Start(b, nil, "resync", "--table", "public.orders_0", config)
+	p.WaitLog("has been re-read")
+	command.Wait()
+	report(b, rows/time.Since(start).Seconds(), "re-read-rows/s")
+	atMost(b, peakMB(b, p), maxMB, "re-read-MB")
+	rig.Check(b, replica.Has(checksum, s.Exec(b, checksum)...))
 }

@@ -16,7 +16,7 @@ func (b *cdcBed) insert(first, last int) {
 	b.source.Exec(b.t, fmt.Sprintf("insert into t select id, 'sent' from generate_series(%d, %d) as id", first, last))
 }
 
-func TestARestoredReplicaStopsPostgresCDC(t *testing.T) {
+func TestARestoredReplicaIsReadAgainOrStopsPostgresCDC(t *testing.T) {
 	t.Parallel()
 	for _, target := range []string{"postgres", "snowflake"} {
 		t.Run(target, func(t *testing.T) {
@@ -36,24 +36,35 @@ func TestARestoredReplicaStopsPostgresCDC(t *testing.T) {
 			sql.WaitFor(t, countRows, "200")
 			b.confirmed()
 
+			b.source.Exec(t, "delete from t where id <= 10")
+			sql.WaitFor(t, countRows, "190")
 			restore()
-			b.insert(201, 300)
-			foz.StopsWith("holds less than it had stored", "To start over")
-			run().StopsWith("holds less than it had stored", "on_gap: skip")
-			rig.Check(t, sql.Has(countRows, "100"))
+			b.insert(201, 250)
+			foz.WaitLog("has been re-read")
+			sql.WaitFor(t, countRows, "240")
+			restore = backUp(t, sql)
+			b.insert(251, 260)
+			sql.WaitFor(t, countRows, "250")
+			b.confirmed()
+			foz.Stop()
+
+			restore()
+			b.insert(261, 300)
+			run("snapshot: false").StopsWith("holds less than it had stored", "To start over", "on_gap: skip")
+			rig.Check(t, sql.Has(countRows, "240"))
 
 			foz = run("on_gap: skip")
-			sql.WaitFor(t, countRows, "200")
+			sql.WaitFor(t, countRows, "280")
 			foz.Stop()
 			foz = run()
 			b.insert(301, 301)
-			sql.WaitFor(t, countRows, "201")
+			sql.WaitFor(t, countRows, "281")
 			stopsQuietly(t, foz)
 		})
 	}
 }
 
-func TestAReplicaThatIsRestoredWhileTheSourceIsIdleStopsPostgresCDC(t *testing.T) {
+func TestAReplicaThatIsRestoredWhileTheSourceIsIdleIsReadAgain(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, pgPlain)
 	b.insert(1, 10)
@@ -61,10 +72,12 @@ func TestAReplicaThatIsRestoredWhileTheSourceIsIdleStopsPostgresCDC(t *testing.T
 	b.same("t")
 	restore := backUp(t, b.replica.Querier)
 	b.insert(11, 20)
+	b.source.Exec(t, "delete from t where id = 1")
 	b.same("t")
 	b.confirmed()
 	restore()
-	foz.StopsWith("holds less than it had stored")
+	foz.WaitLog("Re-reading all tables", "holds less than it had stored")
+	b.same("t")
 }
 
 func TestASlotFeedsOneReplica(t *testing.T) {

@@ -32,7 +32,7 @@ func TestARestoreOfOneBatchIsFoundInAStreamThatIsNotSequential(t *testing.T) {
 }
 
 // All of a snapshot has one LSN, so there a position that trails never moves.
-func TestARestoreInASnapshotStopsAStreamThatIsNotSequential(t *testing.T) {
+func TestARestoreInASnapshotIsNoticedInAStreamThatIsNotSequential(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, pgPlain)
 	b.insert(1, 30)
@@ -40,14 +40,16 @@ func TestARestoreInASnapshotStopsAStreamThatIsNotSequential(t *testing.T) {
 		create function hold() returns trigger language plpgsql as $$ begin
 		  if new.id >= (select below from open) then raise 'not yet' using errcode = '55000'; end if; return new; end $$;
 		create trigger hold before insert on t for each row execute function hold()`)
-	foz := rig.Run(t, b.input("t", "max_batch_count: 10")+fmt.Sprintf("output: {postgres: {dsn: %q, batching: {count: 10}}}\n", b.replica.DSN)+
+	foz := rig.Run(t, b.input("t", "max_batch_count: 10")+fmt.Sprintf("output: {postgres: {dsn: %q, session_replication_role: origin, batching: {count: 10}}}\n", b.replica.DSN)+
 		"pipeline: {processors: [parallel: {processors: [noop: {}]}]}")
 	b.replica.WaitFor(t, countRows, "10")
 	restore := backUp(t, b.replica.Querier)
 	b.replica.Exec(t, "update open set below = 21")
 	b.replica.WaitFor(t, countRows, "20")
 	restore()
-	foz.StopsWith("holds less than it had stored")
+	foz.WaitLog("Re-reading all tables", "holds less than it had stored")
+	b.replica.Exec(t, "update open set below = 99")
+	b.same("t")
 }
 
 func TestTwoPipelinesThatTakeTurnsInOneGroupAndDatabaseStop(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -15,18 +16,20 @@ func (b *cdcBed) prepare(tables string) {
 	fnSucceeds(b.t, foz.Stop())
 }
 
-func TestPostgresCDCChildrenAreSnapshottedAgainWithTheirParent(t *testing.T) {
+func TestPostgresCDCChildrenKeepTheirRowsWhenAParentIsReadAgain(t *testing.T) {
 	t.Parallel()
 	const schema = `create table a (id int primary key); create table b (id int primary key references a on update cascade on delete cascade);
 create table c (id int primary key references b);`
 	b := cdcNewBed(t, schema+"insert into a values (1); insert into b values (1); insert into c values (1)")
 	b.replica.Exec(t, schema)
-	foz := b.replicate("c b a")
+	foz := rig.Run(t, b.input("c b a")+fmt.Sprintf("output: {postgres: {dsn: %q, session_replication_role: origin}}", b.replica.DSN))
 	foz.WaitLog("public.b follows key changes of public.a", "session_replication_role: replica")
 	b.same("a b c")
+	written := b.replica.Exec(t, "select xmin::text from c")
 	b.source.Exec(t, "alter publication "+b.slot+" drop table a; insert into a values (2)")
-	foz.WaitLog("public.c gets a new snapshot too")
+	foz.WaitLog("Table public.a has been re-read")
 	b.same("a b c")
+	rig.Check(t, b.replica.Has("select xmin::text from c", written...))
 }
 
 func TestPostgresCDCChangesKeepTheKeyOfTheirTime(t *testing.T) {
@@ -36,10 +39,10 @@ create table renamed (v int, id int primary key); alter table renamed replica id
 	b.prepare("narrowed renamed")
 	b.source.Exec(t, "insert into narrowed values (1, 2); delete from narrowed; insert into renamed values (0, 1); update renamed set v = 1")
 	b.source.Exec(t, "alter table narrowed drop constraint narrowed_pkey, add primary key (a); alter table renamed rename id to n; update renamed set v = 2")
-	foz := b.print("narrowed renamed")
-	cdcWant(t, foz, `c narrowed {"a":1,"b":2} {"a":1,"b":2}`, `d narrowed {"a":1,"b":2}`,
+	foz := b.print("narrowed renamed", "columns: {public.renamed: [v, id, n]}")
+	kafkaEqual(t, cdcEvents(t, foz, 5)[:5], `c narrowed {"a":1,"b":2} {"a":1,"b":2}`, `d narrowed {"a":1,"b":2}`,
 		`c renamed {"id":1} {"v":0,"id":1}`, `u renamed {"id":1} {"v":1,"id":1}`, `u renamed {"n":1} {"v":2,"n":1}`)
-	foz.WaitLog(`Column "id" of public.renamed has been dropped, renamed`)
+	foz.WaitLog(`Column "id" of public.renamed has been renamed`)
 }
 
 func TestPostgresCDCRenamedTableKeepsItsSlot(t *testing.T) {
@@ -56,7 +59,7 @@ func TestPostgresCDCTellsOfAPartitionWithNoIdentity(t *testing.T) {
 	foz := b.print("t")
 	foz.WaitLog("each new partition needs a replica identity")
 	b.source.Exec(t, "create table late partition of t default")
-	foz.WaitLog("Updates and deletes of late fail in the source")
+	foz.WaitReady(503, "public.late has no replica identity")
 }
 
 // PostgreSQL 18 refuses to update such a table once it is published.

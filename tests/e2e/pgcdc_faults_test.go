@@ -39,7 +39,7 @@ func TestPostgresCDCKilledUnderPgbench(t *testing.T) {
 					sink = startSink()
 				}
 			}
-			foz := kafkaRun(t, k, b.input(tables), cdcHold("this.aid > 40000"), output)
+			foz := kafkaRun(t, k, b.input(tables), cdcHold(`@op == "r" && this.aid > 40000`), output)
 			b.checkpointHas(`"after"`)
 			foz.Kill()
 			for i := range 3 {

@@ -114,7 +114,8 @@ func TestPostgresCDCSyncedSlotAheadOfTheCheckpoint(t *testing.T) {
 	foz = b.replicate("t")
 	b.same("t")
 	foz.WaitReady(http.StatusOK)
-	cdcStops(t, moved.replicate("t"), "past the checkpoint")
+	moved.replicate("t").WaitLog("past the checkpoint", "Taking a new snapshot")
+	moved.same("t")
 }
 
 func TestPostgresCDCSlotsAreSyncedToStandbys(t *testing.T) {
@@ -163,7 +164,7 @@ func TestPostgresCDCCrashWithChangesInFlightIsNoLoss(t *testing.T) {
 	foz := rig.Run(t, b.input("t", "max_batch_count: 1")+cdcHold("this.id == 2")+b.output())
 	b.checkpointHas("streaming")
 	b.source.Exec(t, "insert into t values (1), (2)")
-	b.replica.WaitFor(t, "select max(id) from t", "1")
+	b.replica.WaitFor(t, "select count(*) from _foz_positions_staged", "1")
 	b.source.Server.Crash(t)
 	foz.WaitReady(http.StatusServiceUnavailable)
 	b.source.Server.Start(t)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,13 +40,21 @@ func TestPostgresCDCRecordsInKafka(t *testing.T) {
 	topic := k.Topic(1)
 	kafkaRun(t, k, b.input("t"), kafkaOutput(topic)).WaitLog("The snapshot is read")
 	b.source.Exec(t, "insert into t values (1, 0.1); delete from t")
-	records := k.Read(topic, 2)
+	records := k.Read(topic, 3)
+	if !slices.Contains(kafkaHeaders(records[0]), "op=control") || records[0].Key == nil {
+		t.Errorf("the empty table is announced by %s %s", records[0].Key, kafkaHeaders(records[0]))
+	}
+	records = records[1:]
 	if r := records[0]; string(r.Key) != `{"id":1}` || string(r.Value) != `{"id":1,"total":"0.10"}` || records[1].Value != nil {
 		t.Errorf("the records are %s %s, and %q", r.Key, r.Value, records[1].Value)
 	}
-	lsn := strings.TrimPrefix(kafkaHeaders(records[0])[0], "lsn=")
-	kafkaEqual(t, kafkaHeaders(records[1]), "lsn="+lsn, "op=d", "schema=public", "table=t", `types={"id":"integer","total":"numeric(18,2)"}`)
-	rig.Check(t, b.source.Has("select '"+lsn+"' < pg_current_wal_lsn()", "t"))
+	first, second := kafkaHeaders(records[0]), kafkaHeaders(records[1])
+	kafkaEqual(t, second[:len(second)-1], first[0], "database="+b.source.Name, first[2], "op=d", second[4], "schema=public", "table=t", `types={"id":"integer","total":"numeric(18,2)"}`)
+	if !strings.HasPrefix(first[4], "order=") || first[4] >= second[4] || !strings.HasPrefix(second[len(second)-1], "foz=1 ") {
+		t.Errorf("the headers are %q, and then %q", first, second)
+	}
+	rig.Check(t, b.source.Has(fmt.Sprintf("select '%s' < pg_current_wal_lsn() and '%s' between now() - interval '5m' and now()",
+		strings.TrimPrefix(first[2], "lsn="), strings.TrimPrefix(first[0], "commit_time=")), "t"))
 }
 
 func TestPostgresCDCSettings(t *testing.T) {
@@ -171,10 +180,11 @@ func TestPostgresCDCConfirmsOnlyWholeAcknowledgedTransactions(t *testing.T) {
 	t.Parallel()
 	b := cdcNewBed(t, "create table t (id int primary key, v text)")
 	foz := rig.Run(t, b.input("t", "max_buffered_bytes: 1MiB")+cdcHold("this.id == 20000")+b.output())
+	foz.WaitLog("The snapshot is read")
 	b.confirmed()
 	// It is ten times the buffer, and more than the server decodes in memory.
 	start := b.source.Exec(t, "insert into t select n, repeat('x', 300) from generate_series(1, 30000) n; select pg_current_wal_insert_lsn()")[0]
-	b.replica.WaitFor(t, "select count(*) > 15000 from t", "t")
+	b.replica.WaitFor(t, "select count(*) > 3 from _foz_positions_staged", "t")
 	rig.Eventually(t, func() error {
 		if lag := pgMetric(foz, "foz_cdc_lag_ms"); lag < 2500 {
 			return fmt.Errorf("the lag is %d ms", lag)

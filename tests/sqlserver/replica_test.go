@@ -181,7 +181,7 @@ func TestRestoredReplicaIsReadAgain(t *testing.T) {
 	}
 }
 
-func TestRestoredReplicaStopsItIfTheChangesAreGone(t *testing.T) {
+func TestRestoredReplicaIsReadAgainIfTheChangesAreGone(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*replicaBed){
 		"to clean-up":             func(b *replicaBed) { b.cleanUp("a") },
@@ -198,10 +198,12 @@ func TestRestoredReplicaStopsItIfTheChangesAreGone(t *testing.T) {
 			lose(b)
 			restore()
 			b.inserts("a", 4, 4)
-			for range 2 {
-				b.run().stopsWith("holds less than it had stored", "It ends at database erp LSN", "can't read what follows from the source again")
-			}
+			b.conf.Snapshot = false
+			b.run().stopsWith("holds less than it had stored", "It ends at database erp LSN", "can't read what follows from the source again")
 			rig.Check(t, b.db.Has(replicaRows, "1|", "2|", "3|"))
+			b.conf.Snapshot = true
+			b.run()
+			b.db.WaitFor(t, replicaRows, "1|", "3|", "4|")
 		})
 	}
 }

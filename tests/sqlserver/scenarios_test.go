@@ -31,7 +31,7 @@ func TestEvents(t *testing.T) {
 	for _, h := range message.AppendHeaders(nil, foz.seen[len(foz.seen)-1]) {
 		headers += fmt.Sprintf("%s=%s ", h.Name, h.Value)
 	}
-	if !regexp.MustCompile(`^lsn=\w{8}:\w{8}:\w{4} op=d schema=dbo table=a types={"id":"int","v":"nvarchar\(9\)"} $`).MatchString(headers) {
+	if !regexp.MustCompile(`^commit_time=20\S{24}Z database=erp lsn=\w{8}:\w{8}:\w{4} op=d order=\w{32} schema=dbo table=a types={"id":"int","v":"nvarchar\(9\)"} $`).MatchString(headers) {
 		t.Errorf("the headers are %s", headers)
 	}
 
@@ -179,6 +179,7 @@ func TestSecondCaptureInstance(t *testing.T) {
 	foz = b.start("a")
 	foz.want(`c a {"id":2} {"id":2}`, `c a {"id":3} {"id":3,"v":7}`)
 	foz.logged("is read from capture instance a_2")
+	foz.want(`r a {"id":1} {"id":1,"v":null}`, `r a {"id":2} {"id":2,"v":null}`, `r a {"id":3} {"id":3,"v":7}`)
 	b.disable("a", "a")
 	b.commit(insert("a", id(4)))
 	foz.want(`c a {"id":4} {"id":4,"v":null}`)

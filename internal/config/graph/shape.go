@@ -32,8 +32,6 @@ type Shape struct {
 	// Up to it, a message can be delivered again with no harm.
 	FirstStateful string
 
-	// Untouched is set when no processor changes a message, or drops one.
-	Untouched bool
 	// Merges is set when a component may make one message out of several. That has
 	// the origin of the first, which then says nothing of the others.
 	Merges bool
@@ -41,8 +39,6 @@ type Shape struct {
 	Buffered bool
 	// Ends is set when the input is finite. It ends only once all that it read is written.
 	Ends bool
-	// Outputs counts the outputs that hold no others.
-	Outputs int
 	// Routing is a digest of what decides which output gets a message.
 	Routing string
 }
@@ -52,7 +48,9 @@ type analysis struct {
 	shape    Shape
 	branches map[string]Branch
 	// fixed is set if the stream's config can't change while Foz runs.
-	fixed bool
+	fixed     bool
+	untouched bool
+	outputs   int
 }
 
 type analysisKey struct{ stream string }
@@ -62,9 +60,13 @@ type analysisKey struct{ stream string }
 func (g *Graph) Publish(res *service.Resources, stream string, replaceable bool) {
 	shape := g.shape()
 	if replaceable {
-		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Outputs: shape.Outputs, Routing: shape.Routing}
+		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Routing: shape.Routing}
 	}
-	res.SetGeneric(analysisKey{stream}, analysis{shape, g.branches(), !replaceable})
+	res.SetGeneric(analysisKey{stream}, analysis{
+		shape: shape, branches: g.branches(), fixed: !replaceable,
+		untouched: !replaceable && g.Stream().Of(Processor).AllHave(PassThrough),
+		outputs:   len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
+	})
 }
 
 func analysisOf(res *service.Resources) (analysis, bool) {
@@ -77,6 +79,18 @@ func analysisOf(res *service.Resources) (analysis, bool) {
 func ShapeOf(res *service.Resources) Shape {
 	found, _ := analysisOf(res)
 	return found.shape
+}
+
+// Untouched reports whether a component's stream is known to have no processor that changes a message, or drops one.
+func Untouched(res *service.Resources) bool {
+	found, _ := analysisOf(res)
+	return found.untouched
+}
+
+// OutputCount counts those outputs of a component's stream that hold no others.
+func OutputCount(res *service.Resources) int {
+	found, _ := analysisOf(res)
+	return found.outputs
 }
 
 // MergesUnseen reports whether a processor that is being built may merge messages
@@ -93,9 +107,6 @@ func (g *Graph) shape() Shape {
 		Buffered: g.Buffer != nil,
 		Ends:     g.Input != nil && g.Input.Has(Finite),
 		Routing:  routing(g.File.Get("output")),
-
-		Outputs:   len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
-		Untouched: g.Stream().Of(Processor).AllHave(PassThrough),
 	}
 	if g.Output != nil && g.Output.Kind == "resource" {
 		shape.OutputResource = g.Output.Settings.Text()

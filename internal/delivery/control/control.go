@@ -56,6 +56,8 @@ type Record struct {
 	Rekeyed bool     `json:"rekeyed,omitempty"`
 	OldKey  []string `json:"old_key,omitempty"`
 	Rereads bool     `json:"rereads,omitempty"`
+	// Unsure is set if a column that it adds may really be one that it drops, under a new name.
+	Unsure bool `json:"unsure,omitempty"`
 	// Removes is set in the Start of a re-read that ends with a Sweep.
 	Removes bool `json:"removes,omitempty"`
 	// Requested is set in the Start of a re-read that an operator has asked for.
@@ -119,6 +121,9 @@ func (r *Record) Ordered() bool {
 // Unmasked says why the table must stop, if a rename could take a column past a processor that masks it by name.
 func (r *Record) Unmasked() error {
 	c, renamed := r.Renamed()
+	if i := slices.IndexFunc(r.Columns, func(c Column) bool { return c.Added }); !renamed && r.Unsure && i >= 0 && len(r.Dropped) > 0 {
+		c, renamed = Column{Name: r.Columns[i].Name, OldName: r.Dropped[0]}, true
+	}
 	if !renamed || !r.Processed || r.Listed {
 		return nil
 	}

@@ -58,11 +58,11 @@ func (o Outputs) Follow() bool { return len(o.receivers()) > 0 }
 // OnlyTables reports whether the stream ends in tables alone, which store their positions.
 func (o Outputs) OnlyTables() bool {
 	n := len(o.coordinators())
-	return n > 0 && n == graph.ShapeOf(o.res).Outputs
+	return n > 0 && n == graph.OutputCount(o.res)
 }
 
 // Processed reports whether the stream's processors may change messages.
-func (o Outputs) Processed() bool { return !graph.ShapeOf(o.res).Untouched }
+func (o Outputs) Processed() bool { return !graph.Untouched(o.res) }
 
 // Objection says why an output must not get the re-read that r starts, or returns "".
 func (o Outputs) Objection(r Record) string {

@@ -110,6 +110,7 @@ func (b *Batch[R]) First(n int) *Batch[R] {
 func (b *Batch[R]) Keep(indexes []int) {
 	all := *b
 	b.Messages, b.Rows, b.events = nil, nil, nil
+	b.offsets, b.metadata, b.marked = nil, nil, nil
 	for _, i := range indexes {
 		b.Messages, b.Rows, b.events = append(b.Messages, all.Messages[i]), append(b.Rows, all.Rows[i]), append(b.events, all.events[i])
 	}

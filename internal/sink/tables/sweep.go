@@ -89,7 +89,7 @@ func (c *controlRun[R]) start(ctx context.Context) error {
 		}
 		script.Statements = append(script.Statements, statements...)
 	}
-	defer c.clearCaches()
+	defer c.catalog.clear()
 	if err = c.finish(ctx, script); errors.As(err, new(Refusal)) {
 		return fmt.Errorf("creating a table for the keys that its re-read brings: %w: grant the privilege, or set positions_table to a schema.table in another schema", err)
 	}
@@ -149,7 +149,7 @@ func (c *controlRun[R]) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer c.clearCaches()
+	defer c.catalog.clear()
 	for _, t := range targets {
 		keys, err := c.catalog.describe(ctx, c.rules.keysName(c.source, t.name))
 		if err != nil {
@@ -205,7 +205,7 @@ func (c *controlRun[R]) abandon(ctx context.Context) error {
 	if err := c.stop(ctx, false, "may differ from its source, as a row of its re-read became a dead letter and Foz couldn't tell which row to keep. Fix that"); err != nil {
 		c.log.Errorf("Table %.200s %v", c.Name(), err)
 	}
-	defer c.clearCaches()
+	defer c.catalog.clear()
 	return c.run(ctx, c.batch, script)
 }
 

@@ -18,10 +18,12 @@ type Reason struct {
 	Why string `json:"why"`
 	// Removes is set if the destination may have rows that the source lacks.
 	Removes bool `json:"removes,omitempty"`
+	// Unsure is set if a column that seems new may be one that seems dropped.
+	Unsure bool `json:"-"`
 }
 
 func (r Reason) or(other Reason) Reason {
-	return Reason{cmp.Or(r.Why, other.Why), r.Removes || other.Removes}
+	return Reason{Why: cmp.Or(r.Why, other.Why), Removes: r.Removes || other.Removes}
 }
 
 // removesRows reports whether the destination is meant to lose the rows that the source does.

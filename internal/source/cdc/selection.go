@@ -14,8 +14,6 @@ type Selection struct {
 	Listed             []Name
 	patterns, excluded []*regexp.Regexp
 	columns            []allowList
-	// text is the settings that choose tables.
-	text string
 }
 
 type allowList struct {
@@ -29,7 +27,6 @@ const ownTables = "_foz_"
 
 // ParseSelection reads the settings tables, exclude_tables and columns.
 func ParseSelection(tables, excluded []string, columns map[string][]string) (s Selection, err error) {
-	s.text = fmt.Sprintf("%q %q", tables, excluded)
 	for _, text := range tables {
 		name, pattern, wild, err := parsePattern("tables", text)
 		if err != nil {
@@ -137,4 +134,7 @@ func hides(allowed []string, column string, all []string) bool {
 	})
 }
 
-func (s Selection) checksum() uint32 { return crc32.ChecksumIEEE([]byte(s.text)) }
+// checksum changes with the settings that choose tables, and is never 0.
+func (s Selection) checksum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q %q", s.Listed, s.patterns, s.excluded)) | 1
+}

@@ -222,6 +222,7 @@ func (d *Dispatcher) Alter(name Name, shape *Shape, reread Reason) error {
 		state.Round++ // rows that are being read have the old columns
 	}
 	a.Listed, a.Processed = d.conf.Selection.allowed(name) != nil, d.outputs.Processed()
+	a.Unsure = reread.Unsure
 	a.Rereads = d.conf.removesRows() && state.Phase != Stopped && a.reread.Why != "" && d.obstacle(state, a.reread) == ""
 	if a.changed && (!d.open || !d.wasSent()) {
 		d.logAlteration(name, a.Record)

@@ -138,7 +138,7 @@ func (d *Dispatcher) admit(t SourceTable) bool {
 		return false
 	}
 	fresh := TableState{ID: t.ID, From: t.From, Phase: Streaming, Round: old.Round + 1}
-	switch obstacle := d.obstacle(d.read.Tables[id], Reason{gap, true}); {
+	switch obstacle := d.obstacle(d.read.Tables[id], Reason{Why: gap, Removes: true}); {
 	case old.Phase == Stopped:
 		fresh.Phase, fresh.Cause, fresh.Stale = Stopped, old.Cause, true
 	case !old.wasSent():
@@ -148,7 +148,11 @@ func (d *Dispatcher) admit(t SourceTable) bool {
 		}
 	case obstacle == "":
 		fresh.Phase, fresh.Stale, fresh.Replaced = Waiting, true, true
-		d.log.Warnf("Table %s may lack changes, as %s. Taking a new snapshot of it", id, gap)
+		if old.ID == t.ID {
+			d.log.Warnf("Table %s may lack changes, as %s. Taking a new snapshot of it", id, gap)
+		} else {
+			d.log.Warnf("Table %s has been replaced, or its changes were not captured for a time. Taking a new snapshot of it", id)
+		}
 	default:
 		fresh.Cause = fmt.Sprintf("%s, and Foz doesn't read it again by itself, as %s", gap, obstacle)
 	}

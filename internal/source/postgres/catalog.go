@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -37,8 +39,8 @@ type relation struct {
 	// LastColumn is the highest column number that it has used.
 	LastColumn int
 	Columns    []attribute
-	// Signature is that of signatureSQL, and Stamp changes when ALTER TABLE touches a column.
-	Signature, Stamp string
+	// Signature is that of signatureSQL.
+	Signature string
 	// Labels has a hash of each label of its columns' enums, by the label's oid.
 	Labels map[uint32]int32
 }
@@ -53,6 +55,20 @@ type attribute struct {
 	Generated string `json:"generated"`
 	// Missing is set if older rows have a default in it that was never written.
 	Missing bool `json:"missing"`
+	Default bool `json:"default"`
+	// Stamp changes when ALTER TABLE touches it.
+	Stamp string `json:"stamp"`
+}
+
+// stamp changes when ALTER TABLE touches one of the columns up to a number.
+func (r *relation) stamp(last int) uint32 {
+	hash := crc32.NewIEEE()
+	for _, a := range r.Columns {
+		if a.Number <= last {
+			_, _ = io.WriteString(hash, a.Stamp+" ")
+		}
+	}
+	return hash.Sum32()
 }
 
 // key returns the primary key, or else the replica identity.
@@ -94,13 +110,14 @@ select root, c.oid, format('%I.%I', n.nspname, c.relname), quote_ident(n.nspname
   coalesce((select r.oid::text from pg_publication_rel r where prrelid = c.oid and prpubid = (select oid from pg_publication where pubname = $2)), ''),
   greatest(c.reltuples, 0)::bigint, c.relfilenode, c.xmin::text::bigint, attached,
   coalesce((select xmin::text::bigint = attached from pg_type where oid = c.reltype), false),
-  c.relnatts, coalesce(a.columns, '[]'), ` + signatureSQL + `, coalesce(a.stamp, ''),
+  c.relnatts, coalesce(a.columns, '[]'), ` + signatureSQL + `,
   (select json_object_agg(e.oid, hashtext(enumlabel::text)) from pg_type t join pg_enum e on enumtypid in (t.oid, t.typelem, t.typbasetype) where t.oid = any(a.types))
 from tree join pg_class c using (oid) join pg_namespace n on n.oid = c.relnamespace, lateral (
-  select json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::bigint, 'typmod', atttypmod, 'generated', attgenerated::text, 'missing', atthasmissing) order by attnum),
-    left(md5(string_agg(case when atthasdef then (select 'd' || oid from pg_attrdef where adrelid = attrelid and adnum = attnum) else xmin::text end, ' ' order by attnum)), 12),
+  select json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::bigint, 'typmod', atttypmod, 'generated', attgenerated::text, 'missing', atthasmissing,
+      'default', atthasdef or attidentity <> '',
+      'stamp', case when atthasdef then (select 'd' || oid from pg_attrdef where adrelid = attrelid and adnum = attnum) else xmin::text end) order by attnum),
     array_agg(atttypid) filter (where atttypid >= 16384)
-  from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as a (columns, stamp, types)
+  from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as a (columns, types)
 where c.oid = root or c.relkind <> 'p' order by root, c.oid <> root, c.oid`
 
 // candidatesSQL takes the listed tables' names, and whether there are patterns too.

@@ -65,13 +65,20 @@ func (s *stream) follow(ctx context.Context, d *described) (*layout, error) {
 			shape.Object, shape.Source = next.Object, next.Source
 			number(next, next, false)
 		} else if !number(current, next, hasPhantoms(current, next)) {
-			reread.Why = "several of its columns were altered in a row, in a way that the WAL doesn't show"
+			if reread = (cdc.Reason{Why: "several of its columns were altered in a row, in a way that the WAL doesn't show", Unsure: true}); isPartOf(shape, current) && isPartOf(current, next) {
+				s.dispatcher.Reread(t.name, cdc.Reason{Why: "its publication has left out columns"})
+				return s.newLayout(t, shape, types), nil
+			}
 		}
 		if err := s.dispatcher.Alter(t.name, shape, reread); err != nil {
 			return nil, err
 		}
 	}
 	return s.newLayout(t, shape, types), nil
+}
+
+func isPartOf(part, whole *cdc.Shape) bool {
+	return !slices.ContainsFunc(part.Columns, func(c cdc.Column) bool { return !slices.Contains(whole.Columns, c) })
 }
 
 // nextShape returns the first shape that the catalog has shown since the current transaction.
@@ -94,7 +101,7 @@ func (s *stream) nextShape(ctx context.Context, t *table) (*cdc.Shape, error) {
 	}
 }
 
-// noteStorage records what the WAL shows of a partitioned table's storage.
+// noteStorage records what the WAL shows of a table's storage.
 func (s *stream) noteStorage(t *table, change func(storage) (storage, bool)) {
 	shape := s.dispatcher.Table(t.name).Shape
 	if now, changed := change(storageOf(shape)); changed {
@@ -168,9 +175,8 @@ func (s *stream) truncate(ctx context.Context, oids []uint32) error {
 		if !slices.Contains(oids, t.OID) {
 			continue
 		}
-		if s.sending(); t.partitioned() {
-			s.noteStorage(t, func(old storage) (storage, bool) { old.Truncated = s.begun.Xid; return old, true })
-		}
+		s.sending()
+		s.noteStorage(t, func(old storage) (storage, bool) { old.Truncated = s.begun.Xid; return old, true })
 		if job := s.jobs[t]; job != nil {
 			job.forget(&s.process.recent)
 		}

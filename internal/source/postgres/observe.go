@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
@@ -24,11 +26,13 @@ type storage struct {
 	// Since is where the WAL ended when the table was first described. Earlier changes may have an earlier shape.
 	Since      pglogrepl.LSN    `json:"since"`
 	LastColumn int              `json:"last"`
-	Stamp      string           `json:"stamp"`
+	Stamp      uint32           `json:"stamp"`
 	Labels     map[uint32]int32 `json:"labels,omitempty"`
 	Leaves     []leaf           `json:"leaves"`
-	// Truncated is the last transaction that the WAL has shown to truncate a partitioned table.
+	// Truncated is the last transaction that the WAL has shown to truncate the table.
 	Truncated uint32 `json:"truncated,omitempty"`
+	// GrownBy is set in an observation of a new file and a new column. Unless that transaction was a truncate, it may have filled the column.
+	GrownBy uint32 `json:"grown_by,omitempty"`
 }
 
 func storageOf(shape *cdc.Shape) (s storage) {
@@ -68,7 +72,7 @@ func (s *session) observe(ctx context.Context, t *table, before *cdc.Shape) (o c
 		return o, err
 	}
 	o.Table = t.name
-	old, now := storage{}, storage{Since: s.wal.end, LastColumn: t.LastColumn, Stamp: t.Stamp, Labels: t.Labels}
+	old, now := storage{}, storage{Since: s.wal.end, LastColumn: t.LastColumn, Stamp: t.stamp(t.LastColumn), Labels: t.Labels}
 	same := before != nil && before.Object == shape.Object
 	if same {
 		old = storageOf(before)
@@ -79,7 +83,11 @@ func (s *session) observe(ctx context.Context, t *table, before *cdc.Shape) (o c
 		return o, err
 	}
 	if same {
-		o.Reread = changedRows(t, before, shape, old, rewritten)
+		if o.Reread = changedValues(t, before, shape, old, rewritten); rewritten {
+			if err := s.explainRewrite(ctx, t, old, &now, &o.Reread); err != nil {
+				return o, err
+			}
+		}
 		if !moved && before.SameColumns(shape) && old.Stamp == now.Stamp && old.LastColumn == now.LastColumn && len(old.Labels) == len(now.Labels) && o.Reread.Why == "" {
 			return o, nil
 		}
@@ -88,11 +96,33 @@ func (s *session) observe(ctx context.Context, t *table, before *cdc.Shape) (o c
 	return o, nil
 }
 
-// changedRows says how DDL has changed the values in a table's rows, if it may have.
-func changedRows(t *table, before, now *cdc.Shape, old storage, rewritten bool) cdc.Reason {
-	if rewritten && old.Stamp != t.Stamp { // VACUUM FULL, CLUSTER and TRUNCATE leave the columns alone
-		return cdc.Reason{Why: "ALTER TABLE has rewritten its rows", Removes: true}
+// explainRewrite looks at a table that has a new file. VACUUM FULL, CLUSTER and TRUNCATE leave its columns alone, but may have come with other DDL.
+func (s *session) explainRewrite(ctx context.Context, t *table, old storage, now *storage, reread *cdc.Reason) error {
+	if old.Stamp != t.stamp(old.LastColumn) {
+		kept, err := s.probe(ctx, t, s.oldRowSQL(), false)
+		if err != nil || !kept {
+			*reread = cdc.Reason{Why: "ALTER TABLE has rewritten its rows", Removes: true}
+			return err
+		}
 	}
+	var filled []string
+	for _, a := range t.Columns {
+		if a.Number > old.LastColumn && s.publishes(a) {
+			filled = append(filled, "num_nonnulls("+pgx.Identifier{a.Name}.Sanitize()+") > 0")
+		}
+	}
+	if filled == nil || reread.Why != "" {
+		return nil
+	}
+	has, err := s.probe(ctx, t, strings.Join(filled, " or "), true)
+	if has {
+		now.GrownBy = t.Xmin
+	}
+	return err
+}
+
+// changedValues says how the catalog shows DDL to have changed the values in a table's rows, if it does.
+func changedValues(t *table, before, now *cdc.Shape, old storage, rewritten bool) cdc.Reason {
 	for oid, label := range old.Labels {
 		if renamed, kept := t.Labels[oid]; kept && renamed != label {
 			return cdc.Reason{Why: "a label of one of its enums has been renamed", Removes: true}
@@ -102,7 +132,9 @@ func changedRows(t *table, before, now *cdc.Shape, old storage, rewritten bool) 
 		if _, existed := before.Find(c.ID); existed || c.Hidden {
 			continue
 		}
-		filled := func(a attribute) bool { return a.Name == c.Name && (a.Missing || a.Generated != "") }
+		filled := func(a attribute) bool {
+			return a.Name == c.Name && (a.Missing || a.Generated != "" || a.Default && rewritten)
+		}
 		if slices.ContainsFunc(t.leaves(), func(r relation) bool { return slices.ContainsFunc(r.Columns, filled) }) {
 			return cdc.Reason{Why: fmt.Sprintf("its new column %q has values in the older rows", c.Name)}
 		}
@@ -182,9 +214,17 @@ func (s *session) observeAll(ctx context.Context, forced *table) (observed []cdc
 	return observed, lsn, horizon, err
 }
 
-// readHorizon returns a transaction id before which all transactions have ended.
+// horizonSQL looks at this database alone, as a long transaction elsewhere would make every row seem new.
+const horizonSQL = `
+select next - coalesce(max((next - xid::text::bigint) & 4294967295) filter (where (next - xid::text::bigint) & 4294967295 < 2147483648), 0)
+from txid_snapshot_xmax(txid_current_snapshot()) as next left join (
+  select backend_xid from pg_stat_activity where datname = current_database()
+  union all select transaction from pg_prepared_xacts where database = current_database()) as running (xid) on true
+group by next`
+
+// readHorizon returns a transaction id before which all of the database's transactions have ended.
 func (s *session) readHorizon(ctx context.Context) (horizon int64, err error) {
-	if err := s.admin.QueryRow(ctx, "select txid_snapshot_xmin(txid_current_snapshot())").Scan(&horizon); err != nil {
+	if err := s.admin.QueryRow(ctx, horizonSQL).Scan(&horizon); err != nil {
 		return 0, fmt.Errorf("reading the catalog: %w", err)
 	}
 	return horizon, nil
@@ -205,9 +245,12 @@ func (s *stream) settle(ctx context.Context, reached pglogrepl.LSN) error {
 		o := observed[0]
 		shape, reread := o.Shape, o.Reread
 		if current := s.dispatcher.Table(o.Table).Shape; current != nil && current.Object == shape.Object {
-			now, why := storageOf(current).followedBy(storageOf(shape))
+			was, seen := storageOf(current), storageOf(shape)
+			now, why := was.followedBy(seen)
 			if shape = now.in(shape); why != "" {
 				reread = cdc.Reason{Why: why, Removes: true}
+			} else if seen.GrownBy != 0 && seen.GrownBy != was.Truncated && reread.Why == "" {
+				reread.Why = "its rows were rewritten when it got a new column"
 			}
 		}
 		if err := s.dispatcher.Settle(ctx, shape, reread); err != nil {

@@ -39,7 +39,7 @@ func find(leaves []leaf, oid uint32) (leaf, bool) {
 }
 
 func (s storage) unprobed() storage {
-	s.Leaves = slices.Clone(s.Leaves)
+	s.Leaves, s.GrownBy = slices.Clone(s.Leaves), 0
 	for i, l := range s.Leaves {
 		s.Leaves[i] = leaf{OID: l.OID, File: l.File, Attached: l.Attached, Empty: l.Empty}
 	}
@@ -58,13 +58,13 @@ func (s *session) observeLeaves(ctx context.Context, t *table, old []leaf, first
 		switch {
 		case !t.partitioned() || !t.Readable && first:
 		case !known:
-			has, err = s.probe(ctx, t, r, "true")
+			has, err = s.probePartition(ctx, t, r, "true", true)
 			if l.Empty, l.Filled = !has, has && !first; err == nil && l.Filled && r.Born { // CREATE TABLE, INSERT and ATTACH may be one transaction
-				l.Filled, err = s.probe(ctx, t, r, fmt.Sprintf("xmin = '%d'", r.Attached))
+				l.Filled, err = s.probePartition(ctx, t, r, fmt.Sprintf("xmin = '%d'", r.Attached), true)
 			}
 			l.Pristine = r.Born && r.File == r.OID
-		case was.File != r.File: // a row from before the last poll has not been through a truncate
-			if has, err = s.probe(ctx, t, r, fmt.Sprintf("age(xmin) > age('%d'::xid)", uint32(s.horizon.Load()))); !has || s.horizon.Load() == 0 {
+		case was.File != r.File:
+			if has, err = s.probePartition(ctx, t, r, s.oldRowSQL(), false); !has {
 				l.EmptiedBy = r.Xmin
 			}
 		}
@@ -79,23 +79,39 @@ func (s *session) observeLeaves(ctx context.Context, t *table, old []leaf, first
 // errBusy means that DDL is under way, or that a table can't be read now.
 var errBusy = errors.New("the table can't be probed now")
 
-// probe reports whether a partition has a row that meets a condition. It reads through the root, which may be all that the user may read.
-func (s *session) probe(ctx context.Context, t *table, partition relation, condition string) (bool, error) {
-	const limits = "set local lock_timeout = '200ms'; set local statement_timeout = '5s'; "
-	results, err := s.admin.PgConn().Exec(ctx, fmt.Sprintf("%sselect coalesce(pg_get_partition_constraintdef(%d), 'true')", limits, partition.OID)).ReadAll()
-	if err == nil {
-		results, err = s.admin.PgConn().Exec(ctx, fmt.Sprintf("%sselect from %s where tableoid = %d and (%s) and %s limit 1",
-			limits, t.SQL, partition.OID, results[len(results)-1].Rows[0][0], condition)).ReadAll()
+const probeLimits = "set local lock_timeout = '200ms'; set local statement_timeout = '5s'; "
+
+// probe reports whether a table has a row that meets a condition. It returns ifSlow if it has many rows, and none such so far.
+func (s *session) probe(ctx context.Context, t *table, condition string, ifSlow bool) (bool, error) {
+	rows, err := s.probeQuery(ctx, "select from "+t.only()+" where "+condition+" limit 1")
+	if client.SQLState(err) == client.QueryCanceled && ctx.Err() == nil {
+		return ifSlow, nil
 	}
-	switch {
-	case client.SQLState(err) == client.QueryCanceled && ctx.Err() == nil: // it has many rows, and none such so far
-		return condition == "true", nil
-	case errors.As(err, new(*pgconn.PgError)) && !s.admin.IsClosed():
-		return false, fmt.Errorf("%w: %w", errBusy, err)
-	case err != nil:
-		return false, fmt.Errorf("probing partition %s: %w", partition.SQL, err)
+	return len(rows) > 0, err
+}
+
+// probePartition reads through the root, which may be all that the user may read.
+func (s *session) probePartition(ctx context.Context, t *table, partition relation, condition string, ifSlow bool) (bool, error) {
+	bounds, err := s.probeQuery(ctx, fmt.Sprintf("select coalesce(pg_get_partition_constraintdef(%d), 'true')", partition.OID))
+	if err != nil {
+		return false, err
 	}
-	return len(results[len(results)-1].Rows) > 0, nil
+	return s.probe(ctx, t, fmt.Sprintf("tableoid = %d and (%s) and %s", partition.OID, bounds[0][0], condition), ifSlow)
+}
+
+func (s *session) probeQuery(ctx context.Context, sql string) ([][][]byte, error) {
+	results, err := s.admin.PgConn().Exec(ctx, probeLimits+sql).ReadAll()
+	if errors.As(err, new(*pgconn.PgError)) && !s.admin.IsClosed() {
+		return nil, fmt.Errorf("%w: %w", errBusy, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return results[len(results)-1].Rows, nil
+}
+
+// oldRowSQL is true of a row from before the last poll. Unlike VACUUM FULL and CLUSTER, a truncate or an ALTER TABLE leaves none.
+func (s *session) oldRowSQL() string {
+	return fmt.Sprintf("age(xmin) > age('%d'::xid)", uint32(s.horizon.Load()))
 }
 
 // written returns the storage after the WAL has shown a change to a partition, and whether that is news.

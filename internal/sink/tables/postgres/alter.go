@@ -126,7 +126,7 @@ func (d *dialect) findFix(ctx context.Context, r row, cause error) error {
 		switch {
 		case server.Code == client.NotNullViolation && server.ColumnName == c.Name && c.notNull && !slices.Contains(t.Primary, n) && (i >= 0 && r.cells[i] == nil && declared || i < 0 && !declared):
 			fix.Statements = append(fix.Statements, "alter table "+t.SQL+" alter column "+c.sql+" drop not null")
-		case server.Code == client.InvalidText && server.Routine == "enum_in" && i >= 0 && r.cells[i] != nil && declared:
+		case server.Code == client.InvalidText && strings.HasPrefix(server.Routine, "enum_") && i >= 0 && r.cells[i] != nil && declared:
 			labels, err := d.addLabels(ctx, c.typ, string(r.cells[i]))
 			if fix.Statements = append(fix.Statements, labels...); err != nil {
 				return cause

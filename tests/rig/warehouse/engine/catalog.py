@@ -2,6 +2,7 @@
 
 import uuid
 
+from duckdb import DuckDBPyConnection
 from sqlglot import exp
 
 from dialect import DataType, Refusal, quote, translate, unsupported
@@ -86,7 +87,21 @@ class Table:
         if isinstance(action, exp.AlterColumn) and action.args.get("comment"):
             self.column(action.name).policy = action.args["comment"]
             return
-        if not isinstance(action, exp.ColumnDef):  # a type, above all, is for good
+        if isinstance(action, exp.AlterColumn) and action.args.get("allow_null"):
+            self.column(action.name).not_null = False
+            return
+        if isinstance(action, exp.AlterColumn) and action.args.get("dtype"):
+            self.widen(duck, self.column(action.name), DataType(action.args["dtype"]))
+            return
+        if isinstance(action, exp.RenameColumn):
+            duck.execute(f"alter table {self.sql} rename column {quote(action.this.name)} to {quote(action.args['to'].name)}")
+            self.column(action.this.name).name = action.args["to"].name
+            return
+        if key := isinstance(action, exp.AddConstraint) and action.find(exp.PrimaryKey):
+            for name in key.find_all(exp.Identifier):
+                self.column(name.name).primary = True
+            return
+        if not isinstance(action, exp.ColumnDef):
             raise unsupported(f"cannot alter a table so: {action.sql()}")
         column = Column(action)
         if action.args.get("exists") and (column.default or column.identity or column.primary or column.unique):
@@ -94,6 +109,14 @@ class Table:
         if not (action.args.get("exists") and self.column(column.name)):
             duck.execute(f"alter table {self.sql} add column {column.definition(duck)}")
             self.columns.append(column)
+
+    def widen(self, duck: DuckDBPyConnection, column: Column, wider: DataType) -> None:
+        """Only a VARCHAR's length and a NUMBER's precision can grow."""
+        old = column.type
+        if wider.name != old.name or old.name not in ("VARCHAR", "NUMBER") or wider.sizes[0] < old.sizes[0] or wider.sizes[1:] != old.sizes[1:]:
+            raise Refusal("002108", "22000", f"SQL compilation error: cannot change column {column.name} from type {old} to {wider}")
+        duck.execute(f"alter table {self.sql} alter column {quote(column.name)} type {wider.duck}")
+        column.type = wider
 
     def check(self, duck):
         rules = [rule for column in self.columns for rule in column.rules()]

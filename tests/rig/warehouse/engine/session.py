@@ -158,6 +158,12 @@ class Session:
                 self.duck.execute(f"create schema {quote(tree.this.db)}")
                 self.db.schemas[tree.this.db] = {}
             return
+        if query := tree.expression:
+            if query.args["where"].this != exp.false():
+                raise unsupported("the stand-in creates only an empty table from a query")
+            source = self.table(query.find(exp.Table))
+            columns = ", ".join(f"{quote(column.name)} {source.column(column.name).type}" for column in query.expressions)
+            tree = parse(f"create table {tree.this.sql('snowflake')} ({columns})")
         schema, name = tree.this.this.db or "PUBLIC", tree.this.this.name
         tables = self.schema(schema)
         if tree.find(exp.TemporaryProperty):
