@@ -41,8 +41,10 @@ func (s source) start(slot, output string) *rig.Process {
 }
 
 // prepare makes a slot and its publication.
-func (s source) prepare(slot string) string {
-	p := s.start(slot, "drop: {}")
+func (s source) prepare(slot string) string { return s.prepareFor(slot, "drop: {}") }
+
+func (s source) prepareFor(slot, output string) string {
+	p := s.start(slot, output)
 	p.WaitLog("The snapshot is read")
 	p.Stop()
 	return slot
@@ -71,7 +73,10 @@ func BenchmarkPostgresCDCStream(b *testing.B) {
 		s.prepare(fmt.Sprint("ours", i))
 		s.prepare(fmt.Sprint("theirs", i))
 	}
-	s.prepare("replica")
+	replica := s.Server.Database(b)
+	replica.Exec(b, "create table orders_0 "+ordersColumns)
+	toReplica := fmt.Sprintf("postgres: {dsn: %q}", replica.DSN)
+	s.prepareFor("replica", toReplica)
 	s.Exec(b, fmt.Sprintf(`do $$ begin set synchronous_commit = off; for i in 1..%d loop `+insertOrders+`;
 update orders_0 set quantity = quantity + 1 where id between i * 50 - 39 and i * 50; delete from orders_0 where id between i * 50 - 9 and i * 50; commit;
 end loop; end $$`, events/100, "i * 50 - 49", "i * 50"))
@@ -90,9 +95,7 @@ end loop; end $$`, events/100, "i * 50 - 49", "i * 50"))
 	report(b, median(theirs), "baseline/s")
 	atLeast(b, median(ratios), 0.5, "×pg_recvlogical")
 
-	replica := s.Server.Database(b)
-	replica.Exec(b, "create table orders_0 "+ordersColumns)
-	rate, peak := s.drain("replica", fmt.Sprintf("postgres: {dsn: %q}", replica.DSN), events)
+	rate, peak := s.drain("replica", toReplica, events)
 	rig.Check(b, replica.Has(checksum, s.Exec(b, checksum)...))
 	report(b, rate, "replica-events/s")
 	atMost(b, slices.Max(append(peaks, peak)), maxMB, "MB")

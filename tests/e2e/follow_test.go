@@ -139,6 +139,53 @@ func TestAnAllowListKeepsNewColumnsOut(t *testing.T) {
 		})
 }
 
+func TestARenamedTableDoesNotEscapeItsAllowList(t *testing.T) {
+	t.Parallel()
+	r := following{source: "create table t (id int primary key, secret text); insert into t values (1, 's')", tables: "*", input: "columns: {public.t: [id]}"}.start(t, 0)
+	r.replica.WaitFor(t, "select id from t", "1")
+	r.source.Exec(t, "alter table t rename to u")
+	r.input.WaitReady(503, "public.t is now public.u")
+	rig.Check(t, r.replica.Has("select to_regclass('u') is null", "t"))
+}
+
+func TestAReReadSparesWhatAnEarlierReleaseMayHaveMerged(t *testing.T) {
+	t.Parallel()
+	r := following{source: "create table a (id int primary key); create table b (id int primary key); insert into a values (1); insert into b values (2)",
+		tables: "a b", output: "table: t"}.start(t, 0)
+	r.replica.WaitFor(t, countRows, "2")
+	r.checkpointHas(`"phase":"streaming"`)
+	r.stop(r.input)
+	r.replica.Exec(t, "delete from _foz_positions where output ~ ' #(from|feeds)'")
+	foz := rig.RunFile(t, r.config)
+	foz.WaitLog("Reading slot")
+	r.resync("public.a")
+	foz.WaitReady(503, "an earlier release may have filled it")
+	rig.Check(t, r.replica.Has(countRows, "2"))
+}
+
+// The checkpoint is put back, as if the publisher had been killed before it could store a later one.
+func TestAReplayDoesNotUndoATruncate(t *testing.T) {
+	t.Parallel()
+	b, k := cdcNewBed(t, "create table t (id int primary key)"), rig.NewKafka(t)
+	topic := k.Topic(4)
+	config := b.input("t") + b.publisher(k, topic) + "pipeline: {threads: 2, processors: [noop: {}]}"
+	foz := rig.Run(t, config)
+	b.checkpointHas(`"phase":"streaming"`)
+	b.stop(foz)
+	b.source.Exec(t, "select pg_copy_logical_replication_slot('"+b.slot+"', '"+b.slot+"_copy')")
+	earlier := b.source.Exec(t, "select quote_literal(obj_description(oid, 'pg_publication')) from pg_publication")[0]
+	b.source.Exec(t, "insert into t select generate_series(1, 20); commit; truncate t; insert into t values (21)")
+	for range 2 {
+		foz = rig.Run(t, config)
+		b.confirmed()
+		b.stop(foz)
+		b.source.Exec(t, fmt.Sprintf("select pg_drop_replication_slot('%s'), pg_copy_logical_replication_slot('%[1]s_copy', '%[1]s'); comment on publication %[1]s is %s", b.slot, earlier))
+	}
+	rig.Run(t, b.consumer(k, topic, 0)+b.output())
+	k.WaitCommitted(topic, topic)
+	rig.Check(t, b.replica.Has("select id from t", "21"))
+}
+
 func TestRoutineWorkCausesNoReRead(t *testing.T) {
 	t.Parallel()
 	r := following{tables: "t p probe", source: `create table probe (id int primary key); create table t (id int primary key); insert into t values (1);

@@ -62,7 +62,9 @@ type Record struct {
 	Removes bool `json:"removes,omitempty"`
 	// Requested is set in the Start of a re-read that an operator has asked for.
 	Requested bool `json:"requested,omitempty"`
-	// Listed is set if the input sends only the columns that its config lists.
+	// Others is set if the input captures other tables too.
+	Others bool `json:"others,omitempty"`
+	// Listed is set if the input sends only the columns that its config lists, and has their new names there.
 	Listed bool `json:"listed,omitempty"`
 	// Processed is set once the changes have passed processors, and Routed once they have passed a switch.
 	// The record then says little about what the output gets.
@@ -104,6 +106,11 @@ func (r *Record) Renamed() (Column, bool) {
 		return r.Columns[i], true
 	}
 	return Column{}, false
+}
+
+// AltersKey reports whether an Alter changes the key, or the name or type of one of its columns.
+func (r *Record) AltersKey() bool {
+	return r.Rekeyed || slices.ContainsFunc(r.Columns, func(c Column) bool { return (c.OldName != "" || c.OldType != "") && slices.Contains(r.Key, c.Name) })
 }
 
 // Ordered reports whether the record must take effect between the changes before it and those after it.

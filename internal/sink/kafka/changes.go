@@ -127,6 +127,31 @@ func (w *Writer) send(ctx context.Context, input *message.Input, topic string, r
 	if err != nil {
 		return err
 	}
+	if input.Notes != nil && r.Ordered() {
+		if err := w.announceCount(ctx, input.Notes, topic, r.Stamp.Log, partitions); err != nil {
+			return err
+		}
+	}
+	return w.broadcast(ctx, topic, partitions, r, last)
+}
+
+// announceCount writes a barrier if the topic has grown. That has a log of its own, as a replay may put it before places that consumers have passed.
+func (w *Writer) announceCount(ctx context.Context, notes message.Notes, topic, log string, partitions int) error {
+	noted, count := notes.Note(w.countNote(topic)), strconv.Itoa(partitions)
+	if noted == count {
+		return nil
+	} else if noted != "" {
+		w.res.Logger().Infof("Topic %q has %s partitions, and had %s. Its consumers will finish the earlier records first", topic, count, noted)
+		wait := control.Record{Kind: control.Wait, Stamp: message.Stamp{Log: log + "+" + count, Order: message.Order{Offset: 1}}}
+		if err := w.broadcast(ctx, topic, partitions, wait, nil); err != nil {
+			return err
+		}
+	}
+	notes.SetNote(w.countNote(topic), count)
+	return nil
+}
+
+func (w *Writer) broadcast(ctx context.Context, topic string, partitions int, r control.Record, last *kgo.Record) error {
 	r.Stamp = message.Stamp{Log: r.Stamp.Log, Order: r.Stamp.Order, Partitions: int32(partitions), Barrier: r.Ordered() && partitions > 1}
 	var others []*kgo.Record
 	for p := 1; p < partitions && r.Stamp.Barrier; p++ {
@@ -148,9 +173,6 @@ func (w *Writer) send(ctx context.Context, input *message.Input, topic string, r
 				return fmt.Errorf("writing a control record to topic %q: %w", topic, err)
 			}
 		}
-	}
-	if notes := input.Notes; notes != nil && r.Ordered() && notes.Note(w.countNote(topic)) != strconv.Itoa(partitions) {
-		notes.SetNote(w.countNote(topic), strconv.Itoa(partitions))
 	}
 	return nil
 }

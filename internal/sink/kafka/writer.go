@@ -161,8 +161,10 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 			truncates, grown := message.IsTruncate(m) && partitions > 1, w.grown(o, r.Topic, partitions)
 			if (truncates || grown) && i > 0 {
 				break
-			} else if truncates || grown {
-				return w.barrier(ctx, msgs, r, truncates)
+			} else if grown {
+				return msgs, w.announceCount(ctx, o.Input.Notes, r.Topic, o.Stamp.Log, partitions)
+			} else if truncates {
+				return w.truncate(ctx, msgs, r)
 			}
 			var next *service.Message
 			if i+1 < len(msgs) {
@@ -214,18 +216,15 @@ func (w *write) attempt(ctx context.Context, msgs service.MessageBatch) (service
 	return rest, failure.Bad(cause)
 }
 
-// barrier orders the first message against all partitions: because it is a truncate, which it then writes too, or because the topic has grown.
-func (w *write) barrier(ctx context.Context, msgs service.MessageBatch, r *kgo.Record, truncates bool) (service.MessageBatch, error) {
-	o, rest, topic := message.OriginOf(msgs[0]), msgs[1:], r.Topic
+// truncate writes the first message, whose record is given, as a barrier.
+func (w *write) truncate(ctx context.Context, msgs service.MessageBatch, r *kgo.Record) (service.MessageBatch, error) {
+	o := message.OriginOf(msgs[0])
 	wait := control.Record{Kind: control.Wait, Stamp: o.Stamp, Source: o.Table}
-	if wait.Stamp.Nth = o.Stamp.Nth + 2*o.Nth; !truncates { // each result of a truncate needs a place, and one after it
-		r, rest = nil, msgs
-		w.res.Logger().Infof("Topic %q has another number of partitions. Its consumers will finish the earlier records first", topic)
-	}
-	if err := w.send(ctx, o.Input, topic, wait, r); err != nil {
+	wait.Stamp.Nth += 2 * o.Nth // each of a processor's results needs a place, and one after it
+	if err := w.send(ctx, o.Input, r.Topic, wait, r); err != nil {
 		return msgs, err
 	}
-	return rest, nil
+	return msgs[1:], nil
 }
 
 func refusesRecord(err error) bool {

@@ -23,6 +23,7 @@ func (c *controlRun[R]) alter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer c.catalog.clear()
 	var script Script[R]
 	for _, t := range targets {
 		p := alterPlan[R]{controlRun: c, fedTable: t, columns: slices.Clone(t.Columns)}
@@ -30,6 +31,13 @@ func (c *controlRun[R]) alter(ctx context.Context) error {
 			return c.stop(ctx, true, "has stopped, because %v. Alter %s as its source was", err, t.Label)
 		} else if err != nil {
 			return err
+		}
+		if c.AltersKey() { // a re-read that is under way starts again
+			if keys, err := c.catalog.describe(ctx, c.rules.keysName(c.source, t.name)); err != nil {
+				return err
+			} else if keys.Exists() {
+				p.statements = append(p.statements, "drop table "+keys.SQL)
+			}
 		}
 		script.Tables, script.Statements = append(script.Tables, t.target), append(script.Statements, p.statements...)
 	}

@@ -147,8 +147,28 @@ func (b *Batch[R]) Offsets(ctx context.Context) (PositionRows, error) {
 func (b *Batch[R]) Metadata() PositionRows {
 	if b.metadata = b.onlyMetadata; b.metadata == nil {
 		b.metadata = b.w.store.tableRows(b.Messages)
+		for _, key := range b.markKeys {
+			if !b.written(key.Key) {
+				b.metadata[b.w.rules.Dedup.feedsKey(key.Key)] = PositionValues{0, metadataOffset, 0, 0}
+			}
+		}
 	}
 	return b.metadata
+}
+
+// written reports whether any partition of a source has stored an offset, as far as the batch and the last load show.
+func (b *Batch[R]) written(source dedup.Key) bool {
+	for key := range b.stored {
+		if allPartitions(key) == allPartitions(source) {
+			return true
+		}
+	}
+	for key := range b.w.store.loaded {
+		if key.Output == b.w.rules.Dedup.Output && allPartitions(key.Key) == allPartitions(source) {
+			return true
+		}
+	}
+	return false
 }
 
 // Swap is a compare-and-swap of a row of the positions table.
@@ -210,7 +230,6 @@ func (b *Batch[R]) committed() {
 	b.w.store.committed(b.offsets)
 	b.w.store.committed(b.metadata)
 	b.w.store.committed(b.marked)
-	b.staged()
 	b.w.reporter.applied(b.counts())
 	duplicates, last := 0, 0
 	for i, e := range b.events {

@@ -125,6 +125,8 @@ type controlRun[R any] struct {
 	source dedup.Key
 	batch  *Batch[R]
 	done   bool
+	// unrecorded is set by targets: see [controlRun.unknownFeeds].
+	unrecorded string
 }
 
 // finish runs the last statements, and with them stores that the record has been applied.

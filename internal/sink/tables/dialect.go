@@ -153,8 +153,8 @@ type Stager[R any] interface {
 	// ApplyStaged is Run, after which it applies the rows of each of a stream's blocks, and deletes those.
 	// It may start again from the first block. A block's rows are of no use once the next one is bound.
 	ApplyStaged(ctx context.Context, s Staged, script Script[R], b *Batch[R], bind func(first bool, block []byte) ([]R, error)) error
-	// FirstStaged returns no block if the stream has none.
-	FirstStaged(ctx context.Context, s Staged) (number int64, block []byte, err error)
+	// NextStaged returns a stream's first block past a number, or none.
+	NextStaged(ctx context.Context, s Staged, after int64) (number int64, block []byte, err error)
 }
 
 // Staged is a stream of the staging table, whose quoted name is given.

@@ -16,6 +16,32 @@ import (
 // place. So the positions table has a row for each feed of a table, with the two OIDs of its #table row.
 const feedInfix = " #from "
 
+// A source whose tables were first written by an earlier release may have feeds with no row. Otherwise it has this row, with 0 in column row.
+const feedsSuffix = " #feeds"
+
+func (d *Dedup) feedsKey(source dedup.Key) PositionKey {
+	return PositionKey{d.Output + feedsSuffix, allPartitions(source)}
+}
+
+// unknownFeeds returns "" if all of the source's feeds have rows, and otherwise the statement by which an operator says that none is missing.
+func (c *controlRun[R]) unknownFeeds(rows []StoredPosition) string {
+	if !c.rules.stores(c.source) {
+		return ""
+	}
+	key, written := c.rules.Dedup.feedsKey(c.source), false
+	for _, row := range rows {
+		if row.Key == key && row.Values[2] == 0 {
+			return ""
+		}
+		written = written || row.Key.Output == c.rules.Dedup.Output && allPartitions(row.Key.Key) == key.Key
+	}
+	if !written {
+		return ""
+	}
+	c.batch.onlyMetadata[key] = PositionValues{0, metadataOffset, 1, 0}
+	return fmt.Sprintf("update %s set %s = 0 where %s = %s", c.store.tableSQL, Quote(c.rules.ColumnNaming.Fold("row")), c.rules.OutputColumn, c.rules.Literal(key.Output))
+}
+
 // feed is a source table, in the log of one CDC input. Messages that are from no database have the zero feed.
 type feed struct {
 	log   string
@@ -92,7 +118,7 @@ func (c *writtenTables) markFed(d *Dedup, key PositionKey, values PositionValues
 type fedTable[R any] struct {
 	*cachedTable[R]
 	name Name
-	// shared says what else fills it, or is "". doubt is set if that may be a retired checkpoint of the same source.
+	// shared says what else fills it, or is "". doubt says what may, and what to do if it does not.
 	shared, doubt string
 }
 
@@ -114,6 +140,7 @@ func (c *controlRun[R]) targets(ctx context.Context) (found []fedTable[R], err e
 			names = append(names, name)
 		}
 	}
+	c.unrecorded = c.unknownFeeds(rows)
 	for _, name := range names {
 		t, err := c.catalog.describe(ctx, name)
 		if err != nil {
@@ -124,6 +151,9 @@ func (c *controlRun[R]) targets(ctx context.Context) (found []fedTable[R], err e
 		target := fedTable[R]{cachedTable: t, name: name}
 		if !c.rules.stores(c.source) && (c.rules.Route.Table != nil || c.rules.Route.Schema != nil) {
 			target.shared = "other tables may, as far as Foz can tell with no stored positions"
+		}
+		if merges := c.rules.Route.Table != nil || c.rules.Route.Schema != nil || !strings.EqualFold(name.Table, c.Table); c.unrecorded != "" && c.Others && merges {
+			target.doubt = "an earlier release may have filled it from other source tables too. If it didn't, run `" + c.unrecorded + ";`"
 		}
 		for _, row := range rows {
 			c.compareFeed(&target, row, ours)
@@ -148,7 +178,7 @@ func (c *controlRun[R]) compareFeed(t *fedTable[R], row StoredPosition, ours fee
 	switch source := row.Key.Source; {
 	case !sameTable, isFeed && f == ours:
 	case isFeed && f.table == ours.table && source.Name == c.source.Source.Name:
-		t.doubt = fmt.Sprintf("delete from %s where %s = %s", c.store.tableSQL, c.rules.OutputColumn, c.rules.Literal(row.Key.Output))
+		t.doubt = fmt.Sprintf("another checkpoint of the same name has filled it too. If that one is retired, run `delete from %s where %s = %s;`", c.store.tableSQL, c.rules.OutputColumn, c.rules.Literal(row.Key.Output))
 	case source.Name != c.source.Source.Name:
 		t.shared = describeSource(row.Key.Key) + " does too"
 	case isFeed:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -86,6 +87,9 @@ func (d *Dedup) markKeys(msgs service.MessageBatch) (keys []PositionKey) {
 			if seen[stream] = true; !key.Source.IsLog() {
 				keys = append(keys, d.orderKey(stream))
 			}
+			if control := d.controlKey(key, stream.log); !key.Source.IsLog() && !slices.Contains(keys, control) {
+				keys = append(keys, control)
+			}
 			if !seen[orderStream{Key: key}] {
 				seen[orderStream{Key: key}], keys = true, append(keys, d.stagedKey(key))
 			}
@@ -100,6 +104,10 @@ type replays struct {
 	marks  PositionRows
 	stored dedup.StoredOffsets
 	seen   map[orderStream]*furthest
+	// control is the control mark of the last message's delivery and log.
+	delivery message.Delivery
+	log      string
+	control  message.Order
 }
 
 // furthest is a stream's last change, and the offset of its record.
@@ -114,14 +122,22 @@ func streamOf(o *message.Origin) (orderStream, bool) {
 }
 
 func (r *replays) isReplay(o *message.Origin) bool {
-	if !o.Stamp.Replayable || r.conf == nil || r.conf.Tracker.Trails() {
+	if o.Stamp.Log == "" || r.conf == nil || o.Position.Source.IsLog() {
 		return false
 	}
-	stream, ok := streamOf(o)
-	last := r.seen[stream]
-	if !ok {
+	stream, replayable := streamOf(o)
+	// All changes before a control record were in the topic before it was, in whatever partitions.
+	if o.Delivery != r.delivery || stream.log != r.log {
+		r.delivery, r.log, r.control = o.Delivery, stream.log, r.marks[r.conf.controlKey(stream.Key, stream.log)].order()
+		r.control.Nth = 0
+	}
+	if o.Stamp.Epoch == r.control.Epoch && o.Stamp.Compare(r.control) < 0 {
+		return true
+	} else if !replayable || r.conf.Tracker.Trails() {
 		return false
-	} else if last == nil {
+	}
+	last := r.seen[stream]
+	if last == nil {
 		last = &furthest{r.marks[r.conf.orderKey(stream)].order(), r.stored[stream.Key].Offset}
 		if r.seen == nil {
 			r.seen = map[orderStream]*furthest{}

@@ -68,7 +68,7 @@ func newPositionStore(res *service.Resources, r *rules, db Database) *positionSt
 		cache: map[string]PositionRows{}, held: map[dedup.Key]continuity.Held{}, read: map[dedup.Key]int64{},
 		tables: writtenTables{bySource: map[dedup.Key]map[Name]*writtenTable{}}, located: map[Name]TableID{}, gone: health.NewSlot(res),
 		readers: map[string]bool{}, stopped: stoppedTables{res, map[PositionKey]stoppedTable{}},
-		staged: stagedState{open: map[dedup.Key]transaction{}, tables: map[dedup.Key]map[uint32]bool{}},
+		staged: stagedState{open: map[dedup.Key]transaction{}},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,6 +47,8 @@ type stagedEvent struct {
 	Key, Value    []byte
 	Headers       []message.Header
 	Logged        bool
+	// Source is its [message.Origin.Table].
+	Source uint32
 }
 
 // openTransaction is the transaction whose events a batch stages for one source.
@@ -70,16 +73,11 @@ func (r *rules) discardSQL(table, stream string) string {
 type stagedState struct {
 	mu   sync.Mutex
 	open map[dedup.Key]transaction
-	// tables has the source tables that a transaction has events of, if this process has staged them all.
-	tables map[dedup.Key]map[uint32]bool
 }
 
 func (s *stagedState) set(key dedup.Key, t transaction) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[key] != t {
-		delete(s.tables, key)
-	}
 	if s.open[key] = t; t == (transaction{}) {
 		delete(s.open, key)
 	}
@@ -203,7 +201,7 @@ func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, er
 		if bound.staged == "" {
 			continue
 		}
-		events = append(events, stagedEvent{bound.name.Schema, bound.name.Table, message.ViewOf(m).Key(), message.Value(m), message.AppendHeaders(nil, m), message.FromLog(m)})
+		events = append(events, stagedEvent{bound.name.Schema, bound.name.Table, message.ViewOf(m).Key(), message.Value(m), message.AppendHeaders(nil, m), message.FromLog(m), message.OriginOf(m).Table})
 		size += len(events[len(events)-1].Value)
 		if i+1 == len(b.events) || b.events[i+1].staged != bound.staged || len(events) == blockEvents || size >= blockBytes {
 			var text bytes.Buffer
@@ -219,23 +217,6 @@ func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, er
 	return table, blocks, err
 }
 
-// staged notes the source tables of a batch that has been committed.
-func (b *Batch[R]) staged() {
-	s := &b.w.store.staged
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, open := range b.staging {
-		if !open.marked && s.open[key] == open.transaction {
-			s.tables[key] = map[uint32]bool{}
-		}
-		for i := 0; i < len(b.events) && s.tables[key] != nil; i++ {
-			if b.events[i].staged == open.stream {
-				s.tables[key][message.OriginOf(b.Messages[i]).Table] = true
-			}
-		}
-	}
-}
-
 func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch, err error) {
 	var events []stagedEvent
 	if block, err = s2.Decode(nil, block); err == nil {
@@ -248,7 +229,7 @@ func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch
 	for i, e := range events {
 		c := &carriers[i]
 		c.Context = context.Background()
-		c.Origin = message.Origin{Headers: e.Headers, Key: e.Key, LazyMetadata: true, Blank: message.BlankOf(e.Value), Position: message.Position{Source: source}}
+		c.Origin = message.Origin{Headers: e.Headers, Key: e.Key, Table: e.Source, LazyMetadata: true, Blank: message.BlankOf(e.Value), Position: message.Position{Source: source}}
 		c.Origin.Routed = &message.Routed{Schema: e.Schema, Table: e.Table, Logged: e.Logged}
 		msgs = append(msgs, service.NewMessage(e.Value).WithContext(c))
 	}
@@ -260,14 +241,37 @@ func (w *Writer[R]) flushBefore(ctx context.Context, key dedup.Key, r control.Re
 	if _, ok := w.dialect.(Stager[R]); !ok || !w.rules.stores(key) || r.Kind == control.Incomplete {
 		return nil
 	}
-	if _, err := w.controlBatch(ctx, key, ""); err != nil {
+	b, err := w.controlBatch(ctx, key, r.Stamp.Log)
+	if err != nil {
 		return err
 	}
-	staged, tables := w.store.staged.open[key], w.store.staged.tables[key]
-	if staged == (transaction{}) || !staged.endsBy(r.Stamp) || r.Kind != control.Commit && staged == transactionOf(r.Stamp) && tables != nil && !tables[r.Source] {
+	staged := w.store.staged.open[key]
+	if staged == (transaction{}) || !staged.endsBy(r.Stamp) {
 		return nil
+	} else if r.Kind != control.Commit && staged == transactionOf(r.Stamp) {
+		if !r.Ordered() || b.reached(r.Stamp.Log).Compare(control.Done(r.Stamp)) >= 0 {
+			return nil
+		} else if has, err := w.hasStaged(ctx, key, r.Source); !has {
+			return err
+		}
 	}
 	return w.flush(ctx, key)
+}
+
+// hasStaged reports whether a source's staged transaction has an event of a source table.
+func (w *Writer[R]) hasStaged(ctx context.Context, key dedup.Key, source uint32) (bool, error) {
+	table, err := w.stagedTable(ctx)
+	for number, block := int64(0), []byte(nil); err == nil; {
+		if number, block, err = w.dialect.(Stager[R]).NextStaged(ctx, Staged{table, w.rules.streamOf(key)}, number); block == nil {
+			break
+		}
+		var msgs service.MessageBatch
+		msgs, err = decodeBlock(block, key.Source)
+		if slices.ContainsFunc(msgs, func(m *service.Message) bool { return message.OriginOf(m).Table == source }) {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // flush applies a source's staged transaction.
@@ -348,7 +352,7 @@ func (w *Writer[R]) applyInParts(ctx context.Context, stager Stager[R], b *Batch
 		source = b.Partitions[0].Source
 	}
 	for {
-		number, block, err := stager.FirstStaged(ctx, s)
+		number, block, err := stager.NextStaged(ctx, s, 0)
 		if err != nil {
 			return w.dialect.Recover(ctx, err)
 		} else if block == nil {

@@ -75,6 +75,9 @@ func (c *controlRun[R]) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if len(targets) == 0 && c.Processed && c.unrecorded != "" {
+		return c.stop(ctx, false, "may have extra rows in its copy, as only an earlier release has written that, and Foz learns which table it is from this re-read. If it has no copy, run `%s;`", c.unrecorded)
+	}
 	var script Script[R]
 	for _, t := range targets {
 		keys, err := c.catalog.describe(ctx, c.rules.keysName(c.source, t.name))
@@ -106,7 +109,7 @@ func (c *controlRun[R]) prepareSweep(ctx context.Context, t fedTable[R], keys *c
 		c.log.Warnf("The re-read of table %.200s removes no rows from %s, as it doesn't fill that alone: %s", c.Name(), t.Label, t.shared)
 		return nil, nil
 	case t.doubt != "":
-		return nil, c.stop(ctx, false, "may have extra rows in %s, which another checkpoint of the same name has filled too. If that one is retired, run `%s;`", t.Label, t.doubt)
+		return nil, c.stop(ctx, false, "may have extra rows in %s, as %s", t.Label, t.doubt)
 	}
 	name, err := c.rules.TableNaming.New(c.rules.keysName(c.source, t.name).Table)
 	if err != nil {

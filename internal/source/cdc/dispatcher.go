@@ -19,6 +19,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
 	"github.com/foz-stream/foz/internal/model/change"
@@ -27,13 +28,15 @@ import (
 
 // Dispatcher turns a session's changes into records for the input to send. Only one goroutine may call its exported methods.
 type Dispatcher struct {
-	conf     Config
-	log      *service.Logger
-	dropped  *service.MetricCounter
-	outputs  control.Outputs
-	window   *inflight.Window[struct{}, *record]
-	tracker  tracker
-	run      string
+	conf    Config
+	log     *service.Logger
+	dropped *service.MetricCounter
+	outputs control.Outputs
+	window  *inflight.Window[struct{}, *record]
+	tracker tracker
+	run     string
+	// reorders is set if a truncate might overtake earlier changes. Consumers take those that follow its barrier for replays.
+	reorders bool
 	source   atomic.Pointer[message.Source]
 	database string
 	tables   []SourceTable // as last given to SetTables
@@ -58,6 +61,8 @@ type Dispatcher struct {
 	undo map[string]TableState
 	// unsettled is set when a table's phase may be due to change.
 	unsettled bool
+	// unsaved is set when a table's state must be stored before its rows are read.
+	unsaved bool
 	// reading is set while any table was pending when that was last looked at.
 	reading bool
 	// untouched has the tables of which no row has ever been sent.
@@ -99,7 +104,7 @@ func newDispatcher(conf Config, res *service.Resources) *Dispatcher {
 		conf: conf, log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason"), outputs: control.OutputsOf(res), run: rand.Text()[:8],
 		alerts: alerts{res: res}, requests: make(chan *resync, maxRequests), undo: map[string]TableState{}, untouched: map[string]bool{},
 	}
-	d.tracker.upTo = time.Now()
+	d.tracker.upTo, d.reorders = time.Now(), !graph.ShapeOf(res).Sequential
 	d.window = inflight.New(conf.Limits, func(_ struct{}, r *record) { d.tracker.acknowledge(r.serial) })
 	return d
 }
@@ -229,7 +234,7 @@ func (d *Dispatcher) add(rec record) error {
 	d.records = append(d.records, rec)
 	cost := inflight.RecordOverhead + rec.Size()
 	d.serial, d.cost = rec.serial, d.cost+cost
-	d.entries = append(d.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &d.records[len(d.records)-1], Alone: rec.control != nil})
+	d.entries = append(d.entries, inflight.Entry[*record]{Offset: rec.serial, Cost: cost, Record: &d.records[len(d.records)-1], Alone: rec.control != nil || rec.op == opTruncate && d.reorders})
 	return nil
 }
 

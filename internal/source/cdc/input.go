@@ -203,9 +203,9 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	for {
 		changed := in.dispatcher.window.Changed()
 		if d, records := in.dispatcher.window.Next(); d != nil {
-			from := control.From{Key: dedup.Key{Group: consumerGroup, Source: records[0].position.Source}, Input: in.origin}
+			from := in.from(records[0])
 			if records[0].control != nil {
-				in.sendControl(d, from, records[0])
+				in.sendControl(d, records[0])
 				continue
 			}
 			batch, complete := makeBatch(records, in.origin, d)
@@ -228,8 +228,33 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 }
 
+func (in *Input) from(r *record) control.From {
+	return control.From{Key: dedup.Key{Group: consumerGroup, Source: r.position.Source}, Input: in.origin}
+}
+
+// finishControls sends the control records that are next, or the snapshot that they end would be taken again.
+func (in *Input) finishControls(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for window := in.dispatcher.window; ; {
+		changed := window.Changed()
+		if oldest, found := window.Oldest()[struct{}{}]; !found || oldest.Record.control == nil {
+			return
+		} else if !window.Sending(struct{}{}) {
+			if d, records := window.Next(); d != nil {
+				in.sendControl(d, records[0])
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // sendControl holds back later records until the outputs have this one.
-func (in *Input) sendControl(d *inflight.Delivery[struct{}, *record], from control.From, r *record) {
+func (in *Input) sendControl(d *inflight.Delivery[struct{}, *record], r *record) {
 	if !d.Hold() {
 		return
 	}
@@ -239,7 +264,7 @@ func (in *Input) sendControl(d *inflight.Delivery[struct{}, *record], from contr
 	in.workers.Go(func() {
 		ctx, cancel := d.WhileOwned(in.ctx)
 		defer cancel()
-		if in.dispatcher.outputs.Apply(ctx, from, told) == nil {
+		if in.dispatcher.outputs.Apply(ctx, in.from(r), told) == nil {
 			d.Release()
 		}
 	})
@@ -260,7 +285,8 @@ func (in *Input) handleAck(d *inflight.Delivery[struct{}, *record], first *messa
 }
 
 // Close stores the last checkpoint.
-func (in *Input) Close(context.Context) error {
+func (in *Input) Close(ctx context.Context) error {
+	in.finishControls(ctx)
 	in.cancel()
 	in.workers.Wait()
 	in.dispatcher.alerts.close()

@@ -51,10 +51,14 @@ func (d *Dispatcher) resync(r *resync) error {
 		r.round = state.Round
 		return nil
 	}
-	state = state.again(true)
-	state.Requested, r.round = true, state.Round
+	// It is stored before it starts. A checkpoint of an earlier re-read would go on to sweep all that this one has not reached.
+	r.round, d.unsaved = state.Round+1, true
+	d.editTable(r.table.String(), func(t *TableState) {
+		*t = t.again(true)
+		t.Requested, t.Round = true, r.round
+	})
+	d.alert(r.table.String(), d.Table(r.table))
 	d.log.Infof("Re-reading table %v, because an operator has asked for it", r.table)
-	d.setTable(r.table.String(), state)
 	return nil
 }
 

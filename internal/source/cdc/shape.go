@@ -221,7 +221,12 @@ func (d *Dispatcher) Alter(name Name, shape *Shape, reread Reason) error {
 	if !old.SameColumns(shape) && state.Phase == Snapshotting {
 		state.Round++ // rows that are being read have the old columns
 	}
-	a.Listed, a.Processed = d.conf.Selection.allowed(name) != nil, d.outputs.Processed()
+	list := d.conf.Selection.allowed(name)
+	a.Listed = list != nil && !slices.ContainsFunc(a.Columns, func(c control.Column) bool { return c.OldName != "" && !slices.Contains(list, c.Name) })
+	a.Processed = d.outputs.Processed()
+	if a.AltersKey() && d.sweeps(state) { // the keys that have been noted are of no more use
+		a.reread = a.reread.or(Reason{Why: "its key was altered while it was being read", Removes: true})
+	}
 	a.Unsure = reread.Unsure
 	a.Rereads = d.conf.removesRows() && state.Phase != Stopped && a.reread.Why != "" && d.obstacle(state, a.reread) == ""
 	if a.changed && (!d.open || !d.wasSent()) {
@@ -256,5 +261,6 @@ func (d *Dispatcher) logAlteration(name Name, r control.Record) {
 
 func (d *Dispatcher) addControl(name Name, r control.Record) error {
 	r.Database, r.Schema, r.Table, r.Source = d.database, name.Schema, name.Table, tableChecksum(name.String())
+	r.Others = len(d.tables) > 1
 	return d.add(record{control: &r})
 }

@@ -26,7 +26,7 @@ func (d *Dispatcher) Due(ctx context.Context) (due []int, changed bool, err erro
 	if d.TakeRequests(); !d.unsettled {
 		return nil, false, nil
 	}
-	reading, promoted := map[Name]bool{}, false
+	reading := map[Name]bool{}
 	for i, t := range d.tables {
 		phase := d.Table(t.Name).Phase
 		if phase != Waiting && phase != Snapshotting {
@@ -35,15 +35,16 @@ func (d *Dispatcher) Due(ctx context.Context) (due []int, changed bool, err erro
 		if !slices.ContainsFunc(t.Parents, func(parent Name) bool { return reading[parent] }) {
 			if due = append(due, i); phase == Waiting {
 				d.editTable(t.Name.String(), promote)
-				promoted = true
+				d.unsaved = true // from here on a replay must not skip its changes
 			}
 		}
 		reading[t.Name] = true
 	}
-	if promoted { // from here on a replay must not skip their changes
+	if d.unsaved {
 		if err := d.save(ctx, false); err != nil {
 			return nil, false, err
 		}
+		d.unsaved = false
 	}
 	needed := map[Name]bool{}
 	for _, t := range slices.Backward(d.tables) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 
 	"github.com/foz-stream/foz/internal/model/change"
 )
@@ -36,6 +37,18 @@ func (s Selection) CheckKey(name Name, columns, key []string) error {
 	for _, column := range key {
 		if hides(s.allowed(name), column, columns) {
 			return fmt.Errorf("the columns setting leaves out %q, which is in the key of %v: add it there", column, name)
+		}
+	}
+	return nil
+}
+
+// CheckRenamed fails if a table that has no allow-list had one under an earlier name. object is its [Shape.Object].
+func (s Selection) CheckRenamed(name Name, object string, states map[string]TableState) error {
+	for i := 0; i < len(s.columns) && s.allowed(name) == nil; i++ {
+		for id, state := range states {
+			if state.Shape != nil && state.Shape.Object == object && strings.EqualFold(id, s.columns[i].table.String()) {
+				return fmt.Errorf("table %s is now %v, for which the columns setting has no list: add one, or put it in exclude_tables", id, name)
+			}
 		}
 	}
 	return nil

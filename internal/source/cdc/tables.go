@@ -163,5 +163,8 @@ func (d *Dispatcher) admit(t SourceTable) bool {
 	return true
 }
 
+// Checkpoint returns what the checkpoint will be once all that was read is acknowledged. It must not be changed.
+func (d *Dispatcher) Checkpoint() *State { return &d.read }
+
 // Table returns a table's state, as far as it has been read.
 func (d *Dispatcher) Table(name Name) TableState { return d.read.Tables[name.String()] }

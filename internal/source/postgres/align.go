@@ -13,7 +13,8 @@ import (
 const unknownColumn = 10_000
 
 // align numbers the columns of a Relation message. phantoms is set if columns were both added and dropped between
-// the two shapes. Unless the result is proved, the destination may have values in the wrong column.
+// the two shapes. Unless the result is proved, the destination may have values in the wrong column. It trusts names
+// in one case that it can't rule out: a column that is renamed and then dropped, and whose last name another one takes.
 func align(columns []cdc.Column, before, after *cdc.Shape, phantoms bool) (proved bool) {
 	n := len(before.Columns)
 	onlyAdded := !phantoms && n <= len(columns) && len(columns) <= len(after.Columns) &&
@@ -25,10 +26,12 @@ func align(columns []cdc.Column, before, after *cdc.Shape, phantoms bool) (prove
 		return true
 	}
 	if !phantoms && sameNames(columns, after.Columns) && !sameNames(columns, before.Columns) {
-		for i := range columns {
-			columns[i].ID = after.Columns[i].ID
+		proved = true
+		for i, c := range after.Columns {
+			columns[i].ID = c.ID
+			proved = proved && (hasAll(before, []int{c.ID}) || idsOf(before, []string{c.Name}) == nil)
 		}
-		return true
+		return proved
 	}
 
 	proved = !phantoms

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -137,6 +138,9 @@ type table struct {
 	// problem says what keeps it from being read, or what breaks its writers.
 	problem string
 }
+
+// object is its [cdc.Shape.Object].
+func (t *table) object() string { return strconv.FormatUint(uint64(t.OID), 10) }
 
 func (t *table) partitioned() bool { return t.Kind == "p" }
 

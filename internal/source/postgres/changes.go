@@ -138,6 +138,8 @@ func (s *stream) send(ctx context.Context, l *layout, c *rowChange) (events int,
 	sends, job := s.dispatcher.Sends(l.Table), s.jobs[l.table]
 	if !sends && job == nil {
 		return 0, nil
+	} else if job != nil && len(l.Key) == 0 { // its chunk has the change, or is followed by it
+		sends = false
 	}
 	old, now, err := l.decodeChange(c)
 	if err != nil {

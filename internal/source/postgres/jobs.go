@@ -217,6 +217,8 @@ func (s *stream) sendChunk(ctx context.Context, w *worker, c *chunk) error {
 	}
 	if <-c.unsent; !usable {
 		return nil
+	} else if err := j.ctx.Err(); err != nil { // the worker may have been cut short
+		return err
 	}
 
 	if took := time.Since(start); took < chunkTime/2 {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,6 +32,8 @@ type storage struct {
 	Truncated uint32 `json:"truncated,omitempty"`
 	// GrownBy is set in an observation of a new file and a new column. Unless that transaction was a truncate, it may have filled the column.
 	GrownBy uint32 `json:"grown_by,omitempty"`
+	// Refilled is set in an observation of a dropped column and a new one with values. The WAL may have had those under the old one's name.
+	Refilled bool `json:"refilled,omitempty"`
 }
 
 func storageOf(shape *cdc.Shape) (s storage) {
@@ -48,7 +49,7 @@ func (s storage) in(shape *cdc.Shape) *cdc.Shape {
 
 // shapeOf describes a table's columns. One that has lost its key, and can't be updated until it has another, keeps that of before.
 func (s *session) shapeOf(ctx context.Context, t *table, before *cdc.Shape) (*cdc.Shape, error) {
-	shape := cdc.Shape{Object: strconv.FormatUint(uint64(t.OID), 10)}
+	shape := cdc.Shape{Object: t.object()}
 	for _, a := range t.Columns {
 		if !s.publishes(a) {
 			continue
@@ -88,6 +89,11 @@ func (s *session) observe(ctx context.Context, t *table, before *cdc.Shape) (o c
 				return o, err
 			}
 		}
+		if slices.ContainsFunc(before.Columns, func(c cdc.Column) bool { return !hasAll(shape, []int{c.ID}) }) {
+			if now.Refilled, err = s.probeNewColumns(ctx, t, old); err != nil {
+				return o, err
+			}
+		}
 		if !moved && before.SameColumns(shape) && old.Stamp == now.Stamp && old.LastColumn == now.LastColumn && len(old.Labels) == len(now.Labels) && o.Reread.Why == "" {
 			return o, nil
 		}
@@ -105,20 +111,28 @@ func (s *session) explainRewrite(ctx context.Context, t *table, old storage, now
 			return err
 		}
 	}
+	if reread.Why != "" {
+		return nil
+	}
+	has, err := s.probeNewColumns(ctx, t, old)
+	if has {
+		now.GrownBy = t.Xmin
+	}
+	return err
+}
+
+// probeNewColumns reports whether any row has a value in a column that has been added.
+func (s *session) probeNewColumns(ctx context.Context, t *table, old storage) (bool, error) {
 	var filled []string
 	for _, a := range t.Columns {
 		if a.Number > old.LastColumn && s.publishes(a) {
 			filled = append(filled, "num_nonnulls("+pgx.Identifier{a.Name}.Sanitize()+") > 0")
 		}
 	}
-	if filled == nil || reread.Why != "" {
-		return nil
+	if filled == nil {
+		return false, nil
 	}
-	has, err := s.probe(ctx, t, strings.Join(filled, " or "), true)
-	if has {
-		now.GrownBy = t.Xmin
-	}
-	return err
+	return s.probe(ctx, t, strings.Join(filled, " or "), true)
 }
 
 // changedValues says how the catalog shows DDL to have changed the values in a table's rows, if it does.
@@ -173,7 +187,7 @@ func (s *session) observeAll(ctx context.Context, forced *table) (observed []cdc
 	if horizon, err = s.readHorizon(ctx); err != nil {
 		return nil, 0, 0, err
 	}
-	found, err := s.survey(ctx, func(name cdc.Name) bool { return s.dispatcher.Table(name).ID != "" })
+	found, err := s.survey(ctx, s.dispatcher.Checkpoint())
 	if err != nil {
 		return nil, 0, 0, err
 	}
@@ -251,6 +265,8 @@ func (s *stream) settle(ctx context.Context, reached pglogrepl.LSN) error {
 				reread = cdc.Reason{Why: why, Removes: true}
 			} else if seen.GrownBy != 0 && seen.GrownBy != was.Truncated && reread.Why == "" {
 				reread.Why = "its rows were rewritten when it got a new column"
+			} else if seen.Refilled && reread.Why == "" && slices.ContainsFunc(shape.Columns, func(c cdc.Column) bool { return !hasAll(current, []int{c.ID}) }) {
+				reread.Why = "a new column has values that no change has brought under its name"
 			}
 		}
 		if err := s.dispatcher.Settle(ctx, shape, reread); err != nil {

@@ -39,7 +39,7 @@ func find(leaves []leaf, oid uint32) (leaf, bool) {
 }
 
 func (s storage) unprobed() storage {
-	s.Leaves, s.GrownBy = slices.Clone(s.Leaves), 0
+	s.Leaves, s.GrownBy, s.Refilled = slices.Clone(s.Leaves), 0, false
 	for i, l := range s.Leaves {
 		s.Leaves[i] = leaf{OID: l.OID, File: l.File, Attached: l.Attached, Empty: l.Empty}
 	}

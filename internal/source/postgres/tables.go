@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,8 +20,9 @@ type survey struct {
 	blocking cdc.Problems
 }
 
-// survey reads the catalog. known reports whether a table has been captured before.
-func (s *session) survey(ctx context.Context, known func(cdc.Name) bool) (found survey, err error) {
+// survey reads the catalog.
+func (s *session) survey(ctx context.Context, checkpoint *cdc.State) (found survey, err error) {
+	known := checkpoint.Knows
 	tables, missing, err := s.readCatalog(ctx)
 	if err != nil {
 		return found, err
@@ -37,6 +39,9 @@ func (s *session) survey(ctx context.Context, known func(cdc.Name) bool) (found 
 	for _, t := range tables {
 		listed := s.conf.Selection.IsListed(t.name)
 		lossy, others := s.check(t)
+		if err := s.conf.Selection.CheckRenamed(t.name, t.object(), checkpoint.Tables); err != nil && !listed {
+			lossy.AddIf(true, "%v", err)
+		}
 		for _, leaf := range t.partitions {
 			found.blocking.AddIf(byOID[leaf.OID] != nil, "%s is a partition of %s: list only one of them in tables", leaf.SQL, t.SQL)
 		}
@@ -71,7 +76,7 @@ func among(byOID map[uint32]*table, oids []uint32) (found []*table) {
 
 // findTables finds the configured tables, and rejects a listed one that can't be captured safely.
 func (s *session) findTables(ctx context.Context, pub publication) (found survey, err error) {
-	if found, err = s.survey(ctx, func(name cdc.Name) bool { return pub.state != nil && pub.state.Knows(name) }); err != nil {
+	if found, err = s.survey(ctx, cmp.Or(pub.state, &cdc.State{})); err != nil {
 		return found, err
 	}
 	if err := found.blocking.Err(); err != nil || pub.state == nil {

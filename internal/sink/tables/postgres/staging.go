@@ -22,11 +22,7 @@ func (d *dialect) stage(ctx context.Context, b *batch) error {
 	return err
 }
 
-func (d *dialect) FirstStaged(ctx context.Context, s tables.Staged) (number int64, block []byte, err error) {
-	return d.nextStaged(ctx, s, 0)
-}
-
-func (d *dialect) nextStaged(ctx context.Context, s tables.Staged, after int64) (number int64, block []byte, err error) {
+func (d *dialect) NextStaged(ctx context.Context, s tables.Staged, after int64) (number int64, block []byte, err error) {
 	var format int
 	err = d.conn.QueryRow(ctx, "select number, format, block from "+s.Table+" where stream = $1 and number > $2 order by number limit 1", s.Stream, after).Scan(&number, &format, &block)
 	switch {
@@ -61,7 +57,7 @@ func (d *dialect) applyBlocks(ctx context.Context, s tables.Staged, first script
 	err = d.runScript(ctx, first)
 	for number, block := int64(0), []byte{}; err == nil; {
 		start := number == 0
-		if number, block, err = d.nextStaged(ctx, s, number); err != nil || block == nil {
+		if number, block, err = d.NextStaged(ctx, s, number); err != nil || block == nil {
 			break
 		}
 		var rows []row
