@@ -46,6 +46,7 @@ func (s source) prepare(slot string) string { return s.prepareFor(slot, "drop: {
 func (s source) prepareFor(slot, output string) string {
 	p := s.start(slot, output)
 	p.WaitLog("The snapshot is read")
+	s.WaitFor(s.b, "select strpos(obj_description(oid, 'pg_publication'), 'streaming') > 0 from pg_publication where pubname = '"+slot+"'", "t")
 	p.Stop()
 	return slot
 }

@@ -44,6 +44,13 @@ func (h *headerName) of(m View) string {
 	return ""
 }
 
+// AppendChangeHeaders appends the headers that a [ChangeParser] needs, apart from those that name the table.
+func AppendChangeHeaders(dst []Header, msg *service.Message) []Header {
+	m := ViewOf(msg)
+	_, op, _ := opOf(m)
+	return append(dst, Header{Name: opHeader[0], Value: op}, Header{Name: typesHeader[0], Value: typesHeader.of(m)}, Header{Name: unchangedHeader[0], Value: unchangedHeader.of(m)})
+}
+
 // TypesHeader is the text of a message's types header.
 func TypesHeader(m View) string { return typesHeader.of(m) }
 

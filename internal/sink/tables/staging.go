@@ -1,18 +1,15 @@
 package tables
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/control"
@@ -26,30 +23,8 @@ import (
 // and then stored in the staging table, with their offsets. Once the rest has followed, one transaction applies them
 // all, block by block. So a transaction of any size takes bounded memory, and no lock is held while its rest is awaited.
 
-const (
-	// stagedTableSuffix follows the name of the positions table.
-	stagedTableSuffix = "_staged"
-	// StagedFormat is the version of a block.
-	StagedFormat = 1
-	// A block ends at this many events, or bytes.
-	blockEvents, blockBytes = 5000, 4 << 20
-)
-
-// Block is a run of staged events. The staging table numbers the blocks of each stream.
-type Block struct {
-	Stream string
-	Data   []byte
-}
-
-// stagedEvent is a message, with the table that it was routed to. A block is a list of them, in gob under S2.
-type stagedEvent struct {
-	Schema, Table string
-	Key, Value    []byte
-	Headers       []message.Header
-	Logged        bool
-	// Source is its [message.Origin.Table].
-	Source uint32
-}
+// stagedTableSuffix follows the name of the positions table.
+const stagedTableSuffix = "_staged"
 
 // openTransaction is the transaction whose events a batch stages for one source.
 type openTransaction struct {
@@ -190,50 +165,6 @@ func (b *Batch[R]) streamFor(o *message.Origin) string {
 		return open.stream
 	}
 	return ""
-}
-
-// Blocks gives what the batch adds to the staging table, whose quoted name it returns too. Call it once the batch is bound.
-func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, err error) {
-	var events []stagedEvent
-	var size int
-	for i := range b.events {
-		bound, m := &b.events[i], b.Messages[i]
-		if bound.staged == "" {
-			continue
-		}
-		events = append(events, stagedEvent{bound.name.Schema, bound.name.Table, message.ViewOf(m).Key(), message.Value(m), message.AppendHeaders(nil, m), message.FromLog(m), message.OriginOf(m).Table})
-		size += len(events[len(events)-1].Value)
-		if i+1 == len(b.events) || b.events[i+1].staged != bound.staged || len(events) == blockEvents || size >= blockBytes {
-			var text bytes.Buffer
-			if err := gob.NewEncoder(&text).Encode(events); err != nil {
-				return "", nil, err
-			}
-			blocks, events, size = append(blocks, Block{bound.staged, s2.Encode(nil, text.Bytes())}), events[:0], 0
-		}
-	}
-	if table = b.stagedSQL; len(blocks) > 0 && table == "" {
-		table, err = b.w.stagedTable(ctx)
-	}
-	return table, blocks, err
-}
-
-func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch, err error) {
-	var events []stagedEvent
-	if block, err = s2.Decode(nil, block); err == nil {
-		err = gob.NewDecoder(bytes.NewReader(block)).Decode(&events)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("a block of the staging table is damaged: %w", err)
-	}
-	carriers := make([]message.Carrier, len(events))
-	for i, e := range events {
-		c := &carriers[i]
-		c.Context = context.Background()
-		c.Origin = message.Origin{Headers: e.Headers, Key: e.Key, Table: e.Source, LazyMetadata: true, Blank: message.BlankOf(e.Value), Position: message.Position{Source: source}}
-		c.Origin.Routed = &message.Routed{Schema: e.Schema, Table: e.Table, Logged: e.Logged}
-		msgs = append(msgs, service.NewMessage(e.Value).WithContext(c))
-	}
-	return msgs, nil
 }
 
 // flushBefore applies the transaction that is staged before a control record. It leaves one that the record is inside of, if that has no event of its table.
