@@ -48,9 +48,9 @@ type analysis struct {
 	shape    Shape
 	branches map[string]Branch
 	// fixed is set if the stream's config can't change while Foz runs.
-	fixed     bool
-	untouched bool
-	outputs   int
+	fixed                   bool
+	untouched, plainReplica bool
+	outputs                 int
 }
 
 type analysisKey struct{ stream string }
@@ -64,8 +64,9 @@ func (g *Graph) Publish(res *service.Resources, stream string, replaceable bool)
 	}
 	res.SetGeneric(analysisKey{stream}, analysis{
 		shape: shape, branches: g.branches(), fixed: !replaceable,
-		untouched: !replaceable && g.Stream().Of(Processor).AllHave(PassThrough),
-		outputs:   len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
+		plainReplica: !replaceable && g.plainReplica(),
+		untouched:    !replaceable && g.Stream().Of(Processor).AllHave(PassThrough),
+		outputs:      len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
 	})
 }
 
@@ -85,6 +86,19 @@ func ShapeOf(res *service.Resources) Shape {
 func Untouched(res *service.Resources) bool {
 	found, _ := analysisOf(res)
 	return found.untouched
+}
+
+// PlainReplica reports whether a component's stream hands its messages straight to a table
+// output, which makes no dead letters and reads only the headers that say what to write.
+func PlainReplica(res *service.Resources) bool {
+	found, _ := analysisOf(res)
+	return found.plainReplica
+}
+
+func (g *Graph) plainReplica() bool {
+	out := g.Output
+	return out != nil && out.Has(StoresOffsets) && len(g.Stream()) == 2 && !out.Settings.Get("on_error").Is("dlq") && out.Settings.Get("batching", "check").Text() == "" &&
+		!slices.ContainsFunc(out.Settings.Texts(), func(text string) bool { return strings.Contains(text, "${!") })
 }
 
 // OutputCount counts those outputs of a component's stream that hold no others.

@@ -34,7 +34,7 @@ func Serve(ctx context.Context, config string, r Resyncer) error {
 	for {
 		conn, err := listener.Accept()
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // it was asked to end
+			return nil
 		} else if err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 // alter makes the source's change to the table that its rows go to. Behind processors, only what they return may change that table.
 func (c *controlRun[R]) alter(ctx context.Context) error {
 	if err := c.Unmasked(); err != nil && !c.source.Source.IsLog() { // a CDC input stops the table itself
-		return c.stop(ctx, true, "has stopped, because %v", err)
+		return c.stop(true, "has stopped, because %v", err)
 	} else if c.Processed {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (c *controlRun[R]) alter(ctx context.Context) error {
 	for _, t := range targets {
 		p := alterPlan[R]{controlRun: c, fedTable: t, columns: slices.Clone(t.Columns)}
 		if err := p.plan(ctx); errors.As(err, new(Refusal)) {
-			return c.stop(ctx, true, "has stopped, because %v. Alter %s as its source was", err, t.Label)
+			return c.stop(true, "has stopped, because %v. Alter %s as its source was", err, t.Label)
 		} else if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (c *controlRun[R]) alter(ctx context.Context) error {
 		clear(c.batch.onlyMetadata)
 		return nil
 	case errors.As(err, new(Refusal)):
-		return c.stop(ctx, true, "has stopped, because its copy can't be altered (%v). Fix that, and run `%s`", err, advice(script.Statements))
+		return c.stop(true, "has stopped, because its copy can't be altered (%v). Fix that, and run `%s`", err, advice(script.Statements))
 	case err == nil && len(script.Statements) > 0:
 		c.log.Infof("Following a change to table %.200s, ran: %s", c.Name(), advice(script.Statements))
 	}
@@ -99,7 +99,7 @@ func (p *alterPlan[R]) plan(ctx context.Context) error {
 	if err := p.renameColumns(); err != nil {
 		return err
 	}
-	for _, c := range p.Record.Columns {
+	for _, c := range p.Columns {
 		if i := p.find(c.Name); i >= 0 && c.OldType != "" && !p.columns[i].Generated {
 			if err := p.retype(ctx, p.columns[i], c); err != nil {
 				return err
@@ -177,13 +177,13 @@ func (p *alterPlan[R]) freeName(i int, suffix string) string {
 
 // renameColumns also moves aside a column that was kept, when another one takes its name.
 func (p *alterPlan[R]) renameColumns() error {
-	from := make([]int, len(p.Record.Columns))
-	for n, c := range p.Record.Columns {
+	from := make([]int, len(p.Columns))
+	for n, c := range p.Columns {
 		if from[n] = -1; c.OldName != "" {
 			from[n] = p.find(c.OldName)
 		}
 	}
-	for n, c := range p.Record.Columns {
+	for n, c := range p.Columns {
 		occupant := p.find(c.Name)
 		if from[n] == occupant || from[n] < 0 && (!c.Added || !c.Reused) { // it was renamed by hand, or only its letter case has changed
 			continue

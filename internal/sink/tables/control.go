@@ -173,7 +173,7 @@ func (c *controlRun[R]) create(ctx context.Context) error {
 }
 
 // stop records that the source table needs an operator. With skip, its changes are dropped until it has been re-read.
-func (c *controlRun[R]) stop(ctx context.Context, skip bool, format string, args ...any) error {
+func (c *controlRun[R]) stop(skip bool, format string, args ...any) error {
 	cause := fmt.Sprintf(format, args...)
 	if !c.rules.stores(c.source) {
 		return errors.New(cause)

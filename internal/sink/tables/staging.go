@@ -192,7 +192,8 @@ func (w *Writer[R]) flushBefore(ctx context.Context, key dedup.Key, r control.Re
 // hasStaged reports whether a source's staged transaction has an event of a source table.
 func (w *Writer[R]) hasStaged(ctx context.Context, key dedup.Key, source uint32) (bool, error) {
 	table, err := w.stagedTable(ctx)
-	for number, block := int64(0), []byte(nil); err == nil; {
+	for number := int64(0); err == nil; {
+		var block []byte
 		if number, block, err = w.dialect.(Stager[R]).NextStaged(ctx, Staged{table, w.rules.streamOf(key)}, number); block == nil {
 			break
 		}

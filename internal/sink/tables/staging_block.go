@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/failure"
@@ -24,7 +24,7 @@ const (
 // Block is a run of staged events. The staging table numbers the blocks of each stream.
 type Block struct {
 	Stream string
-	// Data is a list of [stagedEvent], in gob under S2.
+	// Data is a list of [stagedEvent], in gob under Snappy.
 	Data []byte
 }
 
@@ -70,7 +70,7 @@ func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, er
 			if err := gob.NewEncoder(&text).Encode(events); err != nil {
 				return "", nil, err
 			}
-			blocks, events, size = append(blocks, Block{bound.staged, s2.Encode(nil, text.Bytes())}), events[:0], 0
+			blocks, events, size = append(blocks, Block{bound.staged, snappy.Encode(nil, text.Bytes())}), events[:0], 0
 		}
 	}
 	if table = b.stagedSQL; len(blocks) > 0 && table == "" {
@@ -82,7 +82,7 @@ func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, er
 // decodeBlock returns messages whose metadata is lazy.
 func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch, err error) {
 	var events []stagedEvent
-	if block, err = s2.Decode(nil, block); err == nil {
+	if block, err = snappy.Decode(nil, block); err == nil {
 		err = gob.NewDecoder(bytes.NewReader(block)).Decode(&events)
 	}
 	if err != nil {

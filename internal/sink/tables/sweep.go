@@ -76,7 +76,7 @@ func (c *controlRun[R]) start(ctx context.Context) error {
 		return err
 	}
 	if len(targets) == 0 && c.Processed && c.unrecorded != "" {
-		return c.stop(ctx, false, "may have extra rows in its copy, as only an earlier release has written that, and Foz learns which table it is from this re-read. If it has no copy, run `%s;`", c.unrecorded)
+		return c.stop(false, "may have extra rows in its copy, as only an earlier release has written that, and Foz learns which table it is from this re-read. If it has no copy, run `%s;`", c.unrecorded)
 	}
 	var script Script[R]
 	for _, t := range targets {
@@ -104,12 +104,12 @@ func (c *controlRun[R]) prepareSweep(ctx context.Context, t fedTable[R], keys *c
 	_, stages := c.dialect.(Stager[R])
 	switch {
 	case key == nil && (t.shared != "" || t.doubt != "" || !stages):
-		return nil, c.stop(ctx, true, "has stopped, because it has no key, and Foz can't tell which rows of %s a re-read replaces. Give it a key", t.Label)
+		return nil, c.stop(true, "has stopped, because it has no key, and Foz can't tell which rows of %s a re-read replaces. Give it a key", t.Label)
 	case t.shared != "":
 		c.log.Warnf("The re-read of table %.200s removes no rows from %s, as it doesn't fill that alone: %s", c.Name(), t.Label, t.shared)
 		return nil, nil
 	case t.doubt != "":
-		return nil, c.stop(ctx, false, "may have extra rows in %s, as %s", t.Label, t.doubt)
+		return nil, c.stop(false, "may have extra rows in %s, as %s", t.Label, t.doubt)
 	}
 	name, err := c.rules.TableNaming.New(c.rules.keysName(c.source, t.name).Table)
 	if err != nil {
@@ -205,7 +205,7 @@ func (c *controlRun[R]) abandon(ctx context.Context) error {
 	if err != nil || len(script.Statements) == 0 {
 		return err
 	}
-	if err := c.stop(ctx, false, "may differ from its source, as a row of its re-read became a dead letter and Foz couldn't tell which row to keep. Fix that"); err != nil {
+	if err := c.stop(false, "may differ from its source, as a row of its re-read became a dead letter and Foz couldn't tell which row to keep. Fix that"); err != nil {
 		c.log.Errorf("Table %.200s %v", c.Name(), err)
 	}
 	defer c.catalog.clear()

@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/lifecycle"
+	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/delivery/continuity"
 	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/delivery/dedup"
@@ -46,6 +47,7 @@ type Input struct {
 	newSession func() Session
 	dispatcher *Dispatcher
 	origin     *message.Input
+	plain      bool
 
 	outputs continuity.Outputs
 	// destinations is their state at the last check, and recheck is set once one has fallen behind it.
@@ -70,7 +72,7 @@ type Input struct {
 func NewInput(res *service.Resources, conf Config, newSession func() Session) *Input {
 	in := &Input{
 		res: res, newSession: newSession, dispatcher: newDispatcher(conf, res), nacked: retry.NewLoop(res),
-		outputs: continuity.OutputsOf(res), stopCause: health.NewStop(res),
+		plain: graph.PlainReplica(res), outputs: continuity.OutputsOf(res), stopCause: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	in.origin = &message.Input{Group: consumerGroup, Acknowledged: in.acknowledged, Keep: in.dispatcher.outputs.Keep, Notes: &in.dispatcher.tracker}
@@ -208,7 +210,7 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 				in.sendControl(d, records[0])
 				continue
 			}
-			batch, complete := makeBatch(records, in.origin, d)
+			batch, complete := makeBatch(records, in.origin, d, in.plain)
 			first := message.OriginOf(batch[0])
 			return batch, func(ctx context.Context, err error) error {
 				if err == nil && in.dispatcher.outputs.Commit(ctx, from, d, complete) != nil {

@@ -40,8 +40,9 @@ func orderText(p message.Position) string {
 	return string(text[:])
 }
 
-// makeBatch also returns a stamp up to which the transactions are complete.
-func makeBatch(records []*record, input *message.Input, d message.Delivery) (service.MessageBatch, message.Stamp) {
+// makeBatch also returns a stamp up to which the transactions are complete. With plain, it leaves out
+// three headers that nothing will read, as a map of more than eight costs a replica a tenth of its speed.
+func makeBatch(records []*record, input *message.Input, d message.Delivery, plain bool) (service.MessageBatch, message.Stamp) {
 	batch := make(service.MessageBatch, len(records))
 	carriers := make([]message.Carrier, len(records))
 	// Values that many messages share are boxed once.
@@ -73,12 +74,14 @@ func makeBatch(records []*record, input *message.Input, d message.Delivery) (ser
 
 		m := service.NewMessage(r.value).WithContext(c)
 		m.MetaSetMut("op", op)
-		m.MetaSetMut("database", database)
 		m.MetaSetMut("schema", schema)
 		m.MetaSetMut("table", table)
 		m.MetaSetMut("lsn", lsn)
-		m.MetaSetMut("commit_time", commitTime)
-		m.MetaSetMut("order", orderText(r.position))
+		if !plain {
+			m.MetaSetMut("database", database)
+			m.MetaSetMut("commit_time", commitTime)
+			m.MetaSetMut("order", orderText(r.position))
+		}
 		m.MetaSetMut(message.MetaKey, string(r.key))
 		if r.types != "" {
 			m.MetaSetMut("types", types)

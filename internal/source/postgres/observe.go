@@ -79,7 +79,7 @@ func (s *session) observe(ctx context.Context, t *table, before *cdc.Shape) (o c
 		old = storageOf(before)
 		now.Since = old.Since
 	}
-	moved, rewritten := false, false
+	var moved, rewritten bool
 	if now.Leaves, moved, rewritten, err = s.observeLeaves(ctx, t, old.Leaves, !same); err != nil {
 		return o, err
 	}

@@ -144,8 +144,8 @@ func (w *worker) disconnect() {
 
 func (w *worker) readRange(ctx context.Context, r *keyRange) (err error) {
 	j := r.job
-	if j.ctx.Err() != nil {
-		return nil
+	if err := j.ctx.Err(); err != nil {
+		return err
 	}
 	l := w.newLayout(&j.table, j.shape, j.types)
 	if w.conn == nil {

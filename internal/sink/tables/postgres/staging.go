@@ -55,7 +55,8 @@ func (d *dialect) applyBlocks(ctx context.Context, s tables.Staged, first script
 	var written []*table
 	var refused row
 	err = d.runScript(ctx, first)
-	for number, block := int64(0), []byte{}; err == nil; {
+	for number := int64(0); err == nil; {
+		var block []byte
 		start := number == 0
 		if number, block, err = d.NextStaged(ctx, s, number); err != nil || block == nil {
 			break

@@ -131,7 +131,7 @@ func (d *dialect) describe(ctx context.Context, resolved *tables.Table) (*table,
 
 func newColumn(name, sqlType string) *column {
 	c := &column{sql: tables.Quote(name), typ: parseType(sqlType), defaultSQL: "null"}
-	c.Name, c.Label, c.Family, c.Column.Type = name, name+" ("+sqlType+")", c.typ.Family, c.typ.Type
+	c.Name, c.Label, c.Family, c.Type = name, name+" ("+sqlType+")", c.typ.Family, c.typ.Type
 	return c
 }
 
