@@ -10,6 +10,7 @@ import (
 	client "github.com/foz-stream/foz/internal/client/postgres"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/internal/source/postgres"
 )
@@ -50,6 +51,9 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	}
 	if f.Err() != nil {
 		return nil, f.Err()
+	}
+	if err := host.Offer(res, postgres.NewReader(c)); err != nil {
+		return nil, err
 	}
 	return postgres.NewInput(res, c), nil
 }

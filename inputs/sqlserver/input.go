@@ -10,6 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/source/cdc"
 	"github.com/foz-stream/foz/internal/source/sqlserver"
 	"github.com/foz-stream/foz/internal/source/sqlserver/tsql"
@@ -57,6 +58,9 @@ func newInput(conf *service.ParsedConfig, res *service.Resources) (service.Batch
 	}
 	if f.Err() != nil {
 		return nil, f.Err()
+	}
+	if err := host.Offer(res, sqlserver.NewReader(res, c)); err != nil {
+		return nil, err
 	}
 	return sqlserver.NewInput(res, c), nil
 }

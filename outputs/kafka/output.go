@@ -14,6 +14,7 @@ import (
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	sink "github.com/foz-stream/foz/internal/sink/kafka"
 )
@@ -101,6 +102,9 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (_ service.Ba
 	}
 	// A resource mostly takes dead letters, whose writer waits for each one.
 	batching = f.Batching(batchDefaults, policy.Mode != failure.Reject && !slices.Equal(engine.Path(res), []string{"output_resources"}))
+	if f.Err() == nil {
+		f.Check(host.Offer(res, c))
+	}
 	if err := f.Err(); err != nil {
 		return nil, batching, 0, err
 	}

@@ -42,7 +42,7 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (*processo
 	}
 	var test host.Test
 	if found := host.Of(res).Test; found != nil {
-		test, p.inTest = *found, true
+		test, p.inTest = *found, !found.Batched
 	}
 	def.Draft = test.Draft
 	program, err := def.Load()

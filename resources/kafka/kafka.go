@@ -14,4 +14,6 @@ func ConnectionsField() *service.ConfigField { return kafka.ConnectionsField() }
 
 // LoadConnections makes the list known to components. Call it from
 // [service.CLIOptOnConfigParse].
-func LoadConnections(conf *service.ParsedConfig) error { return kafka.LoadConnections(conf) }
+func LoadConnections(conf *service.ParsedConfig) error {
+	return kafka.LoadConnections(conf, conf.Resources())
+}

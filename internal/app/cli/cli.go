@@ -26,6 +26,9 @@ type app struct{ version, date string }
 // errReported fails a command that has already said why.
 var errReported = errors.New("")
 
+// undecidedError ends a command with status 2, as its status 1 is an answer.
+type undecidedError struct{ error }
+
 // Main runs the command and returns its exit status.
 func Main(ctx context.Context, args []string, version, date string) int {
 	engine.DefaultToOneThread()
@@ -42,13 +45,20 @@ func Main(ctx context.Context, args []string, version, date string) int {
 		service.CLIOptAddCommand(a.fnCommand()),
 		service.CLIOptAddCommand(a.consoleCommand()),
 		service.CLIOptAddCommand(a.listCommand()),
+		service.CLIOptAddCommand(statusCommand()),
+		service.CLIOptAddCommand(a.verifyCommand()),
 		service.CLIOptAddCommand(resyncCommand()),
+		service.CLIOptAddCommand(skipCommand()),
+		service.CLIOptAddCommand(a.dlqCommand()),
 		service.CLIOptAddCommand(brokerCommand()),
 		service.CLIOptOnLoggerInit(func(log *service.Logger) { engine.FilterLog(log, redact.Text) }),
 		service.CLIOptCustomRunFlags(runFlags(), r.flagsParsed),
 		service.CLIOptOnConfigParse(r.configParsed),
 		service.CLIOptOnStreamStart(r.streamStarted),
 	)
+	for _, stop := range r.sockets {
+		stop()
+	}
 	if err == nil {
 		err = r.finished()
 	}
@@ -56,6 +66,9 @@ func Main(ctx context.Context, args []string, version, date string) int {
 		return 0
 	}
 	report(err)
+	if errors.As(err, new(undecidedError)) {
+		return 2
+	}
 	return 1
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/model/redact"
 )
@@ -27,15 +28,19 @@ type readyBody struct {
 	Error    string             `json:"error,omitempty"`
 	Stuck    []health.Record    `json:"stuck,omitempty"`
 	Statuses []connectionStatus `json:"statuses"`
+	// Command is the one that says more, if something is wrong.
+	Command string `json:"command,omitempty"`
 }
 
-func (b readyBody) write(w http.ResponseWriter, connected bool) {
+func (b readyBody) write(w http.ResponseWriter, connected bool, config string) {
 	for i, status := range b.Statuses {
 		b.Statuses[i].Error = redact.Text(status.Error)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if !connected || len(b.Stuck) > 0 {
-		w.WriteHeader(http.StatusServiceUnavailable)
+		if w.WriteHeader(http.StatusServiceUnavailable); config != "" {
+			b.Command = "foz status " + host.Argument(config)
+		}
 	}
 	_ = json.NewEncoder(w).Encode(b) // the caller has gone
 }
@@ -43,13 +48,14 @@ func (b readyBody) write(w http.ResponseWriter, connected bool) {
 // readiness replaces Benthos's /ready and /ID/ready, which know only of connections.
 type readiness struct {
 	endpoints engine.Endpoints
+	res       *service.Resources
 	board     *health.Registry
 	streams   bool
 	serving   atomic.Bool
 }
 
 func newReadiness(res *service.Resources, streams bool) *readiness {
-	r := &readiness{board: health.RegistryOf(res), streams: streams}
+	r := &readiness{res: res, board: health.RegistryOf(res), streams: streams}
 	engine.WrapEndpoints(res, func(endpoints engine.Endpoints) engine.Endpoints {
 		r.endpoints = endpoints
 		return r
@@ -74,7 +80,7 @@ func (r *readiness) ofStream(id string, builtIn http.HandlerFunc) http.HandlerFu
 		builtIn(answer, req)
 		_ = json.Unmarshal(answer.Body.Bytes(), &body) // the status says enough
 		body.Stuck = slices.DeleteFunc(r.board.Records(), func(record health.Record) bool { return !strings.HasPrefix(record.Component, id+"/") })
-		body.write(w, answer.Code == http.StatusOK)
+		body.write(w, answer.Code == http.StatusOK, host.ConfigOf(r.res, id))
 	}
 }
 
@@ -92,6 +98,6 @@ func (r *readiness) serve(stream *service.RunningStreamSummary) {
 			connected = connected && (status.Connected || r.streams && c.Err() == nil)
 			body.Statuses = append(body.Statuses, status)
 		}
-		body.write(w, connected)
+		body.write(w, connected, host.ConfigOf(r.res, ""))
 	})
 }

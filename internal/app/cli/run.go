@@ -17,6 +17,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/health"
+	"github.com/foz-stream/foz/internal/delivery/operator"
 	"github.com/foz-stream/foz/resources/kafka"
 )
 
@@ -38,6 +39,8 @@ type run struct {
 	// drainWithin is how long after a signal Benthos gives up on messages in flight.
 	drainWithin time.Duration
 	signalled   atomic.Pointer[time.Time]
+	// sockets close those that commands reach the pipeline by.
+	sockets []func()
 }
 
 // clockSlack is for Benthos having received the signal before we did.
@@ -146,6 +149,16 @@ func (r *run) streamStarted(stream *service.RunningStreamSummary) error {
 	stop := listenForStop(r.delay)
 	lifecycle.StopsWith(stop, r.res)
 	context.AfterFunc(stop, func() { r.signalled.Store(new(time.Now())) })
+	for _, file := range r.files {
+		if file.Stream == "" && (r.streams || file.Path != r.mainFile) {
+			continue
+		}
+		if stop, err := operator.Serve(r.res, file.Path, file.Stream); err != nil {
+			r.res.Logger().Warnf("Commands such as foz status can't reach this pipeline: %v", err)
+		} else {
+			r.sockets = append(r.sockets, stop)
+		}
+	}
 	r.ready.serve(stream) // once it answers, a signal no longer kills
 	r.start()
 	return nil

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"gopkg.in/yaml.v3"
 
+	"github.com/foz-stream/foz/internal/app/offline"
 	"github.com/foz-stream/foz/internal/config/configfile"
 	"github.com/foz-stream/foz/internal/config/host"
 )
@@ -39,44 +38,20 @@ func Start(ctx context.Context, invocation host.Invocation, processors ...config
 }
 
 func (t *target) start(invocation host.Invocation, log *slog.Logger) (*Chain, error) {
-	text, err := yaml.Marshal(t.resources)
+	res, stop, err := offline.Build(t.resources, invocation, log)
 	if err != nil {
 		return nil, err
 	}
-	builder := service.NewResourceBuilder()
-	builder.SetLogger(log)
-	builder.DisableLinting() // the config's own has been done, and a label that we add can fail it
-	// Variables have been replaced once, and the builder would do it again.
-	builder.SetEnvVarLookupFunc(func(context.Context, string) (string, bool) { return "$", true })
-	if err := builder.AddYAML(strings.ReplaceAll(string(text), "${", "${DOLLAR}{")); err != nil {
-		return nil, err
-	}
-	res, stop, err := builder.Build()
-	if err != nil {
-		return nil, err
-	}
-	host.Set(res, invocation)
 	return &Chain{labels: t.labels, res: res, stop: stop}, nil
 }
 
 // Process passes the batches through each processor in turn.
 func (c *Chain) Process(ctx context.Context, batches ...service.MessageBatch) ([]service.MessageBatch, error) {
-	for _, label := range c.labels {
-		var processor *service.ResourceProcessor
-		if err := c.res.AccessProcessor(ctx, label, func(found *service.ResourceProcessor) { processor = found }); err != nil {
-			return nil, err
-		}
-		var next []service.MessageBatch
-		for _, batch := range batches {
-			results, err := processor.ProcessBatch(ctx, batch)
-			if err != nil {
-				return nil, err
-			}
-			next = append(next, results...)
-		}
-		batches = next
+	var err error
+	for i := 0; i < len(c.labels) && err == nil; i++ {
+		batches, err = offline.Process(ctx, c.res, c.labels[i], batches...)
 	}
-	return batches, nil
+	return batches, err
 }
 
 // Stop closes the processors.

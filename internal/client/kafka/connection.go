@@ -74,8 +74,8 @@ type Connection struct {
 
 type connectionsKey struct{}
 
-// LoadConnections reads [ConnectionsField] from the main config.
-func LoadConnections(conf *service.ParsedConfig) error {
+// LoadConnections reads [ConnectionsField] from the main config, for the components of the engine that owns res.
+func LoadConnections(conf *service.ParsedConfig, res *service.Resources) error {
 	f := fields.Read(conf)
 	named := map[string]Connection{}
 	for _, entry := range f.Objects(fieldConnections) {
@@ -92,7 +92,7 @@ func LoadConnections(conf *service.ParsedConfig) error {
 		}
 		named[label] = conn
 	}
-	conf.Resources().SetGeneric(connectionsKey{}, named)
+	res.SetGeneric(connectionsKey{}, named)
 	return f.Err()
 }
 

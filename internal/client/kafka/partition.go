@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -96,6 +98,39 @@ func (l *Log) At(ctx context.Context, offset int64) (*kgo.Record, error) {
 		return nil, nil
 	}
 	return part.Records[0], nil
+}
+
+// OffsetAt returns the first offset with a timestamp from t on, or else End.
+func (l *Log) OffsetAt(ctx context.Context, t time.Time) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.reader.timeout)
+	defer cancel()
+	offset, err := l.reader.offset(ctx, max(t.UnixMilli(), 0))
+	if offset < 0 {
+		offset = l.End
+	}
+	return offset, err
+}
+
+// Each passes on the committed records from an offset to the last stable one, as it is now, and returns that.
+func (l *Log) Each(ctx context.Context, from int64, each func([]*kgo.Record) error) (end int64, err error) {
+	r := l.reader
+	r.isolation, r.markers = readCommitted, false
+	if err := r.loadOffsets(ctx); err != nil {
+		return from, err
+	}
+	for from < r.end {
+		part, next, err := r.fetch(ctx, from)
+		if errors.Is(err, errNoProgress) && part.HighWatermark > from { // compaction has emptied the tail
+			break
+		} else if err != nil {
+			return from, fmt.Errorf("reading topic %s partition %d at offset %d: %w", r.topic, r.partition, from, err)
+		}
+		if err := each(slices.DeleteFunc(part.Records, func(record *kgo.Record) bool { return record.Offset >= r.end })); err != nil {
+			return from, err
+		}
+		from = next
+	}
+	return r.end, nil
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

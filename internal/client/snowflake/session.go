@@ -26,6 +26,8 @@ var silence = sync.OnceFunc(func() { gosnowflake.GetLogger().SetOutput(io.Discar
 // Session is one connection, as a transaction and a temporary table belong to one.
 type Session interface {
 	Query(ctx context.Context, statement string) ([]Record, error)
+	// Each passes on the rows of a result of any size, with the driver's own values. They are valid until it returns.
+	Each(ctx context.Context, statement string, each func(values []any) error) error
 	// Exec returns how many rows the statement changed.
 	Exec(ctx context.Context, statement string) (int64, error)
 	Close()
@@ -95,6 +97,25 @@ func (s *session) Query(ctx context.Context, statement string) (found []Record, 
 		found = append(found, record)
 	}
 	return found, translate(errors.Join(err, rows.Err()))
+}
+
+func (s *session) Each(ctx context.Context, statement string, each func([]any) error) error {
+	rows, err := s.conn.QueryContext(ctx, statement)
+	if err != nil {
+		return translate(err)
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	values, targets := make([]any, len(names)), make([]any, len(names))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	for err == nil && rows.Next() {
+		if err = rows.Scan(targets...); err == nil {
+			err = each(values)
+		}
+	}
+	return translate(errors.Join(err, rows.Err()))
 }
 
 func (s *session) Exec(ctx context.Context, statement string) (int64, error) {

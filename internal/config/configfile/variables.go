@@ -35,6 +35,17 @@ func Read(path string) (Node, error) {
 	}))
 }
 
+// Unset lists the variables of a file that have neither a value nor a default.
+func Unset(path string) (names []string) {
+	text, _ := os.ReadFile(path) // whoever reads the config reports it
+	for _, parts := range variable.FindAllStringSubmatch(string(text), -1) {
+		if _, set := os.LookupEnv(parts[2]); parts[2] != "" && !set && !strings.Contains(parts[0], ":") {
+			names = append(names, parts[2])
+		}
+	}
+	return names
+}
+
 // Parse parses YAML as it is written.
 func Parse(text string) (Node, error) {
 	var root yaml.Node

@@ -6,7 +6,9 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/foz-stream/foz/internal/config/configfile"
 )
@@ -56,6 +58,9 @@ type Component struct {
 	// DeadLetters is the output that its dlq field names. That has a Parent, but is not a child.
 	DeadLetters *Component
 }
+
+// Name is what logs, dead letters and stored offsets call it: its label, or else its path.
+func (c *Component) Name() string { return cmp.Or(c.Label, strings.Join(c.Path, ".")) }
 
 // Components is a list to query.
 type Components []*Component

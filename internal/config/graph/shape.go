@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -51,6 +52,9 @@ type analysis struct {
 	fixed                   bool
 	untouched, plainReplica bool
 	outputs                 int
+	// lineFiles are the labels of the output resources that are [Component.WritesLines].
+	lineFiles []string
+	upstream  map[string]uint32
 }
 
 type analysisKey struct{ stream string }
@@ -62,8 +66,12 @@ func (g *Graph) Publish(res *service.Resources, stream string, replaceable bool)
 	if replaceable {
 		shape = Shape{Merges: shape.Merges, Buffered: shape.Buffered, Routing: shape.Routing}
 	}
+	var lineFiles []string
+	for _, c := range g.Resources.Where((*Component).WritesLines) {
+		lineFiles = append(lineFiles, c.Label)
+	}
 	res.SetGeneric(analysisKey{stream}, analysis{
-		shape: shape, branches: g.branches(), fixed: !replaceable,
+		lineFiles: lineFiles, upstream: g.Upstream(), shape: shape, branches: g.branches(), fixed: !replaceable,
 		plainReplica: !replaceable && g.plainReplica(),
 		untouched:    !replaceable && g.Stream().Of(Processor).AllHave(PassThrough),
 		outputs:      len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
@@ -101,6 +109,37 @@ func (g *Graph) plainReplica() bool {
 		!slices.ContainsFunc(out.Settings.Texts(), func(text string) bool { return strings.Contains(text, "${!") })
 }
 
+// WritesLines reports whether an output writes the values that it is given to files, with no processor to shape them.
+func (c *Component) WritesLines() bool { return c.Has(Lines) && len(c.Children) == 0 }
+
+// WritesLines is [Component.WritesLines] for the output resource with a label.
+func WritesLines(res *service.Resources, label string) bool {
+	value, _ := res.GetGeneric(analysisKey{}) // a stream that is added later has none of its own
+	found, _ := value.(analysis)
+	return slices.Contains(found.lineFiles, label)
+}
+
+// Upstream gives a checksum of the processors before each component that can make dead letters, by its name.
+// It leaves out those that change no message.
+func (g *Graph) Upstream() map[string]uint32 {
+	sums, sum := map[string]uint32{}, uint32(1)
+	for _, c := range slices.Concat(g.Stream().Of(Processor), g.Stream().Of(Output)) {
+		if c.Has(FailurePolicy) {
+			sums[c.Name()] = sum
+		}
+		if c.Type == Processor && len(c.Children) == 0 && !c.Has(PassThrough) && c.Kind != "dedupe" {
+			sum = crc32.Update(sum, crc32.IEEETable, fmt.Appendf(nil, "%q %q", c.Kind, c.Settings.Texts()))
+		}
+	}
+	return sums
+}
+
+// UpstreamOf is a component's part of [Graph.Upstream], or 0.
+func UpstreamOf(res *service.Resources) uint32 {
+	found, _ := analysisOf(res)
+	return found.upstream[strings.TrimPrefix(engine.Name(res), engine.Stream(res)+"/")]
+}
+
 // OutputCount counts those outputs of a component's stream that hold no others.
 func OutputCount(res *service.Resources) int {
 	found, _ := analysisOf(res)
@@ -120,7 +159,7 @@ func (g *Graph) shape() Shape {
 		Merges:   !g.All.Of(Input, Processor).AllHave(NeverMerges), // in any file, as a resource may serve any stream
 		Buffered: g.Buffer != nil,
 		Ends:     g.Input != nil && g.Input.Has(Finite),
-		Routing:  routing(g.File.Get("output")),
+		Routing:  g.Routing(),
 	}
 	if g.Output != nil && g.Output.Kind == "resource" {
 		shape.OutputResource = g.Output.Settings.Text()
@@ -147,8 +186,9 @@ func (g *Graph) shape() Shape {
 	return shape
 }
 
-// routing is stored beside a table output's offsets, so a given config must always have the same one.
-func routing(output configfile.Node) string {
+// Routing is [Shape.Routing]. It is stored beside a table output's offsets, so a given config must always have the same one.
+func (g *Graph) Routing() string {
+	output := g.File.Get("output")
 	var rules [][]string
 	for _, field := range []string{"check", "processors"} {
 		for _, holder := range output.Find(field) {

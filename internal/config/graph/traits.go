@@ -45,6 +45,8 @@ const (
 	InPlaceRetries
 	// StoresOffsets is for an output that deduplicates by offsets, which it stores with its rows.
 	StoresOffsets
+	// Lines is for an output that writes only the values of messages to files, a line each.
+	Lines
 
 	// HoldsAcks is for a buffer that acknowledges a message only once it is written.
 	HoldsAcks
@@ -107,7 +109,9 @@ func init() {
 
 		{Output, InPlaceRetries | OneResult | LazyMetadata, "drop stdout"},
 		{Output, InPlaceRetries | OneResult, "broker resource switch"},
-		{Output, OneResult, "cache drop_on fallback file http_client http_server inproc reject reject_errored retry socket subprocess sync_response websocket"},
+		{Output, OneResult, "cache drop_on fallback http_client http_server inproc reject reject_errored retry socket subprocess sync_response websocket"},
+
+		{Output, OneResult | Lines, "file"},
 
 		{Buffer, HoldsAcks, "system_window"},
 		{Cache, Volatile, "lru memory noop ttlru"},
@@ -139,6 +143,7 @@ func traitsOf(t Type, kind string, settings configfile.Node) Traits {
 			kind == "switch" && settings.Get("strict_mode").Exists() && !settings.Get("strict_mode").Is("false") ||
 			kind == "broker" && isNot("fan_out", "pattern"))
 		drop(LazyMetadata, len(settings.Find("check")) > 0 || slices.ContainsFunc(settings.Texts(), needsKafkaMetadata))
+		drop(Lines, isNot("ndjson", "format") || isNot("lines", "codec"))
 		drop(DefaultDLQ, strings.Contains(settings.Get("topic").Text(), "${!"))
 	}
 	return traits

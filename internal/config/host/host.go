@@ -5,6 +5,10 @@
 package host
 
 import (
+	"errors"
+	"regexp"
+	"strings"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
@@ -14,6 +18,8 @@ type Invocation struct {
 	Files []File
 	// Test is set under foz test and foz console.
 	Test *Test
+	// Inspect takes what the component with a label offers, and reports whether that is all that it wants of it.
+	Inspect func(label string, part any) bool
 }
 
 // File is a config file.
@@ -29,6 +35,8 @@ type Test struct {
 	DeadLetter func(*service.Message)
 	// Blocked takes the error of a message that is passed on flagged, where a real run would block and retry.
 	Blocked func(cause error)
+	// Batched is set if the order of dead letters doesn't matter, so that a function may get whole batches.
+	Batched bool
 	// Engine, if set, is the one that every function runs on.
 	Engine string
 	// Draft, if set, stands in for the text of the function's file.
@@ -48,6 +56,28 @@ func Of(res *service.Resources) Invocation {
 	inv, _ := value.(Invocation)
 	return inv
 }
+
+var plainArgument = regexp.MustCompile(`^[\w./:@+,][\w./:@+,=-]*$`)
+
+// Argument quotes text for a command that we advise users to run.
+func Argument(text string) string {
+	if plainArgument.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Offer gives a command that doesn't run the pipeline the means to read a component's source or target.
+// If that returns an error, the component's constructor must return it, and start nothing.
+func Offer(res *service.Resources, part any) error {
+	if inspect := Of(res).Inspect; inspect != nil && inspect(res.Label(), part) {
+		return ErrInspected
+	}
+	return nil
+}
+
+// ErrInspected is the error of a component that was built only for what it offers.
+var ErrInspected = errors.New("it is not to be run")
 
 // ConfigOf returns the path of the file that defines a stream, or "" if there is none.
 func ConfigOf(res *service.Resources, stream string) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/configfile"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/delivery/letter"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/model/redact"
@@ -65,11 +67,12 @@ type DeadLetters struct {
 	stream string
 	sent   *service.MetricCounter
 	// fixed is the destination, unless that is the stream's default.
-	fixed Sink
+	fixed  Sink
+	inTest bool
 }
 
 func newDeadLetters(res *service.Resources, label string, test *host.Test) (*DeadLetters, error) {
-	d := &DeadLetters{res: res, label: label, stream: engine.Stream(res), sent: res.Metrics().NewCounter("foz_dead_letters", "reason")}
+	d := &DeadLetters{res: res, label: label, stream: engine.Stream(res), inTest: test != nil, sent: res.Metrics().NewCounter("foz_dead_letters", "reason")}
 	switch {
 	case label != "" && label == res.Label():
 		return nil, fmt.Errorf("dlq is %q, which is this output itself", label)
@@ -121,38 +124,58 @@ func DefaultExpected(res *service.Resources) bool {
 	return own || shared
 }
 
-// Send writes m as a dead letter, with cause in its foz_error header unless it
-// is nil, and returns nil only once that is durable. It retries through an outage, but
-// not for a caller of http_server.
-func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
-	if o := message.OriginOf(m); o.Stamp.Rereading && o.Delivery != nil {
-		if err := o.Input.Keep(ctx, m); err != nil {
-			return err
-		}
-	}
-	letter := m.Copy()
-	letter.SetError(nil)
+// letterOf makes the dead letter of m, with cause in its foz_error header unless that is nil.
+func (d *DeadLetters) letterOf(ctx context.Context, m *service.Message, cause error) *service.Message {
+	dead := m.Copy()
+	dead.SetError(nil)
 	if cause != nil {
-		letter.MetaSetMut(message.HeaderError, redact.Error(cause))
+		dead.MetaSetMut(message.HeaderError, redact.Error(cause))
 	}
 	origin := *message.OriginOf(m)
 	if origin.LazyMetadata { // the resource may be anyone's
-		message.Materialize(letter, &origin)
+		message.Materialize(dead, &origin)
+	}
+	if !d.inTest { // a test's result must be the same each time
+		letter.Mark(dead, m, strings.TrimPrefix(engine.Name(d.res), d.stream+"/"), graph.UpstreamOf(d.res), cause == nil)
 	}
 	origin.Delivery = nil // a revoked letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown
 	origin.Stamp, origin.Open = message.Stamp{}, false
-	letter = message.WithOrigin(letter, &origin)
+	return message.WithOrigin(dead, &origin)
+}
 
-	sink := d.sink(&origin)
+// asLine puts all of a dead letter in its value, which is the only part that a file has.
+func asLine(dead *service.Message) *service.Message {
+	dead.SetBytes(letter.Line(dead, message.Meta(dead, message.HeaderError)))
+	return dead
+}
+
+// keep tells a re-read that m will not arrive.
+func keep(ctx context.Context, m *service.Message) error {
+	if o := message.OriginOf(m); o.Stamp.Rereading && o.Delivery != nil {
+		return o.Input.Keep(ctx, m)
+	}
+	return nil
+}
+
+// Send writes m as a dead letter, with cause in its foz_error header unless it
+// is nil, and returns nil only once that is durable. It retries through an outage, but
+// not for a caller of http_server.
+func (d *DeadLetters) Send(ctx context.Context, m *service.Message, cause error) error {
+	if err := keep(ctx, m); err != nil {
+		return err
+	}
+	dead := d.letterOf(ctx, m, cause)
+	sink := d.sink(message.OriginOf(m))
 	if sink == nil {
 		return ErrNowhere
 	}
 	try := func(ctx context.Context) error {
-		if err := sink(ctx, letter.Copy()); err != nil {
+		if err := sink(ctx, dead.Copy()); err != nil {
 			return fmt.Errorf("writing a dead letter: %w", err)
 		}
 		d.sent.Incr(1, reasonOf(m, cause))
+		boardOf(d.res).dead.Add(1)
 		return nil
 	}
 	if graph.CallerWaits(d.res, m) {
@@ -177,7 +200,10 @@ func (d *DeadLetters) sink(origin *message.Origin) Sink {
 	return nil
 }
 
-func (d *DeadLetters) toResource(ctx context.Context, letter *service.Message) error {
+func (d *DeadLetters) toResource(ctx context.Context, dead *service.Message) error {
+	if graph.WritesLines(d.res, d.label) {
+		dead = asLine(dead)
+	}
 	// Writing within the access would keep shutdown from closing a stuck output.
 	var output *service.ResourceOutput
 	if err := d.res.AccessOutput(ctx, d.label, func(found *service.ResourceOutput) { output = found }); err != nil {
@@ -185,7 +211,7 @@ func (d *DeadLetters) toResource(ctx context.Context, letter *service.Message) e
 	}
 	// Write ignores ctx once the output has taken the message.
 	done := make(chan error, 1)
-	go func() { done <- output.Write(ctx, letter) }()
+	go func() { done <- output.Write(ctx, dead) }()
 	select {
 	case err := <-done:
 		return cmp.Or(ctx.Err(), err) // once ctx has ended, the output drops the letter

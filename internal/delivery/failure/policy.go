@@ -7,6 +7,7 @@
 package failure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,8 @@ type Work struct {
 	// Postpone may take a bad message, the first of rest, and any others, to
 	// finish them later. It returns those that it leaves.
 	Postpone func(rest service.MessageBatch, cause error) (left service.MessageBatch)
+	// Blocked has the blocks of messages that were postponed.
+	Blocked map[*service.Message]*Block
 }
 
 // Policy is a component's failure settings. Calls of Run must not overlap.
@@ -103,6 +106,17 @@ func (p *Policy) Connect(ctx context.Context, probe func(context.Context) error)
 
 // Blocks reports whether the next bad message would stay where it is.
 func (p *Policy) Blocks() bool { return p.Mode == Retry || p.tooManyDead() }
+
+// Flagged is why a message is bad if an earlier processor has flagged it, and otherwise nil.
+func (p *Policy) Flagged(m *service.Message) error {
+	if p.acceptErrored || m.GetError() == nil {
+		return nil
+	}
+	return Badf("%s: %w", FlaggedCause, m.GetError())
+}
+
+// FlaggedCause starts the cause of such a message.
+const FlaggedCause = "an earlier processor failed"
 
 func (p *Policy) tooManyDead() bool { return p.deadInARow.Load() >= int64(p.maxDead) }
 
@@ -147,15 +161,18 @@ func (o *outcome) err() error {
 type run struct {
 	*Policy
 	*outcome
-	work     Work
-	loop     *retry.Loop
-	rest     service.MessageBatch
-	badTries int // of rest[0]
+	work Work
+	loop *retry.Loop
+	rest service.MessageBatch
+	// These are of rest[0].
+	badTries int
+	block    *Block
 }
 
 // finish takes over msgs. If it gives up, it rejects those that are left and says why.
 func (r *run) finish(ctx context.Context, msgs service.MessageBatch) error {
 	r.rest = msgs
+	defer func() { r.block = r.block.End() }()
 	for r.dropRevoked(); len(r.rest) > 0; r.dropRevoked() {
 		err := r.attempt(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -180,7 +197,7 @@ func (r *run) attempt(ctx context.Context) error {
 	n := len(r.rest)
 	if !r.acceptErrored {
 		if i := slices.IndexFunc(r.rest, func(m *service.Message) bool { return m.GetError() != nil }); i == 0 {
-			return Badf("an earlier processor failed: %w", r.rest[0].GetError())
+			return r.Flagged(r.rest[0])
 		} else if i > 0 {
 			n = i
 		}
@@ -207,6 +224,11 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	unwanted := errors.As(cause, new(unwantedError))
 	if r.Mode == Reject && !unwanted {
 		return cause
+	}
+	if IsBad(cause) && cmp.Or(r.block, r.work.Blocked[head]).Skip(ctx, head, cause) {
+		r.rest = r.rest[1:]
+		r.moveOn()
+		return nil
 	}
 	if IsBad(cause) && r.work.Postpone != nil {
 		if left := r.work.Postpone(r.rest, cause); len(left) < len(r.rest) {
@@ -248,6 +270,11 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	}
 	if r.work.Rewind && r.loop.Failures() < rewindAfter && len(r.rest) < len(r.batch) {
 		return r.loop.Pause(ctx) // it is logged once it is back at the head of a batch
+	}
+	if IsBad(cause) {
+		r.block, cause = r.Block(r.block, head, cause), r.Advise(cause)
+	} else {
+		r.block = r.block.End()
 	}
 	return r.wait(ctx, head, cause)
 }
@@ -342,7 +369,7 @@ func (r *run) reject(cause error, which func(*service.Message) bool) {
 }
 
 func (r *run) moveOn() {
-	r.badTries = 0
+	r.badTries, r.block = 0, r.block.End()
 	r.loop.Reset()
 }
 

@@ -3,6 +3,7 @@ package health
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -23,7 +24,19 @@ type Record struct {
 	Position  string    `json:"position,omitempty"`
 	Cause     string    `json:"cause"`
 	Since     time.Time `json:"since"`
+	// Command is the one that would help, if the cause doesn't name it.
+	Command string `json:"command,omitempty"`
 }
+
+type advisedError struct {
+	error
+	command string
+}
+
+func (e advisedError) Unwrap() error { return e.error }
+
+// Advise adds the command that gets past a cause, if it can't be fixed.
+func Advise(cause error, command string) error { return advisedError{cause, command} }
 
 // Registry holds the records of one engine.
 type Registry struct {
@@ -77,6 +90,8 @@ func NewSlot(res *service.Resources) *Slot {
 func (s *Slot) Set(position string, cause error) {
 	now := time.Now()
 	r := Record{Component: s.component, Position: position, Cause: redact.Error(cause), Since: now}
+	advised, _ := errors.AsType[advisedError](cause)
+	r.Command = advised.command
 
 	s.registry.mu.Lock()
 	defer s.registry.mu.Unlock()
@@ -94,6 +109,9 @@ func (s *Slot) Set(position string, cause error) {
 	s.logged, s.loggedAt = r, now
 	if position != "" {
 		position = " at " + position
+	}
+	if r.Command != "" {
+		r.Cause += ". Fix that, or set the message aside with `" + r.Command + "`"
 	}
 	s.log.Errorf("Stuck%s: %s", position, r.Cause)
 }

@@ -193,7 +193,7 @@ func (d *Delivery[K, R]) settle() {
 			}
 			done++
 		}
-		if done > 0 {
+		if w.done += int64(done); done > 0 {
 			w.acked(q.key, q.entries[done-1].Record)
 			clear(q.entries[:done])
 			q.entries, q.sent = q.entries[done:], q.sent-done

@@ -44,6 +44,7 @@ type Window[K comparable, R any] struct {
 	order   []*queue[K, R] // round-robin: the queue that has waited longest comes first
 	cost    int
 	changed chan struct{}
+	done    int64
 }
 
 type queue[K comparable, R any] struct {
@@ -200,6 +201,13 @@ func (w *Window[K, R]) Age(now int64) (age int64) {
 		age = max(age, now-e.ReadAt)
 	}
 	return age
+}
+
+// Acknowledged counts the records that have left the window that way.
+func (w *Window[K, R]) Acknowledged() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.done
 }
 
 // Wake lets a queue send again after a nack.

@@ -5,8 +5,8 @@
 package operator
 
 import (
-	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,39 +17,16 @@ import (
 // protocol is the version of the requests and replies.
 const protocol = 1
 
-// Progress is how much of a re-read the outputs have acknowledged.
-type Progress struct {
-	Table string `json:"table"`
-	Rows  int64  `json:"rows"`
-	// Estimate is from the source's statistics, and may be 0.
-	Estimate int64 `json:"estimated_rows,omitempty"`
-	Done     bool  `json:"done"`
-}
-
-// Resyncer is an input that can read a table again.
-type Resyncer interface {
-	// Captures returns [ErrNoSuchTable] or [ErrNotReading] if Resync would not work.
-	Captures(table string) error
-	// Resync reports progress until the re-read is done. If ctx ends first, the re-read goes on.
-	Resync(ctx context.Context, table string, report func(Progress)) error
-}
-
-// Why an input can't re-read a table.
-var (
-	ErrNoSuchTable = errors.New("the pipeline doesn't capture that table")
-	ErrNotReading  = errors.New("the pipeline is not reading its source: it is a standby, or its /ready says why")
-)
-
 type request struct {
-	Protocol int    `json:"protocol"`
-	Table    string `json:"table"`
-	// Check only asks whether the input captures the table.
-	Check bool `json:"check,omitempty"`
+	Protocol int             `json:"protocol"`
+	Command  string          `json:"command"`
+	Input    json.RawMessage `json:"input"`
 }
 
+// reply has a report, or else is the last.
 type reply struct {
-	Progress
-	Error string `json:"error,omitempty"`
+	Report json.RawMessage `json:"report,omitempty"`
+	Error  string          `json:"error,omitempty"`
 }
 
 // socketPrefix starts the paths of a config file's sockets. It creates their directory.

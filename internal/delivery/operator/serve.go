@@ -7,42 +7,45 @@ import (
 	"io"
 	"net"
 	"os"
+	"strconv"
 	"sync"
-	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/model/redact"
 )
 
-// maxRequest is far more than a table's name takes.
-const maxRequest = 64 << 10
+// maxRequest has room for the keys of a repair.
+const maxRequest = 32 << 20
 
-var listeners atomic.Int64
-
-// Serve answers the commands that are given config, until ctx ends.
-func Serve(ctx context.Context, config string, r Resyncer) error {
+// Serve answers the commands that are given config, which defines a stream, until stop is called.
+func Serve(res *service.Resources, config, stream string) (stop func(), err error) {
 	prefix, err := socketPrefix(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	path := fmt.Sprintf("%s%d-%d", prefix, os.Getpid(), listeners.Add(1))
+	path := prefix + strconv.Itoa(os.Getpid())
 	_ = os.Remove(path) // in a container, a process that was killed had the same id
+	ctx, cancel := context.WithCancel(context.Background())
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
 	if err != nil {
-		return err
+		cancel()
+		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var conns sync.WaitGroup
-	defer conns.Wait()
-	for {
-		conn, err := listener.Accept()
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
-			return err
+	conns.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			conns.Go(func() { answer(ctx, conn, pipeline{res, stream}) })
 		}
-		conns.Go(func() { answer(ctx, conn, r) })
-	}
+	})
+	return func() {
+		cancel()
+		_ = listener.Close() // that removes the socket
+		conns.Wait()
+	}, nil
 }
 
-func answer(ctx context.Context, conn net.Conn, r Resyncer) {
+func answer(ctx context.Context, conn net.Conn, p pipeline) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -55,16 +58,15 @@ func answer(ctx context.Context, conn net.Conn, r Resyncer) {
 		cancel()
 	}()
 	replies := json.NewEncoder(conn)
-	err := r.Captures(asked.Table)
-	switch {
-	case asked.Protocol != protocol:
-		err = fmt.Errorf("the pipeline is of another release of Foz, with protocol %d: use its own binary", protocol)
-	case err == nil && !asked.Check:
-		err = r.Resync(ctx, asked.Table, func(p Progress) { _ = replies.Encode(reply{Progress: p}) })
-	case err == nil:
-		_ = replies.Encode(reply{Progress: Progress{Done: true}})
+	err := fmt.Errorf("the pipeline is of another release of Foz, with protocol %d: use its own binary", protocol)
+	if handle := handlers[asked.Command]; handle != nil && asked.Protocol == protocol {
+		err = handle(ctx, p, asked.Input, func(report json.RawMessage) { _ = replies.Encode(reply{Report: report}) })
 	}
-	if err != nil && ctx.Err() == nil {
-		_ = replies.Encode(reply{Error: err.Error()})
+	var last reply
+	if err != nil {
+		last.Error = redact.Error(err)
+	}
+	if ctx.Err() == nil {
+		_ = replies.Encode(last)
 	}
 }

@@ -1,4 +1,4 @@
-// Package registry lets an input find those outputs of its stream that have a role, such as storing positions.
+// Package registry finds those components of a stream that have a role, such as the outputs that store an input's positions.
 package registry
 
 import (
@@ -56,6 +56,19 @@ func Add[T any](res *service.Resources, output T) (leave func()) {
 		defer r.mu.Unlock()
 		r.all = slices.DeleteFunc(r.all, func(other *Member[T]) bool { return other == m })
 	}
+}
+
+// In lists the members that are a stream's own, or resources.
+func In[T any](res *service.Resources, stream string) (found []T) {
+	r := membersOf[T](res)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.all {
+		if m.stream == stream || m.stream == "" {
+			found = append(found, m.Output)
+		}
+	}
+	return found
 }
 
 // OfStream lists the members that get the messages of the input that owns res.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -146,4 +147,24 @@ func (v Value) Moment(family Family) (Moment, error) {
 		return m, errZoneDropped
 	}
 	return m, nil
+}
+
+// TextOf is what a driver has read from a column of a family, as an event would have it.
+func TextOf(value any, family Family) string {
+	switch v := value.(type) {
+	case []byte:
+		return base64.StdEncoding.EncodeToString(v)
+	case time.Time:
+		const clock = "15:04:05.999999999"
+		switch family {
+		case Date:
+			return v.Format(time.DateOnly)
+		case TimeOfDay:
+			return v.Format(clock)
+		case Timestamp:
+			return v.Format(time.DateOnly + "T" + clock)
+		}
+		return v.UTC().Format(time.RFC3339Nano)
+	}
+	return fmt.Sprint(value)
 }

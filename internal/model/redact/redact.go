@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 var (
@@ -36,4 +37,17 @@ func Text(text string) string {
 	}
 	text = truncated.ReplaceAllString(text, `parse "${1}***": invalid port "***"`)
 	return query.ReplaceAllString(userinfo.ReplaceAllString(text, "://***@"), "${1}***")
+}
+
+// Printable escapes the characters in users' text that a terminal would act on.
+func Printable(text string) string {
+	var shown strings.Builder
+	for _, c := range text {
+		if unicode.IsGraphic(c) {
+			shown.WriteRune(c)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
+		}
+	}
+	return shown.String()
 }

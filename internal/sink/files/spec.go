@@ -38,7 +38,7 @@ func TimeoutField() *service.ConfigField {
 
 // Register adds the output, from an init function.
 func (k Kind) Register() {
-	graph.Declare(graph.Output, graph.Sink, k.Name)
+	graph.Declare(graph.Output, graph.Sink|graph.Lines, k.Name)
 	// A lint rule can reach Go only through a Bloblang method.
 	err := bloblang.RegisterMethodV2(k.lintMethod(), bloblang.NewPluginSpec().Deprecated().Description("For the lint rule of "+k.Name+" alone."),
 		func(*bloblang.ParsedParams) (bloblang.Method, error) { return bloblang.ObjectMethod(k.lint), nil })

@@ -232,33 +232,41 @@ func refusesRecord(err error) bool {
 		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
 }
 
-func (w *Writer) record(ctx context.Context, m *service.Message) (_ *kgo.Record, partitions int, err error) {
-	topic, fixed := w.Topic.Static()
+// Record makes a message's record, with no partition and no stamp. Its errors are the message's own.
+func (c Config) Record(m *service.Message) (_ *kgo.Record, err error) {
+	topic, fixed := c.Topic.Static()
 	if !fixed {
-		if topic, err = w.Topic.TryString(m); err != nil {
-			return nil, 0, failure.Badf("topic: %w", err)
+		if topic, err = c.Topic.TryString(m); err != nil {
+			return nil, failure.Badf("topic: %w", err)
 		} else if !kafka.IsTopicName(topic) {
-			return nil, 0, failure.Badf("topic gives %.260q, which is not a valid topic name", topic)
+			return nil, failure.Badf("topic gives %.260q, which is not a valid topic name", topic)
 		}
 	}
-	if partitions, err = w.producer.Partitions(ctx, topic); err != nil {
-		return nil, 0, err
-	}
-
-	r := kafka.Record(m, topic, w.KeepHeader)
-	if w.Key != nil {
-		key, err := w.Key.TryString(m)
+	r := kafka.Record(m, topic, c.KeepHeader)
+	if c.Key != nil {
+		key, err := c.Key.TryString(m)
 		if err != nil {
-			return nil, 0, failure.Badf("key: %w", err)
+			return nil, failure.Badf("key: %w", err)
 		}
 		kafka.SetKey(r, m, key)
 	}
-	if w.Timestamp != nil {
-		ms, err := number(w.Timestamp, m)
+	if c.Timestamp != nil {
+		ms, err := number(c.Timestamp, m)
 		if err != nil {
-			return nil, 0, failure.Badf("timestamp_ms: %w", err)
+			return nil, failure.Badf("timestamp_ms: %w", err)
 		}
 		r.Timestamp = time.UnixMilli(ms)
+	}
+	return r, nil
+}
+
+func (w *Writer) record(ctx context.Context, m *service.Message) (r *kgo.Record, partitions int, err error) {
+	if r, err = w.Record(m); err != nil {
+		return nil, 0, err
+	}
+	topic := r.Topic
+	if partitions, err = w.producer.Partitions(ctx, topic); err != nil {
+		return nil, 0, err
 	}
 	if size := kafka.Size(r); w.MaxBytes > 0 && size > w.MaxBytes {
 		return nil, 0, failure.Badf("the record takes %d bytes, and max_message_bytes is %d", size, w.MaxBytes)

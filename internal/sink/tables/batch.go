@@ -38,6 +38,9 @@ type Batch[R any] struct {
 	staging   map[dedup.Key]openTransaction
 	stagedSQL string
 
+	// guard is set in a replay.
+	guard func(context.Context) error
+
 	// A batch with no messages has one of these.
 	settled      dedup.StoredOffsets
 	onlyMetadata PositionRows
@@ -130,7 +133,9 @@ func (b *Batch[R]) advanced() dedup.StoredOffsets {
 // Offsets gives the rows of the positions table that advance the batch's partitions. Call it with
 // their locks held. It reads the stored offsets again, and returns [ErrPositionsMoved] if they have changed.
 func (b *Batch[R]) Offsets(ctx context.Context) (PositionRows, error) {
-	if len(b.Partitions) == 0 {
+	if b.guard != nil {
+		return nil, b.guard(ctx)
+	} else if len(b.Partitions) == 0 {
 		return nil, nil
 	}
 	if now, marks, err := b.w.store.readOffsets(ctx, b.Partitions, b.markKeys); err != nil {
@@ -188,7 +193,11 @@ func (b *Batch[R]) Swaps() (swaps []Swap) {
 	}
 	advanced := b.advanced()
 	b.offsets = b.w.store.offsetRows(b.Messages, advanced)
-	for _, key := range dedup.Keys(b.Messages) {
+	compared := dedup.Keys(b.Messages)
+	if b.guard != nil {
+		compared = b.Partitions
+	}
+	for _, key := range compared {
 		if _, moves := advanced[key]; !moves { // it must still be compared
 			offset, ok := b.stored[key]
 			if !ok {

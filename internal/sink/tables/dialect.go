@@ -175,6 +175,46 @@ type Evicter[R any] interface {
 	Evict(ctx context.Context, row R, cause error, condition string) (bool, error)
 }
 
+// Reader is a dialect that can read its tables back. Its cells are bytes that are equal for equal values of
+// a column, once they have been through [Reader.Tidy], and nil for NULL.
+type Reader[R any] interface {
+	// ForReading returns a dialect for the same database, with a connection of its own that writes nothing.
+	ForReading() Dialect[R]
+	// Cells gives what the columns that [Written] lists would hold after each row, or why the database would refuse that row.
+	Cells(ctx context.Context, rows []R) (cells [][][]byte, refused []error, err error)
+	// Tidy returns what makes a column's cells comparable, in place, or nil if they are already.
+	Tidy(t Target[R], column int) func(cell []byte) []byte
+	// Hidden says why a column's values can't be read, or returns "".
+	Hidden(t Target[R], column int) string
+	// Text is a cell's value, as an event would have it.
+	Text(t Target[R], column int, cell []byte) string
+	// Scan passes on all rows, with a cell for each of the table's columns, and up to about maxRows at a time.
+	Scan(ctx context.Context, t Target[R], s Selection, maxRows int, each func(*change.Page) error) error
+	// Lookup passes on the rows with these keys, and the index of the key. version changes with the row, unless it is 0.
+	Lookup(ctx context.Context, t Target[R], s Selection, keys [][][]byte, each func(index int, version uint32, cells [][]byte)) error
+}
+
+// Selection says which rows a [Reader] reads: those that are not marked in column SoftDelete, unless that is -1. Key indexes the columns that tell them apart.
+type Selection struct {
+	Key        []int
+	SoftDelete int
+}
+
+// Verbatim is a dialect whose cells may be the very ones that a PostgreSQL source returns.
+type Verbatim[R any] interface {
+	// FormatFor reports whether the source's cells of a type are those of a column, and in which format.
+	FormatFor(t Target[R], column int, sourceType string) (binary, ok bool)
+}
+
+// Sequencer is a dialect that has sequences.
+type Sequencer interface {
+	Sequences(ctx context.Context) ([]change.Sequence, error)
+	// Furthest is the value of a sequence's column that it would reach last, or nil if there is none.
+	Furthest(ctx context.Context, t *Table, s change.Sequence) (*int64, error)
+	// Advance makes a sequence pass a value, if it hasn't.
+	Advance(ctx context.Context, s change.Sequence, value int64) error
+}
+
 // The errors after which a writer binds its batch again.
 var (
 	ErrTableAltered   = errors.New("a table was altered while a batch was being written")

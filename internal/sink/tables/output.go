@@ -10,6 +10,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/sink/tables/waiting"
 )
@@ -40,6 +41,11 @@ func NewOutput[R any](conf *service.ParsedConfig, f *fields.Reader, res *service
 	o.screening, _ = failure.ForOutput(conf, res) // its error is the same
 	if batching = f.Batching(defaults, o.policy.Mode != failure.Reject); f.Err() != nil {
 		return nil, batching, 0, f.Err()
+	}
+
+	period, _ := time.ParseDuration(batching.Period) // Benthos reports it
+	if err := host.Offer(res, newInspector(w, o.policy, period)); err != nil {
+		return nil, batching, 0, err
 	}
 
 	queues := waiting.Config{Policy: o.policy, NewAttempt: w.NewAttempt, Deferred: IsDeferred}

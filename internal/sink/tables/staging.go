@@ -229,6 +229,8 @@ func (w *Writer[R]) applyStaged(ctx context.Context, b *Batch[R], stream string,
 			err = w.applyWhole(ctx, stager, b, Staged{table, stream}, script)
 		}
 		if err == nil {
+			w.blocked[stream].End()
+			delete(w.blocked, stream)
 			return nil
 		}
 		w.clearCaches() // its DDL has been rolled back too
@@ -238,9 +240,14 @@ func (w *Writer[R]) applyStaged(ctx context.Context, b *Batch[R], stream string,
 			return w.dialect.Recover(ctx, err)
 		} else if err = w.relaxFor(ctx, err); err == nil {
 			continue
-		} else if w.policy == nil || w.policy.Mode != failure.DLQ || len(script.Statements) > 0 {
+		} else if w.policy == nil || len(script.Statements) > 0 {
 			return errors.New(err.Error())
+		} else if w.policy.Mode != failure.DLQ && !w.blocked[stream].Skip(ctx, nil, err) { // only an operator may break the transaction up
+			w.blocked[stream] = w.policy.Block(w.blocked[stream], nil, err)
+			return w.policy.Advise(errors.New(err.Error()))
 		}
+		w.blocked[stream].End()
+		delete(w.blocked, stream)
 		return w.applyInParts(ctx, stager, b, Staged{table, stream})
 	}
 }

@@ -30,6 +30,10 @@ type Block struct {
 
 type stagedEvent struct {
 	Key, Value []byte
+	// These are for its dead letter. Rekeyed is set if Key is not the one that it was read with.
+	Offset, Row int64
+	Result      string
+	Rekeyed     bool
 	// Heading is nil if it is that of the event before.
 	Heading *heading
 }
@@ -58,8 +62,10 @@ func (b *Batch[R]) Blocks(ctx context.Context) (table string, blocks []Block, er
 		if bound.staged == "" {
 			continue
 		}
-		e := stagedEvent{Key: message.ViewOf(m).Key(), Value: message.Value(m)}
-		routed, source := message.Routed{Schema: bound.name.Schema, Table: bound.name.Table, Logged: message.FromLog(m)}, message.OriginOf(m).Table
+		o := message.OriginOf(m)
+		e := stagedEvent{Key: message.ViewOf(m).Key(), Value: message.Value(m), Offset: o.Position.Offset, Row: o.Position.Row, Result: o.Position.Result}
+		e.Rekeyed = !bytes.Equal(e.Key, o.Key)
+		routed, source := message.Routed{Schema: bound.name.Schema, Table: bound.name.Table, Logged: message.FromLog(m)}, o.Table
 		if headers = headersOf(headers[:0], m); len(events) == 0 || last.Routed != routed || last.Source != source || !slices.Equal(last.Headers, headers) {
 			e.Heading = &heading{routed, source, slices.Clone(headers)}
 			last = e.Heading
@@ -96,9 +102,14 @@ func decodeBlock(block []byte, source message.Source) (msgs service.MessageBatch
 		c := &carriers[i]
 		c.Context = context.Background()
 		c.Origin = message.Origin{
-			Headers: h.Headers, Table: h.Source, Routed: &h.Routed, Key: e.Key, LazyMetadata: true, Blank: message.BlankOf(e.Value), Position: message.Position{Source: source},
+			Headers: h.Headers, Table: h.Source, Routed: &h.Routed, Key: e.Key, LazyMetadata: true, Blank: message.BlankOf(e.Value),
+			Position: message.Position{Source: source, Offset: e.Offset, Row: e.Row, Result: e.Result},
 		}
-		msgs = append(msgs, service.NewMessage(e.Value).WithContext(c))
+		m := service.NewMessage(e.Value).WithContext(c)
+		if msgs = append(msgs, m); e.Rekeyed {
+			c.Origin.Key = nil
+			m.MetaSetMut(message.MetaKey, string(e.Key))
+		}
 	}
 	return msgs, nil
 }

@@ -68,6 +68,8 @@ type Writer[R any] struct {
 	policy   *failure.Policy
 	input    *message.Input
 	unstaged bool
+	// blocked has the staged streams that a bad row holds up.
+	blocked map[string]*failure.Block
 	// flushing is set inside the transaction that applies staged events, where no other can be run.
 	flushing bool
 
@@ -89,7 +91,7 @@ type unresolvedCommit struct {
 // NewWriter returns the writer of the output that owns res. It connects when first used.
 func NewWriter[R any](res *service.Resources, conf Config, dialect Dialect[R]) *Writer[R] {
 	w := &Writer[R]{
-		dialect: dialect, rules: rules{conf, dialect.Traits()}, log: res.Logger(), catalog: newCatalog(dialect),
+		dialect: dialect, rules: rules{conf, dialect.Traits()}, log: res.Logger(), catalog: newCatalog(dialect), blocked: map[string]*failure.Block{},
 		parser: message.ChangeParser{Route: conf.Route, IgnoreOddKeys: len(conf.KeyColumns) > 0},
 	}
 	w.keyRules = rules{Traits: w.rules.Traits}

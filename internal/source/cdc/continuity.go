@@ -15,8 +15,8 @@ const (
 	auditInterval = 3 * time.Second
 	auditTimeout  = 30 * time.Second
 
-	// consumerGroup is the group under which outputs store the positions of every CDC input.
-	consumerGroup = "cdc"
+	// ConsumerGroup is the group under which outputs store the positions of every CDC input.
+	ConsumerGroup = "cdc"
 
 	remedyStartOver = "To start over, empty the destination's tables and retire the checkpoint; to continue as it is, start once with on_gap: skip"
 )
@@ -40,7 +40,7 @@ type Retainer interface {
 }
 
 func (d *Dispatcher) key() dedup.Key {
-	return dedup.Key{Group: consumerGroup, Source: *d.source.Load()}
+	return dedup.Key{Group: ConsumerGroup, Source: *d.source.Load()}
 }
 
 // stopOrSkip returns the error that stops the input at a gap, or only warns under on_gap: skip.
@@ -65,7 +65,7 @@ func (in *Input) checkDestinations(ctx context.Context, session Session) error {
 	var destinations continuity.Destinations
 	var result continuity.Result
 	var back *LSN
-	err := in.outputs.Check(ctx, consumerGroup, func(now continuity.Destinations) (err error) {
+	err := in.outputs.Check(ctx, ConsumerGroup, func(now continuity.Destinations) (err error) {
 		checkpoint := continuity.Checkpoint{Key: d.key(), Offset: state.LSN.Block, Outputs: state.Destinations}
 		now.Adopt(checkpoint)
 		destinations, result = now, continuity.Reconcile(checkpoint, now)
@@ -275,7 +275,7 @@ func (in *Input) audit() {
 	for retry.Sleep(in.ctx, auditInterval) == nil {
 		if destinations := in.destinations.Load(); destinations != nil {
 			ctx, cancel := context.WithTimeout(in.ctx, auditTimeout)
-			in.outputs.Audit(ctx, consumerGroup, *destinations, false)
+			in.outputs.Audit(ctx, ConsumerGroup, *destinations, false)
 			cancel()
 		}
 	}

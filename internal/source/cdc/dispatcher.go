@@ -41,7 +41,7 @@ type Dispatcher struct {
 	database string
 	tables   []SourceTable // as last given to SetTables
 	alerts   alerts
-	requests chan *resync
+	requests chan *request
 
 	// saving keeps an earlier checkpoint from overwriting a later one.
 	saving     sync.Mutex
@@ -102,7 +102,7 @@ type record struct {
 func newDispatcher(conf Config, res *service.Resources) *Dispatcher {
 	d := &Dispatcher{
 		conf: conf, log: res.Logger(), dropped: res.Metrics().NewCounter("foz_dropped", "reason"), outputs: control.OutputsOf(res), run: rand.Text()[:8],
-		alerts: alerts{res: res}, requests: make(chan *resync, maxRequests), undo: map[string]TableState{}, untouched: map[string]bool{},
+		alerts: alerts{res: res}, requests: make(chan *request, maxRequests), undo: map[string]TableState{}, untouched: map[string]bool{},
 	}
 	d.tracker.upTo, d.reorders = time.Now(), !graph.ShapeOf(res).Sequential
 	d.window = inflight.New(conf.Limits, func(_ struct{}, r *record) { d.tracker.acknowledge(r.serial) })

@@ -16,6 +16,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/dedup"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/operator"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -38,6 +39,8 @@ type Session interface {
 	// Save stores a checkpoint. It is called every second, concurrently with Read.
 	// Unless whole is set, only the LSN can have changed since the last call.
 	Save(ctx context.Context, state State, whole bool) error
+	// Reread is [Reader.Lookup] for a table that is streaming. The rows must have every change that was sent. It is called between transactions.
+	Reread(ctx context.Context, table Name, keys []Key, each func(*Table, []ReadRow) error) error
 	Close()
 }
 
@@ -66,6 +69,8 @@ type Input struct {
 
 	nackMu sync.Mutex
 	nacked *retry.Loop
+
+	unregister func()
 }
 
 // NewInput returns an input that connects when Benthos asks.
@@ -75,9 +80,10 @@ func NewInput(res *service.Resources, conf Config, newSession func() Session) *I
 		plain: graph.PlainReplica(res), outputs: continuity.OutputsOf(res), stopCause: health.NewStop(res),
 		started: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	in.origin = &message.Input{Group: consumerGroup, Acknowledged: in.acknowledged, Keep: in.dispatcher.outputs.Keep, Notes: &in.dispatcher.tracker}
+	in.origin = &message.Input{Group: ConsumerGroup, Acknowledged: in.acknowledged, Keep: in.dispatcher.outputs.Keep, Notes: &in.dispatcher.tracker}
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	dedup.ProgressOf(res).Offer(res, in.progress)
+	in.unregister = operator.Register(res, in)
 	return in
 }
 
@@ -109,7 +115,6 @@ func (in *Input) Connect(ctx context.Context) error {
 		in.workers.Go(in.run)
 		in.workers.Go(in.reportLag)
 		in.workers.Go(in.audit)
-		in.workers.Go(in.serveOperator)
 	})
 	select {
 	case <-in.started:
@@ -124,7 +129,7 @@ func (in *Input) run() {
 	loop := retry.NewLoop(in.res)
 	defer loop.Close()
 	// Wait for the destinations first: a session would create a slot, and keep a snapshot open while one is down.
-	if retry.Do(in.ctx, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, consumerGroup); return err }) != nil {
+	if retry.Do(in.ctx, in.res, "", func(ctx context.Context) error { _, err := in.outputs.Inspect(ctx, ConsumerGroup); return err }) != nil {
 		return
 	}
 	started := sync.OnceFunc(func() { close(in.started) })
@@ -231,7 +236,7 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 }
 
 func (in *Input) from(r *record) control.From {
-	return control.From{Key: dedup.Key{Group: consumerGroup, Source: r.position.Source}, Input: in.origin}
+	return control.From{Key: dedup.Key{Group: ConsumerGroup, Source: r.position.Source}, Input: in.origin}
 }
 
 // finishControls sends the control records that are next, or the snapshot that they end would be taken again.
@@ -288,6 +293,7 @@ func (in *Input) handleAck(d *inflight.Delivery[struct{}, *record], first *messa
 
 // Close stores the last checkpoint.
 func (in *Input) Close(ctx context.Context) error {
+	in.unregister()
 	in.finishControls(ctx)
 	in.cancel()
 	in.workers.Wait()

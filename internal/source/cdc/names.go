@@ -31,8 +31,8 @@ const namePart = `("(?:[^"]|"")+"|\[(?:[^\]]|\]\])+\]|[^."\[\]]+)`
 
 var nameSyntax = regexp.MustCompile(`^` + namePart + `\.` + namePart + `$`)
 
-// parseName reads schema.table, with either part in double quotes or brackets if need be.
-func parseName(setting, text string) (Name, error) {
+// ParseName reads schema.table, with either part in double quotes or brackets if need be.
+func ParseName(setting, text string) (Name, error) {
 	parts := nameSyntax.FindStringSubmatch(text)
 	if parts == nil || strings.ContainsRune(text, 0) {
 		return Name{}, fmt.Errorf("%s has %.300q, which is not of the form schema.table", setting, text)

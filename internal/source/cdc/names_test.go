@@ -12,7 +12,7 @@ func TestParseName(t *testing.T) {
 		"Sales.order lines": {"Sales", "order lines"}, `"a.b"."c""d"`: {"a.b", `c"d`}, "[a.b].[c]]d]": {"a.b", "c]d"},
 		"orders": {}, "db.sales.orders": {}, "a.": {}, `"a.b`: {}, `a.""`: {}, "a.b\x00": {},
 	} {
-		if got, err := parseName("tables", text); got != want || (err != nil) != (want == Name{}) {
+		if got, err := ParseName("tables", text); got != want || (err != nil) != (want == Name{}) {
 			t.Errorf("%q gives %#v, %v", text, got, err)
 		}
 	}
@@ -21,8 +21,8 @@ func TestParseName(t *testing.T) {
 func FuzzParseName(f *testing.F) {
 	f.Add(`"a.""b".[c]]]`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if name, err := parseName("tables", text); err == nil {
-			if again, err := parseName("tables", name.String()); again != name {
+		if name, err := ParseName("tables", text); err == nil {
+			if again, err := ParseName("tables", name.String()); again != name {
 				t.Errorf("%#v comes back as %#v, %v", name, again, err)
 			}
 		}

@@ -26,12 +26,12 @@ func (r Reason) or(other Reason) Reason {
 	return Reason{Why: cmp.Or(r.Why, other.Why), Removes: r.Removes || other.Removes}
 }
 
-// removesRows reports whether the destination is meant to lose the rows that the source does.
-func (c Config) removesRows() bool { return !c.IgnoreDeletes && !c.SkipTruncates }
+// RemovesRows reports whether the destination is meant to lose the rows that the source does.
+func (c Config) RemovesRows() bool { return !c.IgnoreDeletes && !c.SkipTruncates }
 
 // sweeps reports whether the outputs are noting a table's keys, to remove its other rows.
 func (d *Dispatcher) sweeps(t TableState) bool {
-	return t.Stale && (t.Phase == Snapshotting || t.Phase == Sweeping) && d.conf.removesRows()
+	return t.Stale && (t.Phase == Snapshotting || t.Phase == Sweeping) && d.conf.RemovesRows()
 }
 
 func (t TableState) keyless() bool { return t.Shape != nil && len(t.Shape.Key) == 0 }
@@ -41,10 +41,10 @@ func (d *Dispatcher) obstacle(t TableState, r Reason) string {
 	switch {
 	case !d.conf.Snapshot:
 		return "snapshot is false"
-	case t.keyless() && !d.conf.removesRows():
+	case t.keyless() && !d.conf.RemovesRows():
 		return "it has no key, so with ignore_deletes or truncates: skip every row would come twice"
 	}
-	return d.outputs.Objection(control.Record{Kind: control.Start, Removes: r.Removes && d.conf.removesRows()})
+	return d.outputs.Objection(control.Record{Kind: control.Start, Removes: r.Removes && d.conf.RemovesRows()})
 }
 
 // Reread has a table read again from its start, or else reports that it needs that.
@@ -63,7 +63,7 @@ func (d *Dispatcher) Reread(name Name, r Reason) {
 		state.Cause = fmt.Sprintf("%s, and Foz doesn't read it again by itself, as %s", r.Why, obstacle)
 	default:
 		state = state.again(r.Removes)
-		if d.log.Infof("Re-reading table %v, because %s", name, r.Why); r.Removes && !d.conf.removesRows() {
+		if d.log.Infof("Re-reading table %v, because %s", name, r.Why); r.Removes && !d.conf.RemovesRows() {
 			d.log.Warnf("Any rows that %v has lost stay in the destination, as deletes or truncates are not sent", name)
 		}
 	}

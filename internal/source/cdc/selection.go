@@ -64,7 +64,7 @@ func ParseSelection(tables, excluded []string, columns map[string][]string) (s S
 
 // parsePattern reads a name in which each * outside quotes stands for any text. The pattern ignores case.
 func parsePattern(setting, text string) (name Name, pattern *regexp.Regexp, wild bool, err error) {
-	if name, err = parseName(setting, text); err != nil {
+	if name, err = ParseName(setting, text); err != nil {
 		return name, nil, false, err
 	}
 	var parts []string

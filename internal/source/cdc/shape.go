@@ -228,7 +228,7 @@ func (d *Dispatcher) Alter(name Name, shape *Shape, reread Reason) error {
 		a.reread = a.reread.or(Reason{Why: "its key was altered while it was being read", Removes: true})
 	}
 	a.Unsure = reread.Unsure
-	a.Rereads = d.conf.removesRows() && state.Phase != Stopped && a.reread.Why != "" && d.obstacle(state, a.reread) == ""
+	a.Rereads = d.conf.RemovesRows() && state.Phase != Stopped && a.reread.Why != "" && d.obstacle(state, a.reread) == ""
 	if a.changed && (!d.open || !d.wasSent()) {
 		d.logAlteration(name, a.Record)
 		if err := d.addControl(name, a.Record); err != nil {

@@ -23,7 +23,7 @@ func (d *Dispatcher) Pending() bool {
 //
 // A replica's foreign keys need a parent's rows to arrive before its children's, and its extra rows to go after theirs.
 func (d *Dispatcher) Due(ctx context.Context) (due []int, changed bool, err error) {
-	if d.TakeRequests(); !d.unsettled {
+	if d.TakeRequests(ctx); !d.unsettled {
 		return nil, false, nil
 	}
 	reading := map[Name]bool{}

@@ -91,6 +91,9 @@ type Encoded struct {
 // Key is empty if the table has none.
 func (e *Encoded) Key() []byte { return e.key }
 
+// Value is nil for a delete.
+func (e *Encoded) Value() []byte { return e.value }
+
 // Size is the number of bytes in its key and value.
 func (e *Encoded) Size() int { return len(e.key) + len(e.value) }
 

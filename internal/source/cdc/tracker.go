@@ -119,6 +119,12 @@ func (t *tracker) acknowledge(serial int64) {
 	t.advance()
 }
 
+func (t *tracker) hasAcknowledged(serial int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.acked >= serial
+}
+
 func (t *tracker) advance() {
 	for ; len(t.milestones) > 0 && t.milestones[0].serial <= t.acked; t.milestones = t.milestones[1:] {
 		if m := t.milestones[0]; m.table == "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/config/fields"
+	"github.com/foz-stream/foz/internal/config/host"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
 )
 
@@ -23,6 +24,9 @@ import (
 func NewInput(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 	s, err := parse(conf)
 	if err != nil {
+		return nil, err
+	}
+	if err := host.Offer(res, &Reader{settings: s}); err != nil {
 		return nil, err
 	}
 	return newInput(res, s)

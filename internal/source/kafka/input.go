@@ -19,6 +19,7 @@ import (
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/delivery/health"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/operator"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 	"github.com/foz-stream/foz/internal/model/message"
 )
@@ -79,6 +80,8 @@ type input struct {
 	// atStart has the topics as they were when connected closed.
 	atStart   map[string]kafka.Topic
 	connected chan struct{}
+
+	unregister func()
 }
 
 type partition struct {
@@ -113,7 +116,11 @@ func newInput(res *service.Resources, s settings) (*input, error) {
 		in.opts = append(in.opts, in.groupOpts()...)
 		dedup.ProgressOf(res).Offer(res, in.progress)
 	}
-	return in, kgo.ValidateOpts(slices.Concat(in.sizes, in.opts)...)
+	if err := kgo.ValidateOpts(slices.Concat(in.sizes, in.opts)...); err != nil {
+		return nil, err
+	}
+	in.unregister = operator.Register(res, in)
+	return in, nil
 }
 
 func (in *input) partitionsOf(ctx context.Context, name string) (n int, err error) {
@@ -167,7 +174,10 @@ func (in *input) Connect(ctx context.Context) error {
 
 // withoutDeadLetters keeps topic patterns from matching the stream's own dead-letter topics.
 func (in *input) withoutDeadLetters() []kgo.Opt {
-	if in.patterns == nil || !failure.DefaultExpected(in.res) {
+	if in.patterns == nil {
+		return nil
+	} else if !failure.DefaultExpected(in.res) {
+		in.builder.input.DeadLetters = nil // a message that an operator skips would be read again
 		return nil
 	}
 	suffix := kafka.UnreadSuffix(in.patterns...)
@@ -266,6 +276,7 @@ func (in *input) hasStopped() bool {
 func allPartitions(message.Source) bool { return true }
 
 func (in *input) Close(context.Context) error {
+	in.unregister()
 	in.cancel()
 	in.workers.Wait()
 	in.window.Drop(allPartitions) // nothing more will be acknowledged

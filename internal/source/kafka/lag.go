@@ -1,14 +1,18 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/delivery/inflight"
+	"github.com/foz-stream/foz/internal/delivery/operator"
 	"github.com/foz-stream/foz/internal/delivery/retry"
 )
 
@@ -35,6 +39,30 @@ func (in *input) reportLag() {
 			gauge.Set(lag, p.topic, strconv.Itoa(int(p.id)))
 		}
 	}
+}
+
+// Status implements [operator.Input].
+func (in *input) Status() operator.InputStatus {
+	status := operator.InputStatus{
+		Component: engine.Name(in.res), Source: "Kafka", Messages: in.window.Acknowledged(), LagSeconds: float64(in.window.Age(time.Now().UnixMilli())) / 1000,
+	}
+	if in.group != "" {
+		status.Source = "consumer group " + in.group
+	}
+	select {
+	case <-in.connected:
+	default:
+		return status
+	}
+	lags, _ := in.lags() // what is stuck says why
+	for p, lag := range lags {
+		status.Partitions = append(status.Partitions, operator.PartitionLag{Topic: p.topic, Partition: p.id, Lag: lag})
+	}
+	slices.SortFunc(status.Partitions, func(a, b operator.PartitionLag) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	status.Reading = len(lags) > 0 && !in.hasStopped()
+	return status
 }
 
 // lags returns the number of offsets from each assigned partition's first unacknowledged record to its end.

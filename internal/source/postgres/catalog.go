@@ -144,6 +144,14 @@ func (t *table) object() string { return strconv.FormatUint(uint64(t.OID), 10) }
 
 func (t *table) partitioned() bool { return t.Kind == "p" }
 
+// estimate is its number of rows, from the statistics.
+func (t *table) estimate() (rows int64) {
+	for _, r := range t.leaves() {
+		rows += r.Rows
+	}
+	return rows
+}
+
 // only names the table for a FROM clause, without the tables that inherit from it.
 func (t *table) only() string {
 	if t.partitioned() {

@@ -42,7 +42,7 @@ func (s *session) Save(ctx context.Context, state cdc.State, whole bool) error {
 		defer s.mu.Unlock()
 		lsn, stored := lsnOf(state.LSN), pglogrepl.LSN(s.process.stored.Load())
 		// A checkpoint exactly at the end of a change is followed by one more, as the slot is then a byte short of it: see tagged.
-		if whole || lsn > stored && s.process.changed.Load() >= uint64(stored) || s.activity.due(stored, lsn) {
+		if whole || lsn > stored && s.process.changed.Load() >= uint64(stored) || s.activity.due(stored, lsn) || lsn > stored && s.isAwaited(ctx) {
 			var source sourceState
 			if json.Unmarshal(state.Source, &source) == nil { // it alone is no reason to write
 				source.Horizon = s.horizon.Load()

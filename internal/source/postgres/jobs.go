@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -142,18 +143,14 @@ func (s *stream) startJobs(ctx context.Context) error {
 
 func (s *stream) startJob(ctx context.Context, t *table) (err error) {
 	j := &job{table: *t, shape: s.dispatcher.Table(t.name).Shape, mustSee: slices.Concat(s.process.recent.xids, s.awaiting)}
-	published := slices.DeleteFunc(slices.Clone(t.Columns), func(a attribute) bool { return !s.publishes(a) })
-	if j.types, err = s.typesOf(ctx, t, published); err != nil {
+	l, err := s.layoutOf(ctx, t, j.shape)
+	if errors.Is(err, errAltered) {
+		return nil // the next poll finds out how
+	} else if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(published, j.shape.Columns, func(a attribute, c cdc.Column) bool { return a.Name == c.Name }) {
-		return nil // the next poll finds out how it has been altered
-	}
-	l := s.newLayout(t, j.shape, j.types)
-	rows := t.Rows
-	for _, partition := range t.partitions {
-		rows += partition.Rows
-	}
+	rows := t.estimate()
+	j.types = l.types
 	order := l.order()
 	if j.snapshot, err = s.dispatcher.StartTable(l.Table, order, rows); err != nil {
 		return err

@@ -95,14 +95,20 @@ func (l *layout) scanSQL(columns, after, upTo []string) (sql string, params [][]
 }
 
 // encode encodes a row that a query has returned.
-func (l *layout) encode(slab *cdc.Slab, texts [][]byte) (_ cdc.Encoded, err error) {
-	l.reset()
-	for i := range texts {
-		if l.now[i], err = l.decode(i, value{text: texts[i]}); err != nil {
-			return cdc.Encoded{}, err
-		}
+func (l *layout) encode(slab *cdc.Slab, texts [][]byte) (cdc.Encoded, error) {
+	if err := l.decodeRow(texts); err != nil {
+		return cdc.Encoded{}, err
 	}
 	return l.Encode(slab, l.now)
+}
+
+// decodeRow sets now.
+func (l *layout) decodeRow(texts [][]byte) (err error) {
+	l.reset()
+	for i := 0; i < len(texts) && err == nil; i++ {
+		l.now[i], err = l.decode(i, value{text: texts[i]})
+	}
+	return err
 }
 
 func (l *layout) decode(i int, v value) (change.Value, error) {

@@ -35,6 +35,15 @@ func (s *session) slotKey() int64    { return lockKey("foz slot " + s.slot) }
 func (s *session) processKey() int64 { return lockKey("foz process " + s.processID) }
 func (s *session) readersKey() int64 { return lockKey("foz readers " + s.slot) }
 
+// awaitedKey is held by the commands that wait for the slot to advance.
+func (s *session) awaitedKey() int64 { return lockKey("foz awaited " + s.slot) }
+
+// isAwaited reports whether a command waits for checkpoints, which an idle pipeline would otherwise not store.
+func (s *session) isAwaited(ctx context.Context) bool {
+	var free bool
+	return s.admin.QueryRow(ctx, "select pg_try_advisory_xact_lock($1)", s.awaitedKey()).Scan(&free) == nil && !free // the lease reports an error
+}
+
 // lock takes the slot's advisory lock, and terminates the backends that earlier holders left on the server.
 func (s *session) lock(ctx context.Context) error {
 	if err := s.terminateHolders(ctx, s.processKey(), 0); err != nil {

@@ -76,17 +76,20 @@ func (s *session) findAwaiting(ctx context.Context) (err error) {
 	return nil
 }
 
+func (s *session) currentSnapshot(ctx context.Context) (snapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var text string
+	if err := s.admin.QueryRow(ctx, "select txid_current_snapshot()::text").Scan(&text); err != nil {
+		return snapshot{}, err
+	}
+	return parseSnapshot(text)
+}
+
 // awaitVisible waits until queries see the current transaction.
 func (s *stream) awaitVisible(ctx context.Context) error {
 	for s.visible != s.begun.Xid {
-		var text string
-		s.mu.Lock()
-		err := s.admin.QueryRow(ctx, "select txid_current_snapshot()::text").Scan(&text)
-		s.mu.Unlock()
-		if err != nil {
-			return err
-		}
-		if now, err := parseSnapshot(text); err != nil {
+		if now, err := s.currentSnapshot(ctx); err != nil {
 			return err
 		} else if now.sees(s.begun.Xid) {
 			s.visible = s.begun.Xid

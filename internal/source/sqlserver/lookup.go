@@ -1,12 +1,15 @@
 package sqlserver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
 // fillFromTable reads what a change table lacks from the table as it is now: text that was recoded and, if large is set, unchanged
@@ -47,4 +50,81 @@ func (s *session) fillFromTable(ctx context.Context, t *table, r change.Row, lar
 		}
 	}
 	return nil
+}
+
+func (l *layout) readRow(slab *cdc.Slab, values []any) (row cdc.ReadRow, err error) {
+	r, err := l.decode(values)
+	if err == nil {
+		row.ID = cdc.NewKey(l.keyTexts(r))
+		row.Encoded, err = l.Encode(slab, r)
+	}
+	return row, err
+}
+
+// absentRow takes the key's values as events have them, and as parameters.
+func (l *layout) absentRow(slab *cdc.Slab, key cdc.Key, params []any) (row cdc.ReadRow, err error) {
+	r := make(change.Row, len(l.columns))
+	for n, text := range key.Values() {
+		i := l.Key[n]
+		if _, isText := params[n].(string); isText {
+			r[i] = change.Value{Kind: change.String, Text: []byte(text)}
+		} else if r[i], err = l.columns[i].decode(params[n]); err != nil {
+			return row, err
+		}
+	}
+	row.ID, row.Absent = key, true
+	row.Encoded, err = l.EncodeAbsent(slab, r)
+	return row, err
+}
+
+// lookUp is [cdc.Reader.Lookup].
+func (s *session) lookUp(ctx context.Context, l *layout, keys []cdc.Key, each func([]cdc.ReadRow) error) error {
+	var slab cdc.Slab
+	var rows []cdc.ReadRow
+	size := 0
+	for i, key := range keys {
+		q, err := l.rowQuery(key.Values(), 1)
+		if err != nil || len(key.Values()) != len(l.Key) {
+			return cdc.ErrBadKey
+		}
+		var values []any
+		q.Exact = true
+		if err := s.server.Rows(ctx, q, func(found []any) bool { values = found; return false }); err != nil {
+			return err
+		}
+		var row cdc.ReadRow
+		if values == nil {
+			row, err = l.absentRow(&slab, key, q.Values)
+		} else {
+			row, err = l.readRow(&slab, values)
+		}
+		row.Index, size = i, size+row.Size()
+		if rows = append(rows, row); err == nil && (size >= pageBudget/4 || i == len(keys)-1) {
+			err, rows, size = each(rows), nil, 0
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reread implements [cdc.Session]. As in a snapshot, the changes that follow bring each row to its final state.
+func (s *session) Reread(ctx context.Context, name cdc.Name, keys []cdc.Key, each func(*cdc.Table, []cdc.ReadRow) error) error {
+	i := slices.IndexFunc(s.tables, func(t *table) bool { return t.Name == name })
+	if i < 0 {
+		return errors.New("the table is no longer captured")
+	}
+	t := s.tables[i]
+	l, err := s.rowLayout(ctx, t)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.willSendRows(ctx), s.willReadTables(ctx)); err != nil {
+		return err
+	}
+	if err := s.lookUp(ctx, l, keys, func(rows []cdc.ReadRow) error { return each(l.Table, rows) }); err != nil {
+		return err
+	}
+	return cmp.Or(s.checkMasks(ctx, t.Name, t.ID, l.columns), s.checkRowSecurity(ctx, t), s.checkUnaltered(ctx, l, t.ID, l.source))
 }

@@ -49,7 +49,7 @@ func (s *session) resume(ctx context.Context, found []cdc.SourceTable, latest co
 	}
 	stored.history.Fork = s.db.Fork
 	s.store.setHistory(stored.history)
-	s.dispatcher.Resume(stored.State, "database "+s.db.Name, message.SQLServerLog)
+	s.dispatcher.Resume(stored.State, s.sourceName(), message.SQLServerLog)
 	return nil
 }
 

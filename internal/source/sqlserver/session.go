@@ -62,6 +62,8 @@ type session struct {
 	// due are the tables to read, by index. wasPending is set if there were any at the last look, and hasRead once there have been.
 	due                 []int
 	wasPending, hasRead bool
+	// caughtUp is the last commit that was read before rows were.
+	caughtUp commit
 }
 
 // NewInput returns an input that connects when Benthos asks.
@@ -109,6 +111,8 @@ func (s *session) Start(ctx context.Context, dispatcher *cdc.Dispatcher) (err er
 	dispatcher.Report(s.skipped)
 	return s.checkSnapshots(ctx)
 }
+
+func (s *session) sourceName() string { return "database " + s.db.Name }
 
 func lsnText(lsn cdc.LSN) string { return lsn.Text(message.SQLServerLog) }
 

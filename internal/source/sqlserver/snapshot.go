@@ -22,17 +22,12 @@ type scan struct {
 // readTables reads rows as they are when it gets to them, which is later than the last commit that was read. The
 // changes from that commit on bring each row to its final state. busy is set if there are more rows to read.
 func (s *session) readTables(ctx context.Context, latest commit) (busy bool, err error) {
-	if s.dispatcher.TakeRequests(); !s.dispatcher.Pending() && !s.wasPending {
+	s.caughtUp = latest
+	if s.dispatcher.TakeRequests(ctx); !s.dispatcher.Pending() && !s.wasPending {
 		return false, nil
 	}
-	if err := s.willSend(ctx, latest); err != nil {
+	if err := s.willSendRows(ctx); err != nil {
 		return false, err
-	}
-	if !s.hasRead { // an earlier session may have read rows at this LSN
-		if err := s.dispatcher.NewEpoch(ctx); err != nil {
-			return false, err
-		}
-		s.hasRead = true
 	}
 	for start := time.Now(); time.Since(start) < sliceTime; {
 		due, changed, err := s.dispatcher.Due(ctx)
@@ -50,20 +45,35 @@ func (s *session) readTables(ctx context.Context, latest commit) (busy bool, err
 	return true, nil
 }
 
-func (s *session) startScan(ctx context.Context, t *table) error {
+func (s *session) willSendRows(ctx context.Context) error {
+	if err := s.willSend(ctx, s.caughtUp); err != nil || s.hasRead {
+		return err
+	}
+	s.hasRead = true
+	return s.dispatcher.NewEpoch(ctx) // an earlier session may have read rows at this LSN
+}
+
+// rowLayout is that in which a table's rows are read.
+func (s *session) rowLayout(ctx context.Context, t *table) (*layout, error) {
 	if len(t.instances) == 0 {
-		return fmt.Errorf("table %v has lost its capture instance", t.Name)
+		return nil, fmt.Errorf("table %v has lost its capture instance", t.Name)
 	}
 	l, err := s.layoutOf(ctx, t, t.instances[len(t.instances)-1])
 	if err != nil {
-		return err
+		return nil, err
 	} else if s.dispatcher.Table(t.Name).Shape == nil {
 		s.dispatcher.SetShape(t.Name, l.forRows().shape(t.ID))
 	}
-	if l = l.forRows(); l.problem != nil {
-		return l.problem
-	} else if len(l.Key) == 0 {
-		return fmt.Errorf("table %v has no key", t.Name)
+	if l = l.forRows(); l.problem == nil && len(l.Key) == 0 {
+		return nil, fmt.Errorf("table %v has no key", t.Name)
+	}
+	return l, l.problem
+}
+
+func (s *session) startScan(ctx context.Context, t *table) error {
+	l, err := s.rowLayout(ctx, t)
+	if err != nil {
+		return err
 	}
 	var order []string
 	for _, c := range l.key() {

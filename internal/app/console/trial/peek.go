@@ -112,7 +112,7 @@ func connect(ctx context.Context, root, input configfile.Node) (*kafka.Client, [
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := kafka.LoadConnections(conf); err != nil {
+	if err := kafka.LoadConnections(conf, conf.Resources()); err != nil {
 		return nil, nil, err
 	}
 	conn, err := kafka.ConnectionOf(conf.Namespace("input"))

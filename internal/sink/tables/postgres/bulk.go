@@ -78,21 +78,25 @@ func setStep(rows []row, which []int) step {
 	params := make([][]byte, len(l.columns))
 	for n, c := range l.columns {
 		element, _ := c.wireType()
-		header := [...]uint32{1, 1, element, uint32(len(which)), 1} // dimensions, may have nulls, type, length, first index
-		size := 4 * len(header)
-		for _, i := range which {
-			size += 4 + len(rows[i].cells[n])
-		}
-		array := make([]byte, 0, size)
-		for _, word := range header {
-			array = binary.BigEndian.AppendUint32(array, word)
-		}
-		for _, i := range which {
-			array = appendCell(array, rows[i].cells[n])
-		}
-		params[n] = array
+		params[n] = binaryArray(element, len(which), func(i int) []byte { return rows[which[i]].cells[n] })
 	}
 	return step{statement: l.setStatement(), params: params, row: -1}
+}
+
+func binaryArray(element uint32, n int, cell func(i int) []byte) []byte {
+	header := [...]uint32{1, 1, element, uint32(n), 1} // dimensions, may have nulls, type, length, first index
+	size := 4 * len(header)
+	for i := range n {
+		size += 4 + len(cell(i))
+	}
+	array := make([]byte, 0, size)
+	for _, word := range header {
+		array = binary.BigEndian.AppendUint32(array, word)
+	}
+	for i := range n {
+		array = appendCell(array, cell(i))
+	}
+	return array
 }
 
 // wireType is the type, and its array type, in which a column's cells travel.

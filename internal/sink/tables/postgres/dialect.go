@@ -54,6 +54,9 @@ var (
 	_ tables.Stager[row]      = (*dialect)(nil)
 	_ tables.Rekeyer[row]     = (*dialect)(nil)
 	_ tables.Evicter[row]     = (*dialect)(nil)
+	_ tables.Reader[row]      = (*dialect)(nil)
+	_ tables.Verbatim[row]    = (*dialect)(nil)
+	_ tables.Sequencer        = (*dialect)(nil)
 )
 
 // NewWriter returns a writer that connects when first used.

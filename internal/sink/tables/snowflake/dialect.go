@@ -47,6 +47,8 @@ type dialect struct {
 	conf    Config
 	folder  change.Folder
 	scratch []byte
+	// readOnly is set if it needs no temporary table.
+	readOnly bool
 
 	// What follows lasts as long as the session.
 	session client.Session
@@ -71,7 +73,7 @@ func (*dialect) Traits() tables.Traits {
 
 // Connect wakes no warehouse.
 func (d *dialect) Connect(ctx context.Context) (err error) {
-	if d.session, err = d.conf.Dial(ctx, parameters); err != nil {
+	if d.session, err = d.conf.Dial(ctx, parameters); err != nil || d.readOnly {
 		return err
 	}
 	name := cmp.Or(d.conf.Positions.Schema, defaultSchema)

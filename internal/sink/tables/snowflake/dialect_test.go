@@ -36,6 +36,10 @@ func (s scripted) Query(_ context.Context, statement string) ([]client.Record, e
 
 func (s scripted) Exec(_ context.Context, statement string) (int64, error) { return 1, s(statement) }
 
+func (s scripted) Each(_ context.Context, statement string, _ func([]any) error) error {
+	return s(statement)
+}
+
 func (scripted) Close() {}
 
 func (s scripted) start(t *testing.T) (try func() error) {

@@ -55,6 +55,8 @@ type Queues struct {
 	clockReadAt             time.Time
 	// expired is the message that now follows on_error.
 	expired *service.Message
+	// blocked has the first messages of queues, if they are overdue and on_error keeps them there.
+	blocked map[*service.Message]*failure.Block
 }
 
 type wait struct {
@@ -85,7 +87,7 @@ func (q *queue) owns(m *service.Message) bool {
 
 // New returns empty queues for the output that owns res.
 func New(res *service.Resources, conf Config) *Queues {
-	return &Queues{conf: conf, res: res, waits: map[*service.Message]wait{}}
+	return &Queues{conf: conf, res: res, waits: map[*service.Message]wait{}, blocked: map[*service.Message]*failure.Block{}}
 }
 
 // Write runs the failure policy on a batch, less the messages that must wait.
@@ -112,7 +114,7 @@ func (w *Queues) Write(ctx context.Context, batch service.MessageBatch) error {
 }
 
 func (w *Queues) run(ctx context.Context, batch service.MessageBatch, interleave bool) error {
-	return w.conf.Policy.Run(ctx, batch, failure.Work{Attempt: w.conf.NewAttempt(interleave), Postpone: w.postpone})
+	return w.conf.Policy.Run(ctx, batch, failure.Work{Attempt: w.conf.NewAttempt(interleave), Postpone: w.postpone, Blocked: w.blocked})
 }
 
 func (w *Queues) queueOf(m *service.Message) *queue {
@@ -205,6 +207,8 @@ func (w *Queues) round(ctx context.Context, queues []*queue) (moved bool, err er
 			if w.waits[m].held {
 				message.OriginOf(m).Delivery.Release()
 			}
+			w.blocked[m].End()
+			delete(w.blocked, m)
 			delete(w.waits, m)
 		}
 		clear(taken[i][:done])
@@ -245,7 +249,9 @@ func (w *Queues) expireOne() bool {
 			continue
 		}
 		if overdue = append(overdue, q.msgs[:1]); w.conf.Policy.Blocks() {
-			q.slot.Set(message.Where(q.msgs[0]), fmt.Errorf("%w; this partition waits while the others go on", q.cause))
+			head, policy := q.msgs[0], w.conf.Policy
+			w.blocked[head] = policy.Block(w.blocked[head], head, q.cause)
+			q.slot.Set(message.Where(head), policy.Advise(fmt.Errorf("%w; this partition waits while the others go on", q.cause)))
 		}
 	}
 	if len(overdue) == 0 || w.conf.Policy.Blocks() {
@@ -257,6 +263,10 @@ func (w *Queues) expireOne() bool {
 
 // Close leaves the waiting messages uncommitted.
 func (w *Queues) Close() {
+	for _, block := range w.blocked {
+		block.End()
+	}
+	clear(w.blocked)
 	for _, q := range w.queues {
 		q.slot.Abandon()
 	}

@@ -1,0 +1,95 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/sink/tables"
+)
+
+// SequenceReport is a sequence of the target that would give a value which has been used.
+type SequenceReport struct {
+	Sequence string `json:"sequence"`
+	// Last is its last value, and Needs the one that it must pass.
+	Last  int64 `json:"last_value"`
+	Needs int64 `json:"needs"`
+
+	sequencer tables.Sequencer
+	sequence  change.Sequence
+}
+
+// checkSequences compares each sequence with the column that owns it, and with the source's for the same column or of the same name.
+func (c *Check) checkSequences(ctx context.Context, report *Report) error {
+	report.Sequences = []SequenceReport{}
+	sources, err := c.reader.Sequences(ctx)
+	if err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	for _, out := range c.outputs {
+		sequencer := out.Tables.Sequencer()
+		if sequencer == nil {
+			continue
+		}
+		all, err := sequencer.Sequences(ctx)
+		for i := 0; i < len(all) && err == nil; i++ {
+			err = c.checkSequence(ctx, report, out, all[i], sources)
+		}
+		if err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c *Check) checkSequence(ctx context.Context, report *Report, out *output, s change.Sequence, sources []change.Sequence) error {
+	i := slices.IndexFunc(report.Tables, func(r *TableReport) bool {
+		return r.target != nil && r.target.output == out && r.target.view != nil && s.Table != 0 && r.target.view.ID.OID == int64(s.Table)
+	})
+	isTwin := func(other change.Sequence) bool {
+		return len(c.Tables) == 0 && other.Table == 0 && other.Name == s.Name
+	}
+	if i >= 0 {
+		isTwin = func(other change.Sequence) bool {
+			return strings.EqualFold(other.Column, s.Column) && slices.ContainsFunc(report.Tables[i].sources, func(from *source) bool { return from.OID == other.Table })
+		}
+	} else if s.Table != 0 || !slices.ContainsFunc(sources, isTwin) {
+		return nil
+	}
+	const unreadable = "sequence %s of the %s is not checked, as this user may not read it: grant select on it"
+	if !s.Readable {
+		report.Notes = append(report.Notes, fmt.Sprintf(unreadable, s.Name, "target"))
+		return nil
+	}
+	var used []int64
+	for _, other := range sources {
+		if isTwin(other) && !other.Readable {
+			report.Notes = append(report.Notes, fmt.Sprintf(unreadable, other.Name, "source"))
+		} else if isTwin(other) && other.Called {
+			used = append(used, other.Last)
+		} else if isTwin(other) {
+			used = append(used, other.Last-other.Increment)
+		}
+	}
+	if i >= 0 {
+		view := report.Tables[i].target.view
+		if family := view.Columns[max(view.Column(s.Column), 0)].Family; slices.Contains([]change.Family{change.Int16, change.Int32, change.Int64}, family) {
+			furthest, err := out.Tables.Sequencer().Furthest(ctx, view.Table, s)
+			if err != nil {
+				return err
+			} else if furthest != nil {
+				used = append(used, *furthest)
+			}
+		}
+	}
+	if used = slices.DeleteFunc(used, s.Passed); len(used) > 0 {
+		needs := slices.Max(used)
+		if s.Increment < 0 {
+			needs = slices.Min(used)
+		}
+		report.Sequences = append(report.Sequences, SequenceReport{s.Name, s.Last, needs, out.Tables.Sequencer(), s})
+	}
+	return nil
+}
