@@ -14,8 +14,8 @@ import (
 type route struct {
 	*cdcBed
 	// input reads the database, from the file config, and sink writes the replica. Direct, they are one.
-	input, sink *rig.Process
-	config      string
+	input, sink        *rig.Process
+	config, sinkConfig string
 }
 
 // following is what a test of migrations sets up.
@@ -24,6 +24,7 @@ type following struct {
 	tables          string
 	input, output   string // more fields
 	processors      string // just before the replica
+	resources       string // outputs
 }
 
 // eachRoute runs a test directly, and through a topic with four partitions.
@@ -41,15 +42,16 @@ func (f following) start(t *testing.T, partitions int32) *route {
 	r := &route{cdcBed: cdcNewBed(t, f.source)}
 	r.replica.Exec(t, f.replica)
 	input := r.cdcBed.input(f.tables, f.input)
-	output := fmt.Sprintf("pipeline: {processors: [%s]}\noutput: {postgres: {dsn: %q, %s}}\n", f.processors, r.replica.DSN, f.output)
+	output := fmt.Sprintf("pipeline: {processors: [%s]}\noutput: {postgres: {dsn: %q, %s}}\noutput_resources: [%s]\n", f.processors, r.replica.DSN, f.output, f.resources)
 	if partitions > 0 {
 		k := rig.NewKafka(t)
 		topic := k.Topic(partitions)
-		r.sink, output = rig.Run(t, r.consumer(k, topic, 0)+output), r.publisher(k, topic)
+		r.sinkConfig = rig.WriteFile(t, t.TempDir(), "consumer.yaml", r.consumer(k, topic, 0)+output)
+		r.sink, output = rig.RunFile(t, r.sinkConfig), r.publisher(k, topic)
 	}
 	r.config = rig.WriteFile(t, t.TempDir(), "config.yaml", input+output)
 	if r.input = rig.RunFile(t, r.config); partitions == 0 {
-		r.sink = r.input
+		r.sink, r.sinkConfig = r.input, r.config
 	}
 	r.input.WaitLog("Reading slot")
 	return r

@@ -130,6 +130,16 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// HasEnded reports whether the process has, without waiting.
+func (p *Process) HasEnded() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // StopsWith checks that Foz ends by itself with status 1, and logs a cause with all the texts.
 func (p *Process) StopsWith(texts ...string) {
 	p.t.Helper()

@@ -30,6 +30,8 @@ type replicaBed struct {
 	t        *testing.T
 	db       *rig.Database
 	cacheDir string
+	// res is that of the last input.
+	res *service.Resources
 }
 
 // newReplicaBed returns once the replica has a snapshot, and a change after it.
@@ -51,21 +53,31 @@ type pipeline struct {
 	ended  chan struct{}
 }
 
-func (b *replicaBed) run() *pipeline {
-	b.t.Helper()
-	config := fmt.Sprintf(`
+func (b *replicaBed) config() string {
+	return fmt.Sprintf(`
 input: {sqlserver_cdc: {}}
 output: {postgres: {dsn: %q}}
 cache_resources: [{label: cache, file: {directory: %q}}]`, b.db.DSN, b.cacheDir)
+}
+
+func (b *replicaBed) settings() ms.Config {
+	conf := b.conf
+	conf.Selection.Listed, conf.Dial = []cdc.Name{{Schema: "dbo", Table: "a"}}, b.dial
+	return conf
+}
+
+func (b *replicaBed) run() *pipeline {
+	b.t.Helper()
+	config := b.config()
 	root, err := configfile.Parse(config)
 	rig.Check(b.t, err)
 
-	env, conf, start := service.NewEnvironment(), b.conf, make(chan func(), 1)
-	conf.Selection.Listed, conf.Dial = []cdc.Name{{Schema: "dbo", Table: "a"}}, b.dial
+	env, start := service.NewEnvironment(), make(chan func(), 1)
 	rig.Check(b.t, env.RegisterBatchInput("sqlserver_cdc", service.NewConfigSpec(), func(_ *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 		graph.Build(root).Publish(res, "", false) // foz run does these two
 		start <- lifecycle.HoldStart(res)
-		return ms.NewInput(res, conf), nil
+		b.res = res
+		return ms.NewInput(res, b.settings()), nil
 	}))
 	p, builder := &pipeline{replicaBed: b, ended: make(chan struct{})}, env.NewStreamBuilder()
 	rig.Check(b.t, builder.SetYAML(config))

@@ -65,7 +65,7 @@ func (f *files) list() (paths []string, err error) {
 		case err != nil || entry.IsDir():
 			return err
 		case isStaged(name):
-			if filepath.Ext(name) == ".log" {
+			if filepath.Ext(filepath.Dir(name)) == ".log" {
 				staged = append(staged, path)
 			}
 		case strings.HasPrefix(name, f.prefix):

@@ -120,7 +120,7 @@ func (r *replay) readRows(ctx context.Context, db *cdc.Database, s *sourceRows) 
 				continue
 			}
 			if s.last[i] != nil {
-				r.forget(s.letters[i])
+				forget(s.letters[i])
 			}
 			s.last[i] = &row
 			for _, l := range s.letters[i] {
@@ -152,10 +152,10 @@ func (r *replay) readRows(ctx context.Context, db *cdc.Database, s *sourceRows) 
 }
 
 // forget takes out the events that an earlier version of the letters' row has made.
-func (r *replay) forget(letters []*Letter) {
-	for _, h := range r.histories {
-		before := len(h.events)
-		h.events = slices.DeleteFunc(h.events, func(e event) bool { return isLetter(e) && slices.Contains(letters, e.letters[0]) })
-		h.changed = h.changed || len(h.events) < before
+func forget(letters []*Letter) {
+	for _, l := range letters {
+		for _, h := range l.unwritten() {
+			h.events, h.changed = slices.DeleteFunc(h.events, func(e event) bool { return slices.Contains(e.letters, l) }), true
+		}
 	}
 }

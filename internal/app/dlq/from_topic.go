@@ -37,7 +37,9 @@ type partition struct {
 	// wide is set if a record with another key may write to a letter's row.
 	wide bool
 	// touched are the rows of its letters.
-	touched []*history
+	touched map[*history]bool
+	// truncates has what a truncate would be of each table of its letters.
+	truncates map[uint32]*kgo.Record
 	// furthest is the last change of each CDC input.
 	furthest map[string]message.Order
 
@@ -74,7 +76,7 @@ func (r *replay) fromTopics(ctx context.Context, letters []*Letter) error {
 			}
 			p = &partition{
 				replay: r, topic: l.ref.Source, id: l.ref.Partition, log: log, count: len(logs[l.ref.Source]), next: log.End,
-				byOffset: map[int64][]*Letter{}, byKey: map[string][]*Letter{}, furthest: map[string]message.Order{},
+				byOffset: map[int64][]*Letter{}, byKey: map[string][]*Letter{}, furthest: map[string]message.Order{}, truncates: map[uint32]*kgo.Record{}, touched: map[*history]bool{},
 			}
 			partitions[log], ordered = p, append(ordered, p)
 		}
@@ -111,7 +113,11 @@ func (p *partition) add(ctx context.Context, l *Letter) error {
 		return p.alone(ctx, l, "its topic has been replaced or truncated")
 	case l.ref.Offset < p.log.Start: // the later records that are left still count, if it is forced
 		p.next, p.wide, p.byKey[l.Key] = p.log.Start, p.wide || l.ref.Rekeyed, append(p.byKey[l.Key], l)
-		return p.alone(ctx, l, "retention has removed its record, and perhaps later ones")
+		err := p.alone(ctx, l, "retention has removed its record, and perhaps later ones")
+		for _, h := range l.rows {
+			p.touched[h] = true
+		}
+		return err
 	}
 	p.next, p.byOffset[l.ref.Offset] = min(p.next, l.ref.Offset), append(p.byOffset[l.ref.Offset], l)
 	return nil
@@ -152,7 +158,7 @@ func (p *partition) take(ctx context.Context, record *kgo.Record) error {
 		p.furthest[stamp.Log] = stamp.Order
 	}
 	if stamp.Control {
-		return cmp.Or(p.flush(ctx), p.takeControl(record, table))
+		return p.takeControl(ctx, record, table)
 	}
 	earlier := p.byKey[string(record.Key)]
 	var except []*history
@@ -168,7 +174,7 @@ func (p *partition) take(ctx context.Context, record *kgo.Record) error {
 		earlier = nil
 	}
 	m, _ := p.topics.Message(record, int64(len(p.batch))) // its stamp has been read
-	p.batch, p.steps = append(p.batch, m), append(p.steps, step{earlier: slices.Clone(earlier), except: except})
+	p.batch, p.steps = append(p.batch, m), append(p.steps, step{among: p.touched, earlier: slices.Clone(earlier), except: except})
 	return nil
 }
 
@@ -189,7 +195,13 @@ func (p *partition) takeLetters(ctx context.Context, record *kgo.Record, letters
 			continue
 		}
 		m, _ := p.topics.Message(record, 0) // its stamp has been read
-		l.ref.Table = message.OriginOf(m).Table
+		if l.ref.Table = message.OriginOf(m).Table; l.ref.Table != 0 {
+			truncate := &kgo.Record{Topic: p.topic, Headers: []kgo.RecordHeader{{Key: "op", Value: []byte("t")}}}
+			for _, name := range []string{"database", "schema", "table"} {
+				truncate.Headers = append(truncate.Headers, kgo.RecordHeader{Key: name, Value: []byte(message.Meta(m, name))})
+			}
+			p.truncates[l.ref.Table] = truncate
+		}
 		stage, exact, _ := p.stageOf(l)
 		if exact {
 			m = l.message()
@@ -203,11 +215,10 @@ func (p *partition) takeLetters(ctx context.Context, record *kgo.Record, letters
 			return nil, err
 		}
 		for _, h := range rows {
-			p.wide = p.wide || !h.isKeyedBy(record.Key)
+			p.wide, p.touched[h] = p.wide || !h.isKeyedBy(record.Key), true
 		}
 		touched, p.byKey[string(record.Key)] = append(touched, rows...), append(p.byKey[string(record.Key)], l)
 	}
-	p.touched = append(p.touched, touched...)
 	return touched, nil
 }
 
@@ -222,20 +233,25 @@ func (h *history) isKeyedBy(key []byte) bool {
 }
 
 // takeControl handles what has removed or altered a table's rows with no events in this partition.
-func (p *partition) takeControl(record *kgo.Record, table uint32) error {
+func (p *partition) takeControl(ctx context.Context, record *kgo.Record, table uint32) error {
 	r, err := control.Parse(record.Value)
 	if err != nil {
 		return fmt.Errorf("topic %s partition %d offset %d: %w", p.topic, p.id, record.Offset, err)
 	}
-	for _, h := range p.touched {
+	if truncate := p.truncates[table]; r.Kind == control.Wait && truncate != nil { // the truncate itself is in partition 0
+		m, _ := p.topics.Message(truncate, int64(len(p.batch))) // it has no stamp
+		p.batch, p.steps = append(p.batch, m), append(p.steps, step{among: p.touched})
+	}
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	for h := range p.touched {
 		ours := false
 		h.eachLetter(func(l *Letter) { ours = ours || l.ref.Table == table })
 		switch {
 		case !ours || table == 0:
-		case r.Kind == control.Start && r.Removes, r.Kind == control.Wait && p.Untouched():
+		case r.Kind == control.Start && r.Removes && !h.sent: // the re-read brings the row, or removes it
 			h.follow(event{op: change.Truncate})
-		case r.Kind == control.Wait:
-			h.warn("its table has been truncated since")
 		case r.Kind == control.Alter && r.Ordered():
 			h.warn("its table has been altered since")
 		}

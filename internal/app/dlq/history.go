@@ -102,9 +102,10 @@ func (h *history) due() (events []event) {
 	return events
 }
 
-func (r *replay) isPending(l *Letter) bool {
-	return slices.ContainsFunc(r.histories, func(h *history) bool {
-		return slices.ContainsFunc(h.events, func(e event) bool { return slices.Contains(e.letters, l) })
+// unwritten lists the histories that still have an event of the letter.
+func (l *Letter) unwritten() []*history {
+	return slices.DeleteFunc(slices.Clone(l.rows), func(h *history) bool {
+		return !slices.ContainsFunc(h.events, func(e event) bool { return slices.Contains(e.letters, l) })
 	})
 }
 
@@ -112,10 +113,13 @@ func (r *replay) isPending(l *Letter) bool {
 type step struct {
 	// letters are those that it stands for. With none, it is a later change.
 	letters []*Letter
-	// earlier are the letters with the same key, if it is a later change. It is no such change for the rows in except.
+	// earlier are the letters with the same key, if it is a later change. It is one only for the rows in among, less those in except.
 	earlier []*Letter
+	among   map[*history]bool
 	except  []*history
 }
+
+func (s step) follows(h *history) bool { return s.among[h] && !slices.Contains(s.except, h) }
 
 // absorb takes messages from a stage to the outputs, and adds their events to the histories, which it
 // returns if they are letters'. The [message.Origin.Serial] of each indexes its step.
@@ -157,7 +161,7 @@ func (r *replay) absorb(ctx context.Context, stage string, batch service.Message
 			case len(letters) > 0:
 				touched = append(touched, r.addLetter(out, m, b, letters))
 			case b.Refusal == nil:
-				r.addChange(out, m, b, s.except)
+				r.addChange(out, m, b, s)
 			}
 		}
 	}
@@ -203,6 +207,7 @@ func (r *replay) addLetter(out *offline.Output, m *service.Message, b *tables.Bo
 	e.letters, h.changed = letters, true
 	h.events = append(h.events, e)
 	for _, l := range letters {
+		l.rows = append(l.rows, h)
 		if stopped := r.records[out].Stopped[l.ref.Table]; stopped != "" { // only foz resync may confirm a rename
 			l.end(Refused, "table "+stopped)
 		} else if message.IsTruncate(m) {
@@ -212,15 +217,15 @@ func (r *replay) addLetter(out *offline.Output, m *service.Message, b *tables.Bo
 	return h
 }
 
-func (r *replay) addChange(out *offline.Output, m *service.Message, b *tables.Bound, except []*history) {
+func (r *replay) addChange(out *offline.Output, m *service.Message, b *tables.Bound, s step) {
 	if !message.IsTruncate(m) {
-		if h := r.byRow[rowOf(out, m, b)]; h != nil && !slices.Contains(except, h) {
+		if h := r.byRow[rowOf(out, m, b)]; s.follows(h) {
 			h.follow(eventOf(m, b))
 		}
 		return
 	}
-	for _, h := range r.histories {
-		if h.out == out && h.view == b.View && !slices.Contains(except, h) {
+	for h := range s.among {
+		if h.out == out && h.view == b.View && s.follows(h) {
 			h.follow(event{message: m, op: change.Truncate})
 		}
 	}

@@ -43,6 +43,8 @@ type Letter struct {
 	// id is what its queue knows it by.
 	id any
 
+	// rows are those that it would write.
+	rows []*history
 	// hazard says why to write it might undo a later change.
 	hazard string
 	// covered is set once a later change has made any of its events pointless, and written once any has been written.

@@ -119,7 +119,7 @@ func (r *replay) run(ctx context.Context, letters []*Letter) (err error) {
 	}
 	for _, l := range letters {
 		switch {
-		case err != nil && (!l.written || r.isPending(l)):
+		case err != nil && (!l.written || len(l.unwritten()) > 0):
 		case l.written:
 			l.end(Replayed, "")
 		case l.covered:

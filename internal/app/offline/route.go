@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // Result is what a pipeline would do with a batch.
@@ -180,8 +181,8 @@ func (b branch) split(batch service.MessageBatch) (taken, rest service.MessageBa
 	for i, m := range batch {
 		passes := check == nil
 		if !passes {
-			value, _ := check.QueryValue(i) // a check that fails is false
-			passes = value == true
+			result, _ := check.Query(i) // a check that fails is false
+			passes = result != nil && string(message.Value(result)) == "true"
 		}
 		if passes {
 			taken = append(taken, m)
