@@ -89,7 +89,7 @@ func (j *join) add(e entry) error {
 
 // tidy frees the memory that the waiting entries were parts of. It copies them, or spills them if they are many.
 func (j *join) tidy() error {
-	if j.added = 0; j.size > j.budget {
+	if j.added = 0; j.size > j.budget && len(j.waiting) > spillParts { // a few large ones can't be divided
 		return j.spill()
 	}
 	kept := make(map[string]waiting, len(j.waiting))
@@ -128,9 +128,6 @@ func (j *join) finish() error {
 	err := j.spill()
 	for i := 0; i < spillParts && err == nil; i++ {
 		part := join{budget: j.budget, pair: j.pair, single: j.single, counts: j.counts}
-		if j.spilled[i].count <= 2 { // or one huge entry would be spilled for ever
-			part.budget = 1 << 62
-		}
 		if err = j.spilled[i].each(2, func(fields []string) error { return part.add(entry{fields[0], fields[1]}) }); err == nil {
 			err = part.finish()
 		}

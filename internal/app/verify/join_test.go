@@ -2,6 +2,7 @@ package verify
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -28,8 +29,11 @@ func TestAJoinPairsAllThatItCan(t *testing.T) {
 		}
 		defer j.close()
 		added := map[string]int{}
-		for range rapid.IntRange(0, 400).Draw(t, "entries") {
-			id := strings.Repeat(rapid.StringMatching("[a-f]{1,2}").Draw(t, "id"), rapid.SampledFrom([]int{1, 1, 1, 40_000}).Draw(t, "length"))
+		for range rapid.IntRange(200, 600).Draw(t, "entries") {
+			id := strconv.Itoa(rapid.IntRange(0, 300).Draw(t, "id"))
+			if id == "7" { // it takes a spool to its file
+				id = strings.Repeat(id, spoolBuffer)
+			}
 			data := rapid.SampledFrom([]string{"s", "t"}).Draw(t, "side") + id
 			added[data]++
 			if err := j.add(entry{id, data}); err != nil {
