@@ -123,6 +123,12 @@ func TestVerifySumsUpAColumnThatDiffersEverywhere(t *testing.T) {
 		t.Errorf("the columns are %+v", c)
 	}
 	r.verifyText(1, nil, "--ignore loaded_at")
+	r.replica.Exec(t, "update accounts set ratio = 0")
+	if v := r.verify(1, "--ignore", "loaded_at").Tables[0]; len(v.Keys) != 1 || v.Different != 300 || !v.Columns[1].Everywhere {
+		t.Errorf("it says %+v", v)
+	}
+	r.verifyText(1, []string{"--repair"}, "Re-read table")
+	r.replica.Exec(t, "update accounts set balance = 0 where id = 7")
 	r.verifyText(0, []string{"--ignore", "accounts.LOADED_AT", "--ignore", "other", "--repair"}, "Sent 1 row(s)", "--ignore other matches no column")
 }
 
@@ -179,7 +185,7 @@ func TestVerifyKnowsWhichRowsMayStay(t *testing.T) {
 			r.replica.Exec(t, "insert into t (id, v) values (9, 9); update t set v = 0 where id = 1")
 			r.finds(c.want...)
 			status, left := map[string]int{"a shared table": 1}[name], map[string]string{"soft deletes": "(1,1,f) (2,2,t) (9,9,t)", "ignore_deletes": "(1,1) (2,2) (9,9)", "a shared table": "(1,1) (3,3) (9,9)"}[name]
-			r.verify(status, "--repair")
+			r.verifyText(status, []string{"--repair"}, map[int]string{1: "which several source tables fill"}[status])
 			rig.Check(t, r.replica.Has("select string_agg(t::text, ' ' order by id) from t", left))
 		})
 	}
@@ -239,7 +245,7 @@ func TestVerifyReportsRowsThatTheTargetRefuses(t *testing.T) {
 	t.Parallel()
 	r := following{source: "create table t (id int primary key, v text); insert into t values (1, '1'), (2, 'two')", replica: "create table t (id int primary key, v int)",
 		tables: "t", output: "on_error: dlq, dlq: dead", resources: "{label: dead, drop: {}}"}.start(t, 0)
-	r.verifyText(1, []string{"--repair"}, "missing    id=2  which the output refuses: column v (integer)", "Can't repair all of public.t")
+	r.verifyText(1, []string{"--repair"}, "missing    id=2  which can't be written: column v (integer)", "Can't repair all of public.t")
 }
 
 func TestARepairDoesNotConfirmARename(t *testing.T) {
@@ -329,4 +335,120 @@ func TestVerifySaysWhyItCannot(t *testing.T) {
 		_, all := command(t, 2, append([]string{"verify"}, args...)...)
 		fnContains(t, all, want)
 	}
+}
+
+func TestARepairRemovesNoRowOfAnotherSource(t *testing.T) {
+	t.Parallel()
+	const table = "create table t (id int primary key);"
+	t.Run("two databases in one topic", func(t *testing.T) {
+		t.Parallel()
+		k, b, other := rig.NewKafka(t), cdcNewBed(t, table+"insert into t values (1)"), cdcNewBed(t, table+"insert into t values (2)")
+		topic, dir := k.Topic(1), t.TempDir()
+		r := &route{cdcBed: b, config: rig.WriteFile(t, dir, "a.yaml", b.input("t")+b.publisher(k, topic)), sinkConfig: rig.WriteFile(t, dir, "b.yaml", b.consumer(k, topic, 0)+b.output())}
+		rig.Run(t, other.input("t")+b.publisher(k, topic))
+		rig.RunFile(t, r.config)
+		rig.RunFile(t, r.sinkConfig)
+		b.replica.WaitFor(t, countRows, "2")
+		r.verifyText(2, []string{"--repair"}, "another checkpoint has filled it too")
+		r.verify(0, "--ignore-extra")
+		rig.Check(t, b.replica.Has(countRows, "2"))
+	})
+	t.Run("no stored positions", func(t *testing.T) {
+		t.Parallel()
+		r := following{source: table + "create table u (like t including all); insert into t values (1); insert into u values (2)", tables: "t u", output: "table: t, fence: false"}.start(t, 0)
+		r.verify(0)
+		r.verifyText(2, []string{"--table", "public.t", "--repair"}, "no record of which source tables fill it")
+		rig.Check(t, r.replica.Has(countRows, "2"))
+	})
+	t.Run("another output's table", func(t *testing.T) {
+		t.Parallel()
+		b, other := cdcNewBed(t, table+"insert into t values (1)"), cdcNewBed(t, table+"insert into t values (9)")
+		r := &route{cdcBed: b, config: rig.WriteFile(t, t.TempDir(), "a.yaml", b.input("t")+fmt.Sprintf("output: {broker: {outputs: [{postgres: {dsn: %q}}, {postgres: {dsn: %q}}]}}", b.replica.DSN, other.replica.DSN))}
+		other.replicate("t")
+		other.replica.WaitFor(t, countRows, "1")
+		rig.RunFile(t, r.config)
+		other.replica.WaitFor(t, countRows, "2")
+		r.verify(0)
+		b.replica.Exec(t, "insert into t values (9)")
+		r.verify(0, "--repair")
+		rig.Check(t, other.replica.Has(countRows, "2"))
+	})
+	t.Run("processors that drop deletes", func(t *testing.T) {
+		t.Parallel()
+		r := following{source: table + "insert into t values (1), (2)", tables: "t", processors: `{mapping: 'root = if @op == "d" { deleted() }'}`}.start(t, 0)
+		r.verify(0)
+		r.source.Exec(t, "delete from t where id = 2")
+		r.verifyText(1, []string{"--repair"}, "the processors make no deletes")
+		rig.Check(t, r.replica.Has(countRows, "2"))
+	})
+}
+
+func TestARepairBlocksNoPipeline(t *testing.T) {
+	const schema = "create table parent (id int primary key, code int unique); create table child (id int primary key, parent int references parent);"
+	eachRoute(t, following{source: schema + "insert into parent values (1, 1), (2, 2), (3, 3); insert into child values (1, 1), (2, 3)", replica: schema, tables: "parent child"}, func(t *testing.T, r *route) {
+		r.verify(0)
+		r.replica.Exec(t, "insert into parent values (9, 9); update child set parent = 9 where id = 1; delete from child where id = 2; delete from parent where id = 3")
+		r.verify(0, "--repair")
+		r.replica.Exec(t, "update parent set code = -code; update parent set code = case id when 1 then 2 when 2 then 1 else 3 end")
+		r.verifyText(1, []string{"--repair"}, "Some rows still differ")
+		r.sink.WaitLog("Left out a row of a repair", "parent_code_key")
+		r.source.Exec(t, "insert into child values (3, 1)")
+		r.equal("child")
+	})
+}
+
+func TestVerifyMissesNothingBehindProcessorsThatVary(t *testing.T) {
+	t.Parallel()
+	const rows = "create table t (a int, b text); alter table t replica identity full; insert into t select n, case when n > 1 then 'b' end from generate_series(1, 100) n"
+	for name, c := range map[string]struct {
+		mapping, damage, says string
+		healthy, damaged      int
+	}{
+		"a processing time":        {"root.at = now()", "truncate t", "--ignore at", 1, 1},
+		"a key that is made up":    {`meta kafka_key = {"k": uuid_v4()}.string()`, "truncate t", "other rows each time", 2, 2},
+		"columns that come and go": {"root.b = if this.b == null { deleted() }", "update t set b = 'wrong' where a = 50", "is equal", 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := following{source: rows, tables: "t", processors: fmt.Sprintf("{mutation: %q}", c.mapping)}.start(t, 0)
+			r.verifyText(c.healthy, nil, c.says)
+			r.replica.Exec(t, c.damage)
+			if v := r.verify(c.damaged).Tables[0]; v.Missing+v.Undecided == 0 {
+				t.Errorf("it says %+v", v)
+			}
+		})
+	}
+}
+
+func TestVerifyFindsRowsWithNoKeyValueAndLooseSequences(t *testing.T) {
+	t.Parallel()
+	r := following{source: "create table t (id serial primary key); insert into t select generate_series(1, 50)", tables: "t",
+		replica: "create sequence own; create table t (id int unique default nextval('own'))"}.start(t, 0)
+	r.verifyText(0, nil, "Sequence public.own is behind", "must pass 50")
+	r.replica.Exec(t, "insert into t values (null), (null)")
+	r.verifyText(1, nil, "2 of its extra rows have a NULL in their key")
+	r.verify(0, "--repair")
+}
+
+func TestVerifyReportsRowsThatAProcessorFailsOn(t *testing.T) {
+	t.Parallel()
+	for _, processor := range []string{
+		`{mutation: 'root.secret = this.secret.number()'}`,
+		`{switch: [{check: '@op == "r"', processors: [{go_function: {on_error: dlq, dlq: dead, max_retries: 0, file: ` + testFunction("unlucky.go") + `}}]}]}`,
+	} {
+		r := following{source: "create table t (id int primary key, balance int, secret text); insert into t values (1, 1, '1'), (2, 13, '123-45')", tables: "t",
+			processors: processor, output: "on_error: dlq, dlq: dead", resources: "{label: dead, drop: {}}"}.start(t, 0)
+		if all := r.verifyText(1, []string{"--repair"}, "missing    id=2", "a processor fails on it"); strings.Contains(all, "123-45") {
+			t.Errorf("it shows a value:\n%s", all)
+		}
+	}
+}
+
+func TestVerifyKeepsToItsRateAndGivesUpOnALock(t *testing.T) {
+	t.Parallel()
+	r := following{source: accounts + accountRows, tables: "accounts"}.start(t, 0)
+	r.verify(0)
+	r.verifyText(0, []string{"--rate", "100"}, "Comparing public.accounts: ") // it takes long enough to show progress
+	r.replica.Session(t).Exec(t, "begin; lock table accounts")
+	r.verifyText(2, nil, "lock")
 }

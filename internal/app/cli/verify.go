@@ -21,6 +21,7 @@ func (a app) verifyCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "table", Usage: "check only this source table, as `SCHEMA.TABLE`"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "leave out this target `COLUMN`, or TABLE.COLUMN"},
+			&cli.BoolFlag{Name: "ignore-extra", Usage: "take the rows that only the target has for no difference"},
 			&cli.BoolFlag{Name: "repair", Usage: "have the running pipeline fix the rows that differ, advance sequences, and check again"},
 			&cli.BoolFlag{Name: "show-values", Usage: "print the values that differ, and not only their keys"},
 			&cli.IntFlag{Name: "max-keys", Value: 1000, Usage: "list at most this many rows of a table"},
@@ -50,7 +51,7 @@ func (a app) verify(c *cli.Context) error {
 	}
 	update, done := showProgress()
 	report, err := runCheck(c, pipelines, verify.Options{
-		Tables: c.StringSlice("table"), Ignore: c.StringSlice("ignore"), ShowValues: c.Bool("show-values"), MaxKeys: c.Int("max-keys"),
+		Tables: c.StringSlice("table"), Ignore: c.StringSlice("ignore"), IgnoreExtra: c.Bool("ignore-extra"), ShowValues: c.Bool("show-values"), MaxKeys: c.Int("max-keys"),
 		Rate: c.Int("rate"), Wait: c.Duration("wait"), AllowSideEffects: c.Bool("allow-side-effects"), Progress: update,
 	})
 	if done(); report == nil {

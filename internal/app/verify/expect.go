@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -66,7 +65,7 @@ func (c *Check) route(ctx context.Context, batch service.MessageBatch) (map[*off
 	return second.Sent, append(first.Dead, second.Dead...), err
 }
 
-// expect works out what the targets should have for some of a source's rows, and counts those that become dead letters.
+// expect works out what the targets should have for some of a source's rows, and counts those that a function sends to the dead letters.
 func (c *Check) expect(ctx context.Context, s *source, rows []cdc.ReadRow, withValues bool) (all []expected, dead int, err error) {
 	for first := 0; first < len(rows); first += batchRows {
 		part := rows[first:min(first+batchRows, len(rows))]
@@ -74,9 +73,15 @@ func (c *Check) expect(ctx context.Context, s *source, rows []cdc.ReadRow, withV
 		if err != nil {
 			return nil, 0, err
 		}
-		dead += len(letters)
+		for _, m := range letters {
+			if cause := message.Meta(m, message.HeaderError); cause == "" { // the function has chosen to leave it out
+				dead++
+			} else {
+				all = c.appendLost(all, s, c.outputs[0], rows, first+int(message.OriginOf(m).Serial), processorError{errors.New(cause)})
+			}
+		}
 		for _, m := range sent[nil] {
-			all = c.appendLost(all, s, c.outputs[0], rows, first+int(message.OriginOf(m).Serial), m.GetError())
+			all = c.appendLost(all, s, c.outputs[0], rows, first+int(message.OriginOf(m).Serial), processorError{m.GetError()})
 		}
 		for _, out := range c.outputs {
 			msgs := sent[out.Output]
@@ -86,6 +91,9 @@ func (c *Check) expect(ctx context.Context, s *source, rows []cdc.ReadRow, withV
 			}
 			for i := range bound {
 				from := first + int(message.OriginOf(msgs[i]).Serial)
+				if b := &bound[i]; b.Refusal != nil && msgs[i].GetError() != nil {
+					b.Refusal = processorError{b.Refusal}
+				}
 				if all, err = c.appendExpected(all, s, out, rows, from, &bound[i], withValues); err != nil {
 					return nil, 0, err
 				}
@@ -95,13 +103,23 @@ func (c *Check) expect(ctx context.Context, s *source, rows []cdc.ReadRow, withV
 	return all, dead, nil
 }
 
+// processorError may quote a value that the processor was to mask.
+type processorError struct{ error }
+
+func (c *Check) refusal(cause error) string {
+	if errors.As(cause, new(processorError)) && !c.ShowValues {
+		return "a processor fails on it, and --show-values says why"
+	}
+	return redact.Error(cause)
+}
+
 // appendLost adds a row that would reach no table. A delete that fails has only been made up to find a key.
 func (c *Check) appendLost(all []expected, s *source, out *output, rows []cdc.ReadRow, from int, cause error) []expected {
 	if rows[from].Absent {
 		return all
 	}
-	key := cmp.Or(string(rows[from].ID), fmt.Sprint(maphash.Bytes(seed, rows[from].Value())))
-	return append(all, expected{from: from, target: c.targetOf(s, out, nil), key: key, refusal: redact.Error(cause)})
+	key := cmp.Or(string(rows[from].ID), fmt.Sprint(rawHash(&rows[from])))
+	return append(all, expected{from: from, target: c.targetOf(s, out, nil), key: key, refusal: c.refusal(cause)})
 }
 
 var errKeysDiffer = errors.New("its events name different columns as their key, so Foz can't pair its rows")
@@ -120,7 +138,7 @@ func (c *Check) appendExpected(all []expected, s *source, out *output, rows []cd
 		return append(all, e), nil
 	}
 	if !t.keyed {
-		t.setKey(b.Columns, b.Keys)
+		t.setKey(b.Columns, b.Keys, !c.untouched())
 	} else if !slices.Equal(t.key, b.Columns[:b.Keys]) {
 		return nil, fmt.Errorf("table %s: %w", b.View.Label, errKeysDiffer)
 	}
@@ -129,10 +147,15 @@ func (c *Check) appendExpected(all []expected, s *source, out *output, rows []cd
 	}
 	var room [512]byte
 	hashes := t.appendRow(room[:0], b.Columns[:len(b.Cells)], b.Cells)
+	if t.keyless() && b.Op.IsUpsert() {
+		if err := t.complete(hashes); err != nil {
+			return nil, fmt.Errorf("table %s: %w", b.View.Label, err)
+		}
+	}
 	both := t.appendKey(hashes, b.Cells, leading[:b.Keys], hashes)
 	text := string(both)
 	if e.key = text[len(hashes):]; b.Refusal != nil {
-		e.refusal = redact.Error(b.Refusal)
+		e.refusal = c.refusal(b.Refusal)
 	} else if b.Op.IsUpsert() {
 		e.hashes = text[:len(hashes)]
 	}

@@ -15,6 +15,8 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// downAfter is how long a pipeline must have no process before it counts as down, and not as restarting.
 	downAfter = 3 * time.Second
+	// idleAfter is how long a source must show no commit before that may stand for a mark. It is two rounds of SQL Server's capture job.
+	idleAfter = 10 * time.Second
 )
 
 // lag says which source tables a target may be behind in, and why. The zero value is none.
@@ -98,7 +100,8 @@ func (w *lagWatch) isDown(ctx context.Context) (bool, error) {
 
 // await waits until the target has every change that the source has now, or it is clear that it won't soon.
 // Meanwhile it calls work, if that is not nil, which reports whether there is still a reason to wait.
-func (w *lagWatch) await(ctx context.Context, work func() (bool, error)) (behind lag, err error) {
+// confirming is set if an earlier wait has covered the same rows.
+func (w *lagWatch) await(ctx context.Context, confirming bool, work func() (bool, error)) (behind lag, err error) {
 	if w.blind != "" {
 		return lag{why: w.blind}, nil
 	}
@@ -107,7 +110,7 @@ func (w *lagWatch) await(ctx context.Context, work func() (bool, error)) (behind
 		return behind, fmt.Errorf("the source: %w", err)
 	}
 	w.doing("Waiting for the target to catch up")
-	wanted := true
+	wanted, start := true, time.Now()
 	until := func(done func() (bool, error)) error {
 		for wanted {
 			if over, err := done(); over || err != nil {
@@ -128,7 +131,7 @@ func (w *lagWatch) await(ctx context.Context, work func() (bool, error)) (behind
 		return nil
 	}
 	err = until(func() (over bool, err error) {
-		behind, over, err = w.lookAtPublisher(ctx, mark)
+		behind, over, err = w.lookAtPublisher(ctx, mark, confirming && time.Since(start) > idleAfter)
 		return over, err
 	})
 	if err != nil || !wanted || w.topics == nil || behind.why != "" && behind.tables == nil {
@@ -156,9 +159,9 @@ func (w *lagWatch) await(ctx context.Context, work func() (bool, error)) (behind
 	return behind, err
 }
 
-func (w *lagWatch) lookAtPublisher(ctx context.Context, mark cdc.Mark) (behind lag, over bool, err error) {
+func (w *lagWatch) lookAtPublisher(ctx context.Context, mark cdc.Mark, idleWillDo bool) (behind lag, over bool, err error) {
 	p, err := w.reader.Progress(ctx, mark)
-	if err != nil || p.Reached {
+	if err != nil || p.Reached || idleWillDo && p.Patience > 0 {
 		w.publisherAt = motion{}
 		return behind, true, err
 	}

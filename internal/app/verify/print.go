@@ -91,7 +91,7 @@ func (t *TableReport) lines() (lines []string) {
 			line += "  in " + strings.Join(row.Columns, ", ")
 		}
 		if row.Cause != "" {
-			line += "  which the output refuses: " + row.Cause
+			line += "  which can't be written: " + row.Cause
 		}
 		lines = append(lines, line)
 		if row.Expected != nil {

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,6 +55,9 @@ func (c *Check) recheck(ctx context.Context, spooled *spool) error {
 		s := c.parseSuspect(fields[0], fields[1], fields[2])
 		if seen[fields[0]] || s.target.unread || s.isSummed() {
 			return nil
+		} else if t := s.target; t.rescanned && t.missing+t.extra+t.different > maxPolled { // each batch would read the whole table again
+			t.undecided, t.reread, t.unsure = t.undecided+1, true, "Foz has not looked at them again, with so many that differ"
+			return nil
 		}
 		seen[fields[0]], batch = true, append(batch, s)
 		if size += suspectOverhead + 3*len(fields[0]) + 3*len(fields[1]); size < suspectBudget {
@@ -69,8 +73,8 @@ func (c *Check) recheck(ctx context.Context, spooled *spool) error {
 
 func (c *Check) parseSuspect(id, data, columns string) *suspect {
 	t := c.targets[numberOf(id)]
-	s := &suspect{target: t, key: id[numberSize:]}
-	if key := data[1+numberSize+len(t.hashesOf(data)):]; key != "" && !t.keyless() {
+	s := &suspect{target: t, key: id[numberSize:], raw: binary.LittleEndian.Uint64([]byte(data[headSize-hashSize : headSize]))}
+	if key := data[headSize+len(t.hashesOf(data)):]; key != "" && !t.keyless() {
 		s.source, s.id = c.sources[numberOf(data[1:])], cdc.Key(key)
 	}
 	for ; columns != ""; columns = columns[numberSize:] {
@@ -140,7 +144,8 @@ func (c *Check) resolve(ctx context.Context, open *[]*suspect) error {
 			s.sourceMoved, s.targetMoved = false, false
 			s.versions, s.recent = slices.Clone(s.versions[max(s.recent-1, 0):]), len(s.versions)-max(s.recent-1, 0)
 		}
-		behind, err := c.lag.await(ctx, func() (bool, error) {
+		confirming := !slices.ContainsFunc(*open, func(s *suspect) bool { return s.steady == 0 })
+		behind, err := c.lag.await(ctx, confirming, func() (bool, error) {
 			err := c.poll(ctx, open, round)
 			return len(*open) > 0, err
 		})
@@ -167,7 +172,14 @@ func (c *Check) sample(ctx context.Context, open *[]*suspect, some []*suspect, f
 	room := max(versionBudget/len(*open)/(suspectOverhead/4+hashSize*len(some[0].target.ignored)), 2)
 	isEqual := func(s *suspect) bool { return s.equal }
 	some = slices.Clone(some)
-	defer func() { *open = slices.DeleteFunc(*open, isEqual) }()
+	defer func() {
+		*open = slices.DeleteFunc(*open, func(s *suspect) bool {
+			if s.unstable {
+				s.target.undecided, s.target.doubt = s.target.undecided+1, "the processors make other rows each time, which no key pairs with the target's: --ignore the columns that vary"
+			}
+			return s.equal || s.unstable
+		})
+	}()
 	if err := c.sampleTargets(ctx, some, full, false); err != nil {
 		return err
 	}

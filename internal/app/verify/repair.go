@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,18 +13,27 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// resendKeys is how many keys go in one request.
-const resendKeys = 5000
+const (
+	// resendKeys is how many keys go in one request.
+	resendKeys      = 5000
+	maxRepairRounds = 4
+)
 
 // Repair has the running pipeline send again the rows that differ, compares their tables again, and advances the sequences.
 // pid chooses the pipeline's process, or is 0. The report is then that of the second comparison.
 func (c *Check) Repair(ctx context.Context, report *Report, pid int) error {
-	plans := c.plan(report)
-	var names []cdc.Name
-	for _, p := range plans {
-		names = append(names, p.Name)
-	}
-	if len(plans) > 0 {
+	// A row that a constraint refuses is left out, and may fit once the others have been written.
+	for round, before := 1, int64(math.MaxInt64); ; round++ {
+		plans, left := c.plan(report, round == 1)
+		if len(plans) == 0 {
+			break
+		} else if left >= before || round > maxRepairRounds {
+			report.Repairs = append(report.Repairs, "Some rows still differ, though they have been sent. If a constraint of the target refuses them, the pipeline's log names it. For a unique value, use foz resync")
+			break
+		}
+		if !slices.ContainsFunc(plans, func(p plan) bool { return p.reread }) {
+			before = left
+		}
 		process, err := operator.Capturing(ctx, c.publisher.Path, plans[0].Name.String(), pid)
 		if err != nil {
 			return fmt.Errorf("--repair works through the running pipeline: %w", err)
@@ -31,7 +41,11 @@ func (c *Check) Repair(ctx context.Context, report *Report, pid int) error {
 		if err := c.send(ctx, process, plans, report); err != nil {
 			return err
 		}
-		if _, err := c.lag.await(ctx, nil); err != nil {
+		var names []cdc.Name
+		for _, p := range plans {
+			names = append(names, p.Name)
+		}
+		if _, err := c.lag.await(ctx, true, nil); err != nil {
 			return err
 		} else if err := c.compare(ctx, names, report); err != nil {
 			return err
@@ -57,22 +71,26 @@ type plan struct {
 	reread bool
 }
 
-// plan lists the source tables to send rows of, parents first.
-func (c *Check) plan(report *Report) (plans []plan) {
-	byName, refusals := map[cdc.Name]*plan{}, map[cdc.Name]string{}
+// plan lists the source tables to send rows of, parents first, and counts those rows. Only the first round re-reads tables.
+func (c *Check) plan(report *Report, first bool) (plans []plan, rows int64) {
+	byName, refusals, noReread := map[cdc.Name]*plan{}, map[cdc.Name]string{}, map[cdc.Name]bool{}
 	for _, r := range report.Tables {
-		if r.Result != Different {
-			continue
-		}
 		t := r.target
 		for _, s := range r.sources {
+			if t != nil && t.undeleted && t.extra > 0 { // a re-read would remove them
+				noReread[s.Name] = true
+			}
+			if r.Result != Different {
+				continue
+			}
 			p := cmp.Or(byName[s.Name], &plan{source: s})
 			byName[s.Name], p.reread = p, p.reread || t.reread || r.TableMissing || len(t.lacks) > 0
 			if stopped := cmp.Or(s.state.Stopped, t.output.records.Stopped[s.Checksum()]); stopped != "" { // only foz resync may confirm a rename
-				*p, refusals[s.Name] = plan{source: s}, "it has stopped: "+stopped
-				s.resend = nil
+				s.resend, refusals[s.Name], noReread[s.Name] = nil, "it has stopped: "+stopped, true
 			} else if t.refusal != "" {
-				refusals[s.Name] = "the pipeline would refuse some of its rows: " + t.refusal
+				refusals[s.Name], noReread[s.Name] = "some of its rows can't be written: "+t.refusal, true
+			} else if t.stays != "" {
+				refusals[s.Name] = t.stays
 			}
 		}
 	}
@@ -80,14 +98,19 @@ func (c *Check) plan(report *Report) (plans []plan) {
 		p := byName[t.Name]
 		if p == nil {
 			continue
-		} else if why := refusals[t.Name]; why != "" {
-			p.reread, report.Repairs = false, append(report.Repairs, fmt.Sprintf("Can't repair all of %v, as %s", t.Name, why))
+		} else if why := refusals[t.Name]; why != "" && first {
+			report.Repairs = append(report.Repairs, fmt.Sprintf("Can't repair all of %v, as %s", t.Name, why))
 		}
-		if p.reread || len(p.resend) > 0 {
-			plans = append(plans, *p)
+		// A delete goes to every output. After a re-read, each decides for itself which rows it may remove.
+		shared := slices.ContainsFunc(p.targets, func(t *target) bool { return !t.isAlone() }) || c.consumer != nil && len(c.publisher.Outputs) > 1
+		if deletes := func(r resend) bool { return r.deletes }; shared && slices.ContainsFunc(p.resend, deletes) {
+			p.reread, p.resend = true, slices.DeleteFunc(p.resend, deletes)
+		}
+		if p.reread = p.reread && first && !noReread[t.Name]; p.reread || len(p.resend) > 0 {
+			plans, rows = append(plans, *p), rows+int64(len(p.resend))
 		}
 	}
-	return plans
+	return plans, rows
 }
 
 // send removes rows before it writes any, children first, so that foreign keys and unique indexes hold.

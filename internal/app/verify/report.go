@@ -57,7 +57,7 @@ type TableReport struct {
 type ColumnReport struct {
 	Column string `json:"column"`
 	Rows   int64  `json:"rows"`
-	// Everywhere is set if nearly all do. They are not listed for that.
+	// Everywhere is set if nearly all do. Unless they are few, they are not listed for that.
 	Everywhere bool `json:"everywhere,omitempty"`
 }
 
@@ -189,11 +189,19 @@ func (c *Check) resultOf(t *target) *TableReport {
 	}
 	r.again = false
 	for i, n := range t.byColumn {
-		if column := t.view.Columns[i].Name; n > 0 {
-			r.Columns = append(r.Columns, ColumnReport{column, n, t.summed[i]})
+		if column := t.view.Columns[i].Name; slices.Contains(t.unstable, i) {
+			r.Columns, r.Different = append(r.Columns, ColumnReport{column, t.paired, true}), max(r.Different, t.paired)
+		} else if n > 0 {
+			r.Columns = append(r.Columns, ColumnReport{column, n, t.summed[i] || isNearlyAll(n, t.paired)})
 		} else if t.view.Hidden[i] != "" {
 			r.Notes = append(r.Notes, fmt.Sprintf("column %s is not compared, as %s", column, t.view.Hidden[i]))
 		}
+	}
+	if t.extra > 0 && t.undeleted {
+		r.Notes = append(r.Notes, "the processors make no deletes for it. If it is meant to keep rows, set ignore_deletes on the input, or add --ignore-extra")
+	}
+	if t.unkeyed > 0 && t.keeps == "" {
+		r.Notes = append(r.Notes, fmt.Sprintf("%d of its extra rows have a NULL in their key", t.unkeyed))
 	}
 	if t.kept > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("%d rows that the source lacks don't count, as %s", t.kept, t.keeps))
@@ -223,7 +231,7 @@ func (c *Check) notesOf(s *source, t *target) (notes []string) {
 		notes = append(notes, fmt.Sprintf("the changes of %v don't reach it: %s", s.Name, stopped))
 	}
 	if s.dead > 0 {
-		notes = append(notes, fmt.Sprintf("the processors make %d dead letters of the rows of %v, which don't count", s.dead, s.Name))
+		notes = append(notes, fmt.Sprintf("a function sends %d rows of %v to the dead letters, and those don't count", s.dead, s.Name))
 	}
 	for _, column := range s.Unsent {
 		if t.view != nil && t.view.Exists() && t.view.Column(column) < 0 && c.untouched() {

@@ -18,6 +18,9 @@ type suspect struct {
 	// source and id name the source row that it should be made from, if that is known or guessed.
 	source *source
 	id     cdc.Key
+	// raw is the [rawHash] of the row that it was first made from, or 0. unstable is set if that row no longer makes it.
+	raw      uint64
+	unstable bool
 	// direct is set if no other source row can have a part in it. Otherwise only a scan of its sources shows what it should be.
 	direct bool
 	// columns are those in which it first differed.
@@ -64,7 +67,7 @@ func (s sample) sameAs(other sample) bool {
 func (s *suspect) matches(want sample) bool {
 	t, got := s.target, s.actual
 	switch {
-	case !got.taken || want.refusal != "":
+	case !got.taken || want.refusal != "" || s.unstable:
 		return false
 	case t.keeps != "" && got.rows > want.rows && (want.rows == 0 || t.keyless()):
 		return true
@@ -99,7 +102,7 @@ func (s *suspect) setActual(now sample) {
 	before := s.actual
 	now.taken = true
 	s.actual, s.targetMoved = now, s.targetMoved || before.taken && !now.sameAs(before)
-	s.equal = s.equal || slices.ContainsFunc(s.versions, s.matches) || s.target.keyless() && s.expected.taken && s.fewest <= now.rows && now.rows <= s.most
+	s.equal = s.equal || slices.ContainsFunc(s.versions, s.matches) || s.target.keyless() && !s.unstable && s.expected.taken && s.fewest <= now.rows && now.rows <= s.most
 	s.wrong = slices.DeleteFunc(s.wrong, func(i int) bool {
 		return now.rows != 1 || s.expected.hashes != "" && hashAt(now.hashes, i) == hashAt(s.expected.hashes, i)
 	})
@@ -196,7 +199,7 @@ func (c *Check) lookUpSources(ctx context.Context, suspects []*suspect, room int
 			now.add(e.hashes, e.refusal)
 			s.expectedValues = e.values
 		}
-		s.deletes = e != nil && e.isDelete()
+		s.deletes, s.unstable = e != nil && e.isDelete(), s.unstable || e == nil && s.raw == rawHash(&row)
 		if s.saw(now, room); s.direct {
 			s.setExpected(now)
 		}
@@ -252,10 +255,12 @@ func (c *Check) scanSources(ctx context.Context, suspects []*suspect, room int, 
 	}
 	wanted := map[place]*scanned{}
 	var sources []*source
+	unchanged := map[uint64]bool{}
 	for _, s := range suspects {
 		if s.direct {
 			continue
 		}
+		unchanged[s.raw], s.target.rescanned = false, true
 		wanted[place{s.target, s.key}] = &scanned{suspect: s}
 		for _, from := range s.target.sources {
 			if !slices.Contains(sources, from) {
@@ -266,6 +271,11 @@ func (c *Check) scanSources(ctx context.Context, suspects []*suspect, room int, 
 	for _, from := range sources {
 		c.doing(fmt.Sprintf("Reading %v again", from.Name))
 		err := c.reader.Scan(ctx, from.ReadTable, c.pageRows(), func(rows []cdc.ReadRow) error {
+			for i := range rows {
+				if _, asked := unchanged[rawHash(&rows[i])]; asked {
+					unchanged[rawHash(&rows[i])] = true
+				}
+			}
 			all, _, err := c.expect(ctx, from, rows, withValues)
 			for _, e := range all {
 				found := wanted[place{e.target, e.key}]
@@ -282,10 +292,12 @@ func (c *Check) scanSources(ctx context.Context, suspects []*suspect, room int, 
 			return errors.Join(err, pace(ctx, c.sourceRate, len(rows)))
 		})
 		if err != nil {
-			return tableError{from.targets[0], fmt.Errorf("reading %v: %w", from.Name, err)}
+			i := slices.IndexFunc(suspects, func(s *suspect) bool { return !s.direct && slices.Contains(s.target.sources, from) })
+			return tableError{suspects[i].target, fmt.Errorf("reading %v: %w", from.Name, err)}
 		}
 	}
 	for _, found := range wanted {
+		found.unstable = found.unstable || found.rows == 0 && unchanged[found.raw]
 		if found.setExpected(found.sample); found.rows == 0 || found.target.keyless() {
 			found.saw(found.sample, room)
 		}

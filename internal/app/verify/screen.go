@@ -14,8 +14,9 @@ import (
 	"github.com/foz-stream/foz/internal/source/cdc"
 )
 
-// An entry's id is the number of its target, and its key. Its data is its side, the number of its source, its hashes, and its source's key.
-const numberSize = 4
+// An entry's id is the number of its target, and its key. Its data is its side, the number of its source, a hash of its source
+// row (or zero), its own hashes, and its source's key.
+const numberSize, headSize = 4, 1 + 4 + hashSize
 
 // refused stands for each hash of a row that the output would refuse.
 const refused = "\xff\xff\xff\xff\xff\xff\xff\xff"
@@ -25,7 +26,7 @@ func appendNumber(dst []byte, n int) []byte { return binary.LittleEndian.AppendU
 func numberOf(text string) int { return int(binary.LittleEndian.Uint32([]byte(text[:numberSize]))) }
 
 func (t *target) hashesOf(data string) string {
-	return data[1+numberSize:][:hashSize*len(t.ignored)]
+	return data[headSize:][:hashSize*len(t.ignored)]
 }
 
 // entries builds the entries of a page in one allocation.
@@ -38,7 +39,7 @@ func (b *entries) endPart() { b.ends = append(b.ends, len(b.text)) }
 
 // addRow takes a row whose cells are for these columns, and whose key's cells are at these indexes. sourceKey has the source's own.
 func (b *entries) addRow(side byte, from int, t *target, columns []int, cells [][]byte, at []int, sourceKey [][]byte) {
-	b.text = appendNumber(append(b.text, side), from)
+	b.text = append(appendNumber(append(b.text, side), from), unset...)
 	start := len(b.text)
 	b.text = t.appendRow(b.text, columns, cells)
 	hashes := b.text[start:]
@@ -104,6 +105,13 @@ func (c *Check) screen(ctx context.Context, suspects *spool) error {
 		s.join.lead = 0
 	}
 	c.total = c.read
+	for _, t := range c.targets {
+		if t.keeps != "" {
+			t.kept += t.unkeyed
+		} else if t.unkeyed > 0 {
+			t.extra, t.reread = t.unkeyed, true
+		}
+	}
 	return s.join.finish()
 }
 
@@ -128,12 +136,17 @@ func (s *screening) readSource(from *source) error {
 		}
 	}
 	return s.reader.Scan(s.ctx, from.ReadTable, s.pageRows(), func(rows []cdc.ReadRow) error {
+		if from.rows == 0 {
+			if err := s.probe(from, rows[:min(len(rows), probeRows)]); err != nil {
+				return err
+			}
+		}
 		all, dead, err := s.expect(s.ctx, from, rows, false)
 		if from.dead += int64(dead); err != nil {
 			return err
 		}
 		for _, e := range all {
-			if err := s.addExpected(from, rows[e.from].ID, e); err != nil {
+			if err := s.addExpected(from, &rows[e.from], e); err != nil {
 				return joinError{err}
 			}
 		}
@@ -141,7 +154,7 @@ func (s *screening) readSource(from *source) error {
 	})
 }
 
-func (s *screening) addExpected(from *source, sourceKey cdc.Key, e expected) error {
+func (s *screening) addExpected(from *source, row *cdc.ReadRow, e expected) error {
 	t := e.target
 	if e.isDelete() {
 		return nil
@@ -150,13 +163,13 @@ func (s *screening) addExpected(from *source, sourceKey cdc.Key, e expected) err
 		return nil
 	}
 	s.enqueue(t)
-	var room [2 * numberSize]byte
-	numbers := string(appendNumber(appendNumber(room[:0], t.index), from.index))
+	var room [numberSize + headSize]byte
+	head := string(binary.LittleEndian.AppendUint64(appendNumber(append(appendNumber(room[:0], t.index), sourceSide), from.index), rawHash(row)))
 	hashes := e.hashes
 	if e.refusal != "" {
 		hashes = strings.Repeat(refused, len(t.ignored))
 	}
-	return s.join.add(entry{numbers[:numberSize] + e.key, string(sourceSide) + numbers[numberSize:] + hashes + string(sourceKey)})
+	return s.join.add(entry{head[:numberSize] + e.key, head[numberSize:] + hashes + string(row.ID)})
 }
 
 // enqueue has a target read, once. One that has got no row is taken to have its own key.
@@ -165,9 +178,9 @@ func (s *screening) enqueue(t *target) {
 		return
 	}
 	if key := slices.Sorted(slices.Values(t.view.RowKey)); !t.keyed && len(key) > 0 {
-		t.setKey(key, len(key))
+		t.setKey(key, len(key), false)
 	} else if !t.keyed {
-		t.setKey(indexes(len(t.ignored)), 0)
+		t.setKey(indexes(len(t.ignored)), 0, false)
 	}
 	s.queued[t], s.queue = true, append(s.queue, t)
 }
@@ -202,7 +215,11 @@ func (s *screening) scanTarget(t *target, pages chan<- []entry) {
 	s.failure = t.output.Tables.Scan(s.ctx, t.view, t.key, s.pageRows(), func(p *change.Page) error {
 		for i := range p.Len() {
 			cells = p.Row(cells[:0], i)
-			b.addRow(targetSide, 0, t, columns, cells, t.key, nil)
+			if slices.ContainsFunc(t.key, func(i int) bool { return cells[i] == nil }) {
+				t.unkeyed++ // no event can have written it
+			} else {
+				b.addRow(targetSide, 0, t, columns, cells, t.key, nil)
+			}
 		}
 		pages <- b.take()
 		return cmp.Or(s.ctx.Err(), pace(s.ctx, s.targetRate, p.Len()))

@@ -49,13 +49,12 @@ func (c *Check) checkSequence(ctx context.Context, report *Report, out *output, 
 		return r.target != nil && r.target.output == out && r.target.view != nil && s.Table != 0 && r.target.view.ID.OID == int64(s.Table)
 	})
 	isTwin := func(other change.Sequence) bool {
-		return len(c.Tables) == 0 && other.Table == 0 && other.Name == s.Name
-	}
-	if i >= 0 {
-		isTwin = func(other change.Sequence) bool {
-			return strings.EqualFold(other.Column, s.Column) && slices.ContainsFunc(report.Tables[i].sources, func(from *source) bool { return from.OID == other.Table })
+		if i < 0 {
+			return len(c.Tables) == 0 && s.Table == 0 && other.Name == s.Name
 		}
-	} else if s.Table != 0 || !slices.ContainsFunc(sources, isTwin) {
+		return other.Name == s.Name || strings.EqualFold(other.Column, s.Column) && slices.ContainsFunc(report.Tables[i].sources, func(from *source) bool { return from.OID == other.Table })
+	}
+	if i < 0 && !slices.ContainsFunc(sources, isTwin) {
 		return nil
 	}
 	const unreadable = "sequence %s of the %s is not checked, as this user may not read it: grant select on it"
@@ -89,7 +88,12 @@ func (c *Check) checkSequence(ctx context.Context, report *Report, out *output, 
 		if s.Increment < 0 {
 			needs = slices.Min(used)
 		}
-		report.Sequences = append(report.Sequences, SequenceReport{s.Name, s.Last, needs, out.Tables.Sequencer(), s})
+		behind := SequenceReport{s.Name, s.Last, needs, out.Tables.Sequencer(), s}
+		if last := len(report.Sequences) - 1; last < 0 || report.Sequences[last].Sequence != s.Name || report.Sequences[last].sequencer != behind.sequencer {
+			report.Sequences = append(report.Sequences, behind)
+		} else if needs > report.Sequences[last].Needs == (s.Increment > 0) { // it serves several columns
+			report.Sequences[last] = behind
+		}
 	}
 	return nil
 }

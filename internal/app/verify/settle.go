@@ -23,7 +23,7 @@ func (c *Check) settle(ctx context.Context) error {
 	var behind lag
 	if slices.ContainsFunc(troubled, func(t *target) bool { return t.differs() }) {
 		var err error
-		if behind, err = c.lag.await(ctx, nil); err != nil {
+		if behind, err = c.lag.await(ctx, true, nil); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (c *Check) awaitSnapshots(ctx context.Context) error {
 
 // reopen describes the same tables again, and waits for the consumer to get what the publisher has read.
 func (c *Check) reopen(ctx context.Context) (err error) {
-	if _, err := c.lag.await(ctx, nil); err != nil {
+	if _, err := c.lag.await(ctx, true, nil); err != nil {
 		return err
 	}
 	var names []cdc.Name

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -47,14 +48,20 @@ type target struct {
 	// key indexes the columns that tell rows apart. If there are none, rows are told apart by all of counted, and equal ones are counted.
 	key, counted []int
 	keyed        bool
-	// keeps says why it may rightly have rows that the source lacks, or is "".
-	keeps string
+	// keeps says why it rightly has rows that the source lacks, and mayKeep why Foz can't tell. recorded is set if the output knows all that fills it.
+	keeps, mayKeep string
+	recorded       bool
+	// undeleted is set if the processors make no deletes of its rows.
+	undeleted bool
+	// unstable are the columns that the processors give another value each time. They are ignored too.
+	unstable []int
 
 	// These are from the first pass: the rows that it should have, those that were paired, and how many of those differ in each column.
 	rows, paired int64
 	mismatches   []int64
 	lacks        []string
-	kept         int64
+	// kept counts the rows that it may keep, and unkeyed those with a NULL in their key.
+	kept, unkeyed int64
 
 	missing, extra, different, undecided int64
 	// byColumn counts the rows that differ in each column. Those in summed differ nearly everywhere, and are compared no more.
@@ -63,17 +70,17 @@ type target struct {
 	listed   []*suspect
 	// doubt says why no difference is certain, and unsure why some rows are undecided.
 	doubt, unsure string
-	// unread is set if reading it has failed.
-	again, unread bool
-	// reread is set if sending rows again would not repair it, and refusal if nothing would.
-	reread  bool
-	refusal string
+	// unread is set if reading it has failed, and rescanned once its suspects have needed a scan.
+	again, unread, rescanned bool
+	// reread is set if sending rows again would not repair it. refusal says why the output would refuse some, and stays why extra ones must stay.
+	reread         bool
+	refusal, stays string
 }
 
 func (t *target) keyless() bool { return t.view != nil && len(t.key) == 0 }
 
 func (t *target) differs() bool {
-	return t.missing+t.extra+t.different > 0 || len(t.lacks) > 0 || t.view != nil && !t.view.Exists()
+	return t.missing+t.extra+t.different > 0 || len(t.unstable) > 0 && t.rows > 0 || len(t.lacks) > 0 || t.view != nil && !t.view.Exists()
 }
 
 func (c *Check) newTarget(out *output, view *tables.View) *target {
@@ -86,20 +93,52 @@ func (c *Check) newTarget(out *output, view *tables.View) *target {
 	for i, column := range view.Columns {
 		t.ignored = append(t.ignored, c.ignores(view, column.Name) || view.Hidden[i] != "")
 	}
-	if !c.db.RemovesRows() {
+	c.findOtherFeeds(t)
+	return t
+}
+
+// findOtherFeeds looks for what else may have written rows that the source lacks.
+func (c *Check) findOtherFeeds(t *target) {
+	records := t.output.records
+	if c.IgnoreExtra {
+		t.keeps = "--ignore-extra is set"
+	} else if !c.db.RemovesRows() {
 		t.keeps = "the input doesn't send all deletes and truncates"
 	}
-	for _, f := range out.records.Feeds {
+	if !records.Complete && len(c.sources) < len(c.db.Tables) && (!c.untouched() || !c.isNamesake(t.view)) {
+		t.mayKeep = "the output has no record of which source tables fill it"
+	}
+	for _, f := range records.Feeds {
 		captured := func(from *cdc.ReadTable) bool { return from.Checksum() == f.Table }
 		switch {
-		case !f.Fills(view):
+		case !f.Fills(t.view):
 		case !c.isOurs(f):
 			t.keeps = f.Source.Source.Name + " has filled it too"
+		case f.Log != "" && f.Log != c.db.Source.ID && c.db.Source.ID != "":
+			t.mayKeep = "another checkpoint has filled it too, which may be another database's"
 		case f.Table != 0 && !slices.ContainsFunc(c.db.Tables, captured):
 			t.keeps = "a table that this input doesn't capture has filled it too"
+		case f.Table != 0 && f.Ours:
+			t.recorded = records.Complete || len(c.db.Tables) == 1
 		}
 	}
-	return t
+}
+
+// isNamesake reports whether a table is named as one of the sources is, and no other captured table could have that name.
+func (c *Check) isNamesake(view *tables.View) bool {
+	n := 0
+	for _, from := range c.db.Tables {
+		if strings.EqualFold(from.Name.Table, view.Name.Table) {
+			n++
+		}
+	}
+	fixed := slices.ContainsFunc(c.outputs, func(out *output) bool { return out.Settings.Get("table").Exists() })
+	return !fixed && (n == 1 || !slices.ContainsFunc(c.outputs, func(out *output) bool { return out.Settings.Get("schema").Exists() }))
+}
+
+// isAlone reports whether one source is known to fill it alone, so that it may lose a row by its key.
+func (t *target) isAlone() bool {
+	return t.view == nil || t.recorded && t.keeps == "" && t.mayKeep == "" && len(t.sources) == 1
 }
 
 // targetOf returns the target that a source fills.
@@ -131,11 +170,31 @@ func (c *Check) ignores(view *tables.View, column string) (ignored bool) {
 	return ignored
 }
 
-// setKey takes the columns that the first of its events writes, which start with its key.
-func (t *target) setKey(columns []int, keys int) {
-	if t.keyed, t.key = true, columns[:keys]; keys == 0 {
-		t.counted = slices.DeleteFunc(slices.Clone(columns), func(i int) bool { return t.ignored[i] })
+// setKey takes the columns that the first of its events writes, which start with its key. With varying, other events may write others.
+func (t *target) setKey(columns []int, keys int, varying bool) {
+	if t.keyed, t.key = true, columns[:keys]; keys > 0 {
+		return
 	}
+	t.counted = slices.DeleteFunc(indexes(len(t.ignored)), func(i int) bool {
+		c := t.view.Columns[i]
+		return t.ignored[i] || !slices.Contains(columns, i) && (!varying || c.Default || c.Generated || i == t.view.SoftDelete)
+	})
+}
+
+var errVarying = errors.New("it has no key, and only some of its rows set a column that has a default, so Foz can't count them")
+
+// complete gives the hashes of a row with no key a NULL for each column that it leaves out.
+func (t *target) complete(hashes []byte) error {
+	for i, c := range t.view.Columns {
+		switch hash := hashes[hashSize*i:][:hashSize]; {
+		case (string(hash) != unset) == slices.Contains(t.counted, i):
+		case c.Default || string(hash) != unset:
+			return errVarying
+		default:
+			binary.LittleEndian.PutUint64(hash, nullHash)
+		}
+	}
+	return nil
 }
 
 func (c *Check) lack(t *target, column string) {
@@ -145,7 +204,7 @@ func (c *Check) lack(t *target, column string) {
 }
 
 // A row's hashes have eight bytes for each column of its table. Those of a column that is not to be compared are zero.
-const hashSize = 8
+const hashSize, nullHash = 8, 1
 
 // The seed is new for each run, so two values whose hashes collide in one would not in the next.
 var seed, otherSeed = maphash.MakeSeed(), maphash.MakeSeed()
@@ -155,12 +214,12 @@ func (t *target) appendRow(dst []byte, columns []int, cells [][]byte) []byte {
 	start := len(dst)
 	dst = append(dst, make([]byte, hashSize*len(t.ignored))...)
 	for n, i := range columns {
-		hash := uint64(1)
+		hash := uint64(nullHash)
 		if cells[n] != nil {
 			if tidy := t.view.Tidy[i]; tidy != nil {
 				cells[n] = tidy(cells[n])
 			}
-			hash = max(maphash.Bytes(seed, cells[n]), 2)
+			hash = max(maphash.Bytes(seed, cells[n]), nullHash+1)
 		}
 		if !t.ignored[i] {
 			binary.LittleEndian.PutUint64(dst[start+hashSize*i:], hash)

@@ -50,9 +50,9 @@ func (s *screening) verbatim(from *source) *verbatim {
 		return nil
 	}
 	if !v.keyed && len(written) > 0 {
-		v.setKey(written, len(written))
+		v.setKey(written, len(written), false)
 	} else if !v.keyed {
-		v.setKey(v.columns, 0)
+		v.setKey(v.columns, 0, false)
 	}
 	return v
 }

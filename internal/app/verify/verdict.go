@@ -21,6 +21,8 @@ func (c *Check) judge(ctx context.Context, open *[]*suspect, behind lag, round i
 		switch why := behind.of(t.sources); {
 		case why != "":
 			t.undecided, t.unsure = t.undecided+1, why
+		case t.mayKeep != "" && s.kind() == Extra && (proved || s.steady >= steadyRounds):
+			t.undecided, t.unsure = t.undecided+1, "the source lacks them, but "+t.mayKeep+". If they are another's, add --ignore-extra"
 		case proved, s.steady >= steadyRounds:
 			s.wrong, different = nil, append(different, s)
 		case round >= wrongRounds && len(s.wrong) > 0 && s.direct:
@@ -55,13 +57,18 @@ func (c *Check) judge(ctx context.Context, open *[]*suspect, behind lag, round i
 	return err
 }
 
+// maxUnsummed is how many rows are listed though a column differs in all of them.
+const maxUnsummed = 20
+
+func isNearlyAll(n, all int64) bool { return n > 1 && n*10 >= all*9 }
+
 // sumUp marks the columns that the first pass found to differ nearly everywhere, once it is clear that lag was not why.
 func (c *Check) sumUp(open, different []*suspect) {
 	targets, groups := groupBy(different, func(s *suspect) *target { return s.target })
 	_, all := groupBy(open, func(s *suspect) *target { return s.target })
 	for _, t := range targets {
 		for i, n := range t.mismatches {
-			if t.summed[i] || n < 2 || n*10 < t.paired*9 {
+			if t.summed[i] || n <= maxUnsummed || !isNearlyAll(n, t.paired) {
 				continue
 			}
 			confirmed := 0
@@ -135,6 +142,10 @@ func (s *suspect) count() {
 	case s.expected.refusal != "":
 		t.refusal = s.expected.refusal
 	case s.kind() == "":
+	case s.kind() == Extra && t.undeleted:
+		t.stays = "the processors make no deletes for " + t.view.Label
+	case s.kind() == Extra && len(t.sources) > 1:
+		t.stays = "Foz removes no rows from " + t.view.Label + ", which several source tables fill"
 	case !sent || s.source == nil || t.keyless() || len(s.wrong) > 0 || len(s.source.resend) >= maxResent:
 		t.reread = true
 	default:

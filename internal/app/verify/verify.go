@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/foz-stream/foz/internal/app/offline"
+	"github.com/foz-stream/foz/internal/model/redact"
 	sinkkafka "github.com/foz-stream/foz/internal/sink/kafka"
 	"github.com/foz-stream/foz/internal/sink/tables"
 	"github.com/foz-stream/foz/internal/source/cdc"
@@ -31,6 +32,8 @@ type Options struct {
 	// Tables are source tables, or none for all. Ignore are target columns.
 	Tables, Ignore []string
 	ShowValues     bool
+	// IgnoreExtra takes the rows that only the target has for no difference.
+	IgnoreExtra bool
 	// MaxKeys is how many rows of a table are listed.
 	MaxKeys int
 	// Rate is the most rows a second to read from each side, or 0.
@@ -178,7 +181,10 @@ func (c *Check) Run(ctx context.Context) (*Report, error) {
 			report.Notes = append(report.Notes, fmt.Sprintf("--ignore %s matches no column", column))
 		}
 	}
-	return report, c.checkSequences(ctx, report)
+	if err := c.checkSequences(ctx, report); err != nil { // they don't count
+		report.Notes = append(report.Notes, "the sequences are not checked: "+redact.Error(err))
+	}
+	return report, ctx.Err()
 }
 
 // compare sets the results of these source tables, or of all.

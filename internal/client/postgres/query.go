@@ -25,7 +25,7 @@ const (
 // readSettings last for one query, so that they work behind a transaction pooler. They fix the text format of values.
 const readSettings = `select set_config(name, value, true) from (values
   ('transaction_read_only', 'on'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'), ('bytea_output', 'hex'),
-  ('row_security', 'off'), ('jit', 'off'), ('enable_seqscan', 'off'), ('enable_sort', 'off'), ('max_parallel_workers_per_gather', '0'), ('lock_timeout', '10s')
+  ('row_security', 'off'), ('jit', 'off'), ('enable_seqscan', 'off'), ('enable_sort', 'off'), ('max_parallel_workers_per_gather', '0'), ('lock_timeout', '3s')
 ) as wanted (name, value)`
 
 // Statement is a query with its parameters.
@@ -41,6 +41,20 @@ type Statement struct {
 func Read(ctx context.Context, conn *pgconn.PgConn, s Statement, each func(*change.Page) error) error {
 	_, err := read(ctx, conn, s, nil, each)
 	return err
+}
+
+// ReadNumber is [Read] for a statement that gives one whole number, or NULL.
+func ReadNumber(ctx context.Context, conn *pgconn.PgConn, s Statement) (number *int64, err error) {
+	err = Read(ctx, conn, s, func(p *change.Page) error {
+		cell := p.Row(nil, 0)[0]
+		if cell == nil {
+			return nil
+		}
+		n, err := strconv.ParseInt(string(cell), 10, 64)
+		number = &n
+		return err
+	})
+	return number, err
 }
 
 // read returns the types of the result's columns. like is a page of about the size to expect, or nil.
@@ -144,12 +158,8 @@ from (select $1::oid union select relid from pg_partition_tree($1::oid)) as part
 // scanBlocks reads ranges of blocks, of all partitions at once.
 func (q *Query) scanBlocks(ctx context.Context, conn *pgconn.PgConn, maxRows int, each func(*change.Page) error) error {
 	const maxBlocks = 4096
-	result := conn.ExecParams(ctx, blocksSQL, [][]byte{fmt.Append(nil, q.OID)}, nil, nil, nil).Read()
-	if result.Err != nil {
-		return result.Err
-	}
-	blocks, err := strconv.Atoi(string(result.Rows[0][0]))
-	for first, n := 0, 1; err == nil && first < blocks; {
+	blocks, err := ReadNumber(ctx, conn, Statement{SQL: blocksSQL, Params: [][]byte{fmt.Append(nil, q.OID)}})
+	for first, n := 0, 1; err == nil && int64(first) < *blocks; {
 		rows, bytes := 0, 0
 		s := Statement{SQL: fmt.Sprintf("%s and t.ctid >= '(%d,0)' and t.ctid < '(%d,0)'", q.selectSQL(), first, first+n), Formats: q.Formats}
 		err = Read(ctx, conn, s, func(p *change.Page) error {
@@ -176,7 +186,7 @@ var ErrBadKey = errors.New("a key is not valid for the table")
 // Lookup passes on the rows with these keys, which have a cell for each of [Query.Key].
 func (q *Query) Lookup(ctx context.Context, conn *pgconn.PgConn, keys [][][]byte, each func([]Found) error) error {
 	columns, formats := q.key()
-	described, err := conn.Prepare(ctx, "", "select "+strings.Join(columns, ", ")+" from "+q.From+" as t", nil)
+	oids, err := read(ctx, conn, Statement{SQL: "select " + strings.Join(columns, ", ") + " from " + q.From + " as t limit 0"}, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -192,9 +202,7 @@ func (q *Query) Lookup(ctx context.Context, conn *pgconn.PgConn, keys [][][]byte
 		for i, key := range keys[first:min(first+lookupKeys, len(keys))] {
 			values = append(values, fmt.Sprintf("(%d, %s)", first+i, places(len(s.Params)+1, len(key))))
 			s.Params, s.ParamFormats = append(s.Params, key...), append(s.ParamFormats, formats...)
-			for _, field := range described.Fields {
-				s.OIDs = append(s.OIDs, field.DataTypeOID)
-			}
+			s.OIDs = append(s.OIDs, oids...)
 		}
 		s.SQL = fmt.Sprintf("select v.n, t.xmin, %s from (values %s) as v (n, %s) left join %s as t on %s and %s",
 			strings.Join(selected, ", "), strings.Join(values, ", "), strings.Join(names, ", "), q.From, strings.Join(terms, " and "), cmp.Or(q.Where, "true"))

@@ -9,12 +9,17 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
+// sequencesSQL gives a sequence once for the column that owns it, and once for each other whose default uses it.
 const sequencesSQL = `
-select format('%I.%I', n.nspname, c.relname), coalesce(d.refobjid, 0), coalesce(a.attname, ''), s.seqincrement,
+select format('%I.%I', n.nspname, c.relname), coalesce(a.attrelid, 0), coalesce(a.attname, ''), s.seqincrement,
   has_schema_privilege(n.oid, 'usage') and has_sequence_privilege(c.oid, 'select')
 from pg_sequence s join pg_class c on c.oid = s.seqrelid join pg_namespace n on n.oid = c.relnamespace
-  left join pg_depend d on d.classid = 'pg_class'::regclass and d.objid = c.oid and d.refclassid = 'pg_class'::regclass and d.deptype in ('a', 'i')
-  left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
+  left join lateral (
+    select refobjid, refobjsubid from pg_depend
+    where classid = 'pg_class'::regclass and objid = c.oid and refclassid = 'pg_class'::regclass and deptype in ('a', 'i')
+    union select adrelid, adnum from pg_depend join pg_attrdef d on d.oid = objid
+    where classid = 'pg_attrdef'::regclass and refclassid = 'pg_class'::regclass and refobjid = c.oid) as used (relation, number) on true
+  left join pg_attribute a on a.attrelid = relation and a.attnum = number
 where c.relpersistence <> 't' order by 1`
 
 // Sequences lists a database's sequences.

@@ -221,6 +221,12 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	if message.OriginOf(head).Revoked() {
 		return nil // its redelivery decides what becomes of it
 	}
+	if IsBad(cause) && message.OriginOf(head).Stamp.Repair {
+		r.res.Logger().Warnf("Left out a row of a repair%s: %v", at(head), cause)
+		r.rest = r.rest[1:]
+		r.moveOn()
+		return nil
+	}
 	unwanted := errors.As(cause, new(unwantedError))
 	if r.Mode == Reject && !unwanted {
 		return cause

@@ -4,7 +4,7 @@ package change
 type Sequence struct {
 	// Name is quoted, and has the schema.
 	Name string
-	// Table is the oid of the table whose Column owns it, or 0.
+	// Table is the oid of the table whose Column takes its values, or 0.
 	Table     uint32
 	Column    string
 	Increment int64

@@ -45,6 +45,8 @@ type Stamp struct {
 	Partitions int32
 	// Rereading is set while the table is being re-read, and its extra rows are to be removed.
 	Rereading bool
+	// Repair is set for a row that foz verify has had sent again. It is no change, so it is dropped if it is bad.
+	Repair bool
 
 	// The rest describe a record in a topic.
 
@@ -58,10 +60,10 @@ type Stamp struct {
 	Barrier bool
 }
 
-const flagLetters = "rpmcb"
+const flagLetters = "rpmcbx"
 
 func (s *Stamp) flags() [len(flagLetters)]*bool {
-	return [...]*bool{&s.Rereading, &s.Replayable, &s.More, &s.Control, &s.Barrier}
+	return [...]*bool{&s.Rereading, &s.Replayable, &s.More, &s.Control, &s.Barrier, &s.Repair}
 }
 
 // AppendStamp appends the header's value for a change of the table with this [Origin.Table].

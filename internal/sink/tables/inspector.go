@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,7 +127,11 @@ func (in *inspector[R]) describe(ctx context.Context, name Name) (*cachedTable[R
 	reader, err := connected(ctx, in.reading)
 	t := in.catalog.cached(name)
 	if err == nil && t == nil {
-		t, err = in.catalog.describe(ctx, name)
+		ctx, cancel := context.WithTimeout(ctx, in.writer.rules.SlowAfter/3)
+		defer cancel()
+		if t, err = in.catalog.describe(ctx, name); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("it may be locked: %w", err)
+		}
 	}
 	if err != nil {
 		return nil, nil, err
@@ -254,6 +259,8 @@ type Records struct {
 	Feeds []Feed
 	// Stopped has the cause for each source table, by its checksum, whose changes this output drops.
 	Stopped map[uint32]string
+	// Complete is set if Feeds has every source table that this output has written.
+	Complete bool
 	// Sources are those that this output has stored offsets of.
 	Sources []dedup.Key
 }
@@ -262,8 +269,9 @@ type Records struct {
 type Feed struct {
 	Name   Name
 	Source dedup.Key
-	// Table is the checksum of the source's table, or 0 if that is not known.
+	// Table is the checksum of the source's table, and Log the id of its input's checkpoint. They are zero if that is not known.
 	Table uint32
+	Log   string
 	// Ours is set if this output did the writing.
 	Ours bool
 	oid  int64
@@ -288,6 +296,7 @@ func (in *inspector[R]) Records(ctx context.Context) (found Records, err error) 
 	}
 	rows, err := in.reading.ScanPositions(ctx, positions.SQL, AllReaders, nil)
 	found.Stopped = map[uint32]string{}
+	incomplete := false
 	for _, row := range rows {
 		if row.Format > PositionsFormat {
 			return found, errors.New("a later release of Foz has written the positions table: upgrade Foz")
@@ -301,15 +310,18 @@ func (in *inspector[R]) Records(ctx context.Context) (found Records, err error) 
 			checksum, text, _ := strings.Cut(rest, " ")
 			table, _ := strconv.ParseUint(checksum, 10, 32)
 			found.Stopped[uint32(table)] = text
+		} else if row.Key.Output == d.Output+feedsSuffix {
+			found.Complete, incomplete = true, incomplete || row.Values[2] != 0
 		} else if row.Key.Output == d.Output {
 			found.Sources = append(found.Sources, row.Key.Key)
-		} else if feed := (Feed{Name: name, Source: row.Key.Key, Table: f.table, Ours: output == d.Output}); isFeed {
+		} else if feed := (Feed{Name: name, Source: row.Key.Key, Table: f.table, Log: f.log, Ours: output == d.Output}); isFeed {
 			if row.Values[2] == row.TableOID {
 				feed.oid = row.Values[3]
 			}
 			found.Feeds = append(found.Feeds, feed)
 		}
 	}
+	found.Complete = found.Complete && !incomplete
 	return found, err
 }
 

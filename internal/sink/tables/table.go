@@ -63,6 +63,8 @@ type Column struct {
 	// Type has no family if the column can't be widened.
 	Type    change.Type
 	NotNull bool
+	// Default is set if a row that leaves it out may get a value. Only a dialect with [Traits.Keyless] sets it.
+	Default bool
 	// Generated is set if the database computes it, so that an event's value is ignored.
 	Generated bool
 }

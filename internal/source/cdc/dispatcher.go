@@ -93,10 +93,10 @@ type record struct {
 	// control is set in place of the three above.
 	control *control.Record
 	// more is set if a later record is of the same transaction.
-	more, rereading bool
-	transaction     *transaction
-	serial          int64
-	position        message.Position
+	more, rereading, repair bool
+	transaction             *transaction
+	serial                  int64
+	position                message.Position
 }
 
 func newDispatcher(conf Config, res *service.Resources) *Dispatcher {

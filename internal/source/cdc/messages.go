@@ -27,7 +27,7 @@ const commitTimeLayout = "2006-01-02T15:04:05.000000Z"
 
 func (r *record) stamp() message.Stamp {
 	p := &r.position
-	return message.Stamp{Log: p.Source.ID, Order: message.Order{Epoch: p.Epoch, Offset: p.Offset, Row: p.Row}, Rereading: r.rereading, More: r.more}
+	return message.Stamp{Log: p.Source.ID, Order: message.Order{Epoch: p.Epoch, Offset: p.Offset, Row: p.Row}, Rereading: r.rereading, Repair: r.repair, More: r.more}
 }
 
 // orderText is header order: the position's offset and row, in 32 hexadecimal digits.

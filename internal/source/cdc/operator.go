@@ -164,6 +164,7 @@ func (d *Dispatcher) resend(ctx context.Context, name Name, asked []operator.Row
 			return fmt.Errorf("reading rows of %v: %w", name, err)
 		}
 		for _, rec := range records {
+			rec.repair = true
 			if err := d.addBetween(func() error { return d.add(rec) }); err != nil {
 				return err
 			}

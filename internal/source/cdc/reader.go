@@ -46,7 +46,7 @@ var ErrBadKey = errors.New("a key is not valid for the table")
 type Database struct {
 	Config
 	Name string
-	// Source is that of its messages' positions, but for the ID.
+	// Source is that of its messages' positions. Its ID is "" if there is no checkpoint.
 	Source message.Source
 	LSN    LSN
 	Tables []*ReadTable
@@ -170,7 +170,9 @@ func (t *Table) EncodeAbsent(s *Slab, r change.Row) (Encoded, error) { return t.
 
 // AsDelete is the row once it has gone.
 func (r ReadRow) AsDelete() ReadRow {
-	r.value, r.Absent = nil, true
+	if r.Absent = true; len(r.key) > 0 { // with no key, a delete has the row
+		r.value = nil
+	}
 	return r
 }
 

@@ -40,7 +40,7 @@ func (r *reader) Open(ctx context.Context) (_ *cdc.Database, err error) {
 		return nil, err
 	}
 	mark, err := r.Mark(ctx)
-	db := &cdc.Database{Config: r.conf.Config, Name: r.server.database, Source: message.Source{Name: "slot " + r.slot, Partition: message.PostgresLog}, LSN: cdc.LSN{Block: int64(mark)}}
+	db := &cdc.Database{Config: r.conf.Config, Name: r.server.database, Source: message.Source{Name: "slot " + r.slot, ID: state.ID, Partition: message.PostgresLog}, LSN: cdc.LSN{Block: int64(mark)}}
 	r.layouts = map[cdc.Name]*layout{}
 	for _, t := range slices.Concat(found.captured, found.skipped) {
 		var described *cdc.ReadTable

@@ -54,6 +54,8 @@ func (r *reader) Open(ctx context.Context) (_ *cdc.Database, err error) {
 	for name, problem := range r.skipped {
 		db.Tables = append(db.Tables, cdc.Unreadable(name, errors.New(problem)))
 	}
+	stored, _ := r.checkpoint(ctx) // States reports it
+	db.Source.ID = stored.ID
 	db.LSN, _, err = r.server.Latest(ctx)
 	return db, err
 }

@@ -295,7 +295,7 @@ func (d *dialect) loadColumns(ctx context.Context, t *table) (numbers []int16, e
 			return nil, err
 		}
 		base := baseTypes[typ.oid]
-		shared := tables.Column{Named: named(c.Name, c.Comment), Label: c.Name + " (" + c.TypeName + ")", Family: base.family, Generated: c.Generated, NotNull: c.NotNull}
+		shared := tables.Column{Named: named(c.Name, c.Comment), Label: c.Name + " (" + c.TypeName + ")", Family: base.family, Generated: c.Generated, NotNull: c.NotNull, Default: c.HasDefault}
 		if typ.oid == c.Type { // a domain is not ours to widen
 			shared.Type = d.ParseType(c.TypeName)
 		}

@@ -122,12 +122,12 @@ func (d *dialect) Sequences(ctx context.Context) ([]change.Sequence, error) {
 	return client.Sequences(ctx, d.conn)
 }
 
-func (d *dialect) Furthest(ctx context.Context, t *tables.Table, s change.Sequence) (value *int64, err error) {
+func (d *dialect) Furthest(ctx context.Context, t *tables.Table, s change.Sequence) (*int64, error) {
 	furthest := "max"
 	if s.Increment < 0 {
 		furthest = "min"
 	}
-	return value, d.conn.QueryRow(ctx, fmt.Sprintf("select %s(%s)::bigint from %s", furthest, tables.Quote(s.Column), t.SQL)).Scan(&value)
+	return client.ReadNumber(ctx, d.conn.PgConn(), client.Statement{SQL: fmt.Sprintf("select %s(%s) from %s", furthest, tables.Quote(s.Column), t.SQL)})
 }
 
 func (d *dialect) Advance(ctx context.Context, s change.Sequence, value int64) error {
