@@ -148,8 +148,8 @@ func printReplay(s *dlq.Summary, left int, dryRun bool) {
 		return []string{l.Result, l.Table, fmt.Sprintf("%.100s", l.Key), cmp.Or(l.Position, "none, at "+l.Place)}
 	})
 	printRest(s, left)
-	if slices.ContainsFunc(s.Groups, func(g *dlq.Group) bool { return strings.HasSuffix(g.Reason, dlq.MightUndo) }) {
-		fmt.Println("To write the letters that might undo a later change all the same, add --force.")
+	if slices.ContainsFunc(s.Groups, func(g *dlq.Group) bool { return dlq.CanForce(g.Reason) }) {
+		fmt.Println("To write the letters that might undo or repeat something all the same, add --force.")
 	}
 }
 

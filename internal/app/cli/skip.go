@@ -91,11 +91,15 @@ func skip(c *cli.Context) error {
 	} else {
 		err = confirm("Send it to " + place + ", and go on?")
 	}
+	var size int64
 	if err == nil && save != "" {
-		err = appendLine(save, b.Line)
+		size, err = appendLine(save, b.Line)
 	}
 	if err == nil {
 		err = operator.Skip.Call(c.Context, b.process, operator.SkipRequest{ID: b.ID, Saved: save != ""}, nil)
+	}
+	if err != nil && save != "" && strings.Contains(err.Error(), failure.ErrMovedOn.Error()) { // after any other error, it may be the only copy
+		err = errors.Join(err, os.Truncate(save, size))
 	}
 	if wantsJSON(c) {
 		return errors.Join(err, printJSON(skipResult{b.Record, b.Line, err == nil}))
@@ -168,12 +172,14 @@ func showBlocker(w io.Writer, b failure.Blocker) {
 	show("Value", string(parts.Value))
 }
 
-// appendLine returns once the line is on disk.
-func appendLine(path string, line []byte) error {
+// appendLine returns the size that the file had, once the line is on disk.
+func appendLine(path string, line []byte) (size int64, err error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = file.Write(append(line, '\n'))
-	return errors.Join(err, file.Sync(), file.Close())
+	if size, err = file.Seek(0, io.SeekEnd); err == nil {
+		_, err = file.Write(append(line, '\n'))
+	}
+	return size, errors.Join(err, file.Sync(), file.Close())
 }

@@ -3,6 +3,7 @@ package dlq
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -113,7 +114,13 @@ func (f *files) read(ctx context.Context, path string, seen map[string]bool, eac
 	if err != nil {
 		return err
 	}
-	lines := bufio.NewScanner(transform.NewReader(io.LimitReader(file, info.Size()), unicode.BOMOverride(transform.Nop)))
+	text := io.LimitReader(file, info.Size())
+	if strings.EqualFold(filepath.Ext(path), ".gz") {
+		if text, err = gzip.NewReader(text); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine)
 	n := 1
 	for ; lines.Scan() && ctx.Err() == nil; n++ {

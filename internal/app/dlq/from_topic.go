@@ -1,11 +1,11 @@
 package dlq
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +14,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/foz-stream/foz/internal/app/offline"
 	"github.com/foz-stream/foz/internal/client/kafka"
 	"github.com/foz-stream/foz/internal/delivery/control"
 	"github.com/foz-stream/foz/internal/model/change"
@@ -33,7 +34,11 @@ type partition struct {
 	// byOffset has the letters whose records are yet to be read, and byKey the others, by those records' keys.
 	byOffset map[int64][]*Letter
 	byKey    map[string][]*Letter
-	since    time.Time
+	// offsets are those of byOffset, in order.
+	offsets []int64
+	since   time.Time
+	// published is set if its letters' records are from one of Foz's CDC inputs, which gives each row one topic.
+	published bool
 	// wide is set if a record with another key may write to a letter's row.
 	wide bool
 	// touched are the rows of its letters.
@@ -84,6 +89,9 @@ func (r *replay) fromTopics(ctx context.Context, letters []*Letter) error {
 			return err
 		}
 	}
+	for _, p := range ordered {
+		p.offsets = slices.Sorted(maps.Keys(p.byOffset))
+	}
 	r.refresh = func(ctx context.Context) (err error) {
 		for i := 0; i < len(ordered) && err == nil; i++ {
 			err = ordered[i].read(ctx)
@@ -94,16 +102,11 @@ func (r *replay) fromTopics(ctx context.Context, letters []*Letter) error {
 		return err
 	}
 	for _, p := range ordered {
-		for _, compacted := range p.byOffset {
-			for _, l := range compacted {
-				l.end(Superseded, "compaction has removed its record, in favour of a later one")
-			}
-		}
-		if err := p.findMoved(ctx, logs[p.topic]); err != nil {
+		if err := p.takeCompacted(ctx, p.next); err != nil {
 			return err
 		}
 	}
-	return nil
+	return r.findElsewhere(ctx, ordered)
 }
 
 func (p *partition) add(ctx context.Context, l *Letter) error {
@@ -112,11 +115,9 @@ func (p *partition) add(ctx context.Context, l *Letter) error {
 	case l.ref.Offset >= p.log.End || len(l.ref.ID) >= len(id) && p.log.TopicID != [16]byte{} && !strings.HasPrefix(l.ref.ID, id):
 		return p.alone(ctx, l, "its topic has been replaced or truncated")
 	case l.ref.Offset < p.log.Start: // the later records that are left still count, if it is forced
-		p.next, p.wide, p.byKey[l.Key] = p.log.Start, p.wide || l.ref.Rekeyed, append(p.byKey[l.Key], l)
+		p.next = p.log.Start
 		err := p.alone(ctx, l, "retention has removed its record, and perhaps later ones")
-		for _, h := range l.rows {
-			p.touched[h] = true
-		}
+		p.watch(l)
 		return err
 	}
 	p.next, p.byOffset[l.ref.Offset] = min(p.next, l.ref.Offset), append(p.byOffset[l.ref.Offset], l)
@@ -145,6 +146,9 @@ func (p *partition) flush(ctx context.Context) (err error) {
 }
 
 func (p *partition) take(ctx context.Context, record *kgo.Record) error {
+	if err := p.takeCompacted(ctx, record.Offset); err != nil {
+		return err
+	}
 	stamp, table, err := sourcekafka.StampOf(record)
 	if err != nil {
 		return fmt.Errorf("topic %s partition %d offset %d: %w", p.topic, p.id, record.Offset, err)
@@ -163,6 +167,7 @@ func (p *partition) take(ctx context.Context, record *kgo.Record) error {
 	earlier := p.byKey[string(record.Key)]
 	var except []*history
 	if letters != nil {
+		p.published = stamp.Log != ""
 		if except, err = p.takeLetters(ctx, record, letters); err != nil {
 			return err
 		}
@@ -176,6 +181,32 @@ func (p *partition) take(ctx context.Context, record *kgo.Record) error {
 	m, _ := p.topics.Message(record, int64(len(p.batch))) // its stamp has been read
 	p.batch, p.steps = append(p.batch, m), append(p.steps, step{among: p.touched, earlier: slices.Clone(earlier), except: except})
 	return nil
+}
+
+// takeCompacted takes the letters before an offset whose records have not come. A later record has the key, but perhaps not every column.
+func (p *partition) takeCompacted(ctx context.Context, before int64) error {
+	for ; len(p.offsets) > 0 && p.offsets[0] < before; p.offsets = p.offsets[1:] {
+		for _, l := range p.byOffset[p.offsets[0]] {
+			if !slices.ContainsFunc(p.Outputs, func(o *offline.Output) bool { return o.Tables != nil }) {
+				l.end(Superseded, "compaction has removed its record, in favour of a later one")
+				continue
+			}
+			l.warn("compaction has removed its record, and perhaps later ones")
+			if err := cmp.Or(p.flush(ctx), p.withoutRecord(ctx, l)); err != nil {
+				return err
+			}
+			p.watch(l)
+		}
+	}
+	return nil
+}
+
+// watch has later records count for a letter whose own is gone.
+func (p *partition) watch(l *Letter) {
+	p.wide, p.byKey[l.Key] = p.wide || l.ref.Rekeyed, append(p.byKey[l.Key], l)
+	for _, h := range l.rows {
+		p.touched[h] = true
+	}
 }
 
 // takeLetters adds the letters of a record, and returns their rows.
@@ -203,12 +234,12 @@ func (p *partition) takeLetters(ctx context.Context, record *kgo.Record, letters
 			p.truncates[l.ref.Table] = truncate
 		}
 		stage, exact, _ := p.stageOf(l)
-		if exact {
+		if l.recorded = record.Timestamp; exact {
 			m = l.message()
 			m.MetaSetMut(message.MetaTimestampMs, record.Timestamp.UnixMilli())
 			m.MetaSetMut(message.MetaTimestampUnix, record.Timestamp.Unix())
 		} else {
-			stage = ""
+			stage, l.isPart = "", !bytes.Equal(l.parts.Value, record.Value)
 		}
 		rows, err := p.absorb(ctx, stage, service.MessageBatch{m}, []step{{letters: []*Letter{l}}})
 		if err != nil {
@@ -224,9 +255,9 @@ func (p *partition) takeLetters(ctx context.Context, record *kgo.Record, letters
 
 // isKeyedBy reports whether the last event's row is named by the key of its record.
 func (h *history) isKeyedBy(key []byte) bool {
-	last := h.events[len(h.events)-1].message
-	if message.Key(last) != string(key) || h.view == nil {
-		return message.Key(last) == string(key) || message.Key(last) == "" && h.view == nil
+	written := h.out.KeyOf(h.events[len(h.events)-1].message)
+	if written != string(key) || h.view == nil {
+		return written == string(key) || written == "" && h.view == nil
 	}
 	_, err := new(change.Objects).Parse(key) // or the output takes the key from the value
 	return err == nil
@@ -257,80 +288,4 @@ func (p *partition) takeControl(ctx context.Context, record *kgo.Record, table u
 		}
 	}
 	return nil
-}
-
-// findMoved looks in the other partitions for the keys that would not be placed in this one now, as after the topic has grown.
-func (p *partition) findMoved(ctx context.Context, logs map[int32]*kafka.Log) error {
-	moved := maps.Clone(p.byKey)
-	maps.DeleteFunc(moved, func(key string, _ []*Letter) bool {
-		return key == "" || kafka.PartitionOf(&kgo.Record{Key: []byte(key)}, p.count) == int(p.id)
-	})
-	for id, log := range logs {
-		if id == p.id || len(moved) == 0 {
-			continue
-		}
-		if err := log.LoadOffsets(ctx); err != nil {
-			return err
-		}
-		from, err := log.OffsetAt(ctx, p.since)
-		if err != nil {
-			return err
-		}
-		if _, err := log.Each(ctx, from, func(records []*kgo.Record) error {
-			for _, record := range records {
-				for _, l := range moved[string(record.Key)] {
-					l.hazard = fmt.Sprintf("partition %d has records with its key too", id)
-				}
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// locate gives a position to each letter of an earlier release whose record is in the input's topics, with the same key and value.
-func (r *replay) locate(ctx context.Context, letters []*Letter) error {
-	seed, wanted := maphash.MakeSeed(), map[uint64][]*Letter{}
-	for _, l := range letters {
-		if l.isOld() {
-			hash := maphash.Bytes(seed, l.parts.Value)
-			wanted[hash] = append(wanted[hash], l)
-		}
-	}
-	if len(wanted) == 0 {
-		return nil
-	}
-	topics, err := r.topics.Topics(ctx, r.client)
-	for i := 0; i < len(topics) && err == nil; i++ {
-		var logs map[int32]*kafka.Log
-		logs, err = r.client.Logs(ctx, topics[i])
-		for _, log := range logs {
-			if err = cmp.Or(err, log.LoadOffsets(ctx)); err != nil {
-				break
-			}
-			_, err = log.Each(ctx, log.Start, func(records []*kgo.Record) error {
-				for _, record := range records {
-					for _, l := range wanted[maphash.Bytes(seed, record.Value)] {
-						if l.isFrom(record) { // the last is as good as any
-							l.ref.Source, l.ref.Group, l.ref.Partition, l.ref.Offset = record.Topic, r.topics.Group(), record.Partition, record.Offset
-						}
-					}
-				}
-				return nil
-			})
-		}
-	}
-	return err
-}
-
-// isFrom reports whether a letter is a record, as far as it has been kept. A file has only its value.
-func (l *Letter) isFrom(record *kgo.Record) bool {
-	other := partsOf(record)
-	if l.parts.Headers == nil && l.parts.Key == nil {
-		return string(l.parts.Value) == string(other.Value)
-	}
-	differs := func(name string) bool { return l.parts.Header(name) != other.Header(name) }
-	return l.Key == string(other.Key) && string(l.parts.Value) == string(other.Value) && !slices.ContainsFunc([]string{"op", "schema", "table", "lsn"}, differs)
 }

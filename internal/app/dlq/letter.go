@@ -45,8 +45,12 @@ type Letter struct {
 
 	// rows are those that it would write.
 	rows []*history
-	// hazard says why to write it might undo a later change.
+	// recorded is its record's timestamp, if that has been read.
+	recorded time.Time
+	// hazard says why it is written only by force.
 	hazard string
+	// isPart is set if its record goes through all the processors, and it may be only one of that record's results.
+	isPart bool
 	// covered is set once a later change has made any of its events pointless, and written once any has been written.
 	covered, written bool
 }
@@ -60,8 +64,16 @@ const (
 	Refused    = "refused"
 )
 
-// MightUndo ends the reason of a letter that can be forced.
-const MightUndo = ", so it might undo a later change"
+// The reason of a letter that can be forced ends in one of these.
+const (
+	mightUndo   = ", so it might undo a later change"
+	mightRepeat = ", so it might repeat a message"
+)
+
+// CanForce reports whether [Options.Force] overrides a reason.
+func CanForce(reason string) bool {
+	return strings.HasSuffix(reason, mightUndo) || strings.HasSuffix(reason, mightRepeat)
+}
 
 // Results lists them.
 var Results = []string{Replayed, Superseded, Dropped, Failed, Refused}
@@ -97,6 +109,9 @@ func (l *Letter) end(result, reason string) {
 	}
 }
 
+// warn notes why the letter might undo a later change.
+func (l *Letter) warn(why string) { l.hazard = cmp.Or(l.hazard, why+mightUndo) }
+
 func (l *Letter) size() int {
 	n := 1024 + 2*len(l.parts.Key) + len(l.parts.Value)
 	for _, h := range l.parts.Headers {
@@ -110,6 +125,7 @@ func (l *Letter) message() *service.Message {
 	o := &message.Origin{Key: l.parts.Key, EmptyKey: l.parts.Key != nil && len(l.parts.Key) == 0, Blank: message.BlankOf(l.parts.Value), Table: l.ref.Table, Time: l.Time}
 	m := service.NewMessage(l.parts.Value)
 	message.SetHeaders(m, o, slices.DeleteFunc(slices.Clone(l.parts.Headers), func(h message.Header) bool { return slices.Contains(letter.Headers, h.Name) }))
+	l.ref.Types.Restore(m)
 	m.MetaSetMut(message.MetaKey, l.Key)
 	if l.ref.Source != "" && !l.ref.FromLog() {
 		o.Position.Offset = l.ref.Offset

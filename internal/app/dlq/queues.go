@@ -55,6 +55,9 @@ func Open(ctx context.Context, p *offline.Pipeline, from []string, f Filter) (_ 
 }
 
 func (q *Queues) add(found queue) {
+	if t, ok := found.(*topic); ok && q.topics != nil {
+		t.owner = q.topics.Group()
+	}
 	if !slices.ContainsFunc(q.queues, func(other queue) bool { return other.String() == found.String() }) {
 		q.queues = append(q.queues, found)
 	}
@@ -102,7 +105,7 @@ func (q *Queues) addOutput(ctx context.Context, c *graph.Component) error {
 	case c.WritesLines():
 		return fmt.Errorf("the dead letters of output %s (%s) are on another host: download its files, and add --from DIRECTORY", c.Name(), c.Kind)
 	default:
-		return fmt.Errorf("output %s (%s) has dead letters that Foz can't read: they must go to a topic or to NDJSON files, with no processors", c.Name(), c.Kind)
+		return fmt.Errorf("output %s (%s) has dead letters that Foz can't read: they must go to a topic, or to NDJSON files whose path doesn't read the value, with no processors", c.Name(), c.Kind)
 	}
 	return nil
 }

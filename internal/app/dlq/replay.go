@@ -2,6 +2,7 @@ package dlq
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"github.com/foz-stream/foz/internal/sink/tables"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/foz-stream/foz/internal/delivery/operator"
 )
 
 // batchBytes is about the memory of the letters that are replayed together.
@@ -33,8 +36,7 @@ type Options struct {
 type replay struct {
 	*Queues
 	Options
-	upstream map[string]uint32
-	records  map[*offline.Output]tables.Records
+	records map[*offline.Output]tables.Records
 
 	histories []*history
 	byRow     map[rowID]*history
@@ -52,13 +54,18 @@ func (q *Queues) Replay(ctx context.Context, o Options) (*Summary, error) {
 	if o.Component != "" && !q.StartsAt(o.Component) {
 		return s, fmt.Errorf("--component is %q, but the config has no such processor or output", o.Component)
 	}
+	unlock, err := operator.Lock(q.Path, "replay")
+	if err != nil {
+		return s, err
+	}
+	defer func() { _ = unlock() }() // the process is about to end
 	var batch []*Letter
 	var size int
 	flush := func() error {
 		letters := batch
 		batch, size = nil, 0
 		slices.SortStableFunc(letters, func(a, b *Letter) int { return a.Time.Compare(b.Time) })
-		err := (&replay{Queues: q, Options: o, upstream: q.Graph.Upstream(), byRow: map[rowID]*history{}}).run(ctx, letters)
+		err := (&replay{Queues: q, Options: o, byRow: map[rowID]*history{}}).run(ctx, letters)
 		settled := map[queue][]*Letter{}
 		for _, l := range letters {
 			if l.isSettled() && !o.DryRun {
@@ -76,7 +83,7 @@ func (q *Queues) Replay(ctx context.Context, o Options) (*Summary, error) {
 		o.Progress(int64(s.Count))
 		return err
 	}
-	err := q.each(ctx, func(l *Letter) error {
+	err = q.each(ctx, func(l *Letter) error {
 		if batch, size = append(batch, l), size+l.size(); size < batchBytes {
 			return nil
 		}
@@ -103,7 +110,15 @@ func (r *replay) run(ctx context.Context, letters []*Letter) (err error) {
 			l.end(Refused, l.damage.Error())
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(letters), func(l *Letter) bool { return !l.isOpen() })
+	copies := copiesIn(letters)
+	defer func() {
+		for l, first := range copies {
+			if l.Result, l.Reason = first.Result, first.Reason; l.Result == Replayed {
+				l.Result, l.Reason = Superseded, "it is a second letter of the same message"
+			}
+		}
+	}()
+	open := slices.DeleteFunc(slices.Clone(letters), func(l *Letter) bool { return !l.isOpen() || copies[l] != nil })
 	switch {
 	case r.topics != nil:
 		err = r.fromTopics(ctx, open)
@@ -129,6 +144,24 @@ func (r *replay) run(ctx context.Context, letters []*Letter) (err error) {
 		}
 	}
 	return err
+}
+
+// copiesIn maps each letter that a crash has made again to the first of its message.
+func copiesIn(letters []*Letter) map[*Letter]*Letter {
+	type identity struct {
+		position, source, component, key string
+		value                            [sha256.Size]byte
+	}
+	first, copies := map[identity]*Letter{}, map[*Letter]*Letter{}
+	for _, l := range letters {
+		id := identity{l.Position, l.ref.ID, l.Component, l.Key, sha256.Sum256(l.parts.Value)}
+		if first[id] == nil {
+			first[id] = l
+		} else if l.Position != "" && l.ref.Process != first[id].ref.Process { // in one process, they are equal parts of a record
+			copies[l] = first[id]
+		}
+	}
+	return copies
 }
 
 // stageOf gives the component at which the letter itself can go in, or "" for the input. exact is set if that does what the pipeline would have.
@@ -158,30 +191,44 @@ func (r *replay) stageOf(l *Letter) (stage string, exact bool, err error) {
 	case !r.StartsAt(name):
 		return "", false, fmt.Errorf("%s, which refused it, is inside another processor or is gone: add --component", name)
 	}
-	return name, !l.ref.Altered && !r.FromStart && l.ref.Upstream != 0 && l.ref.Upstream == r.upstream[name], nil
+	return name, !l.ref.Altered && !r.FromStart && l.ref.Upstream != 0 && l.ref.Upstream == r.Upstream[name], nil
 }
 
 // alone takes a letter whose later changes are not known. Only one with no key, for an output that has no rows, can't undo any.
 func (r *replay) alone(ctx context.Context, l *Letter, why string) error {
 	harmless := l.Key == "" && !slices.ContainsFunc(r.Outputs, func(o *offline.Output) bool { return o.Tables != nil || o.Kind == "elasticsearch" }) && l.ref.Source == "" && !l.ref.Flagged
-	stage, _, err := r.stageOf(l)
 	if !harmless && !r.Force {
-		l.end(Refused, why+MightUndo)
+		l.end(Refused, why+mightUndo)
 		return nil
-	} else if err != nil {
+	}
+	return r.withoutRecord(ctx, l)
+}
+
+// withoutRecord has the letter itself go in, as its record can't be read again.
+func (r *replay) withoutRecord(ctx context.Context, l *Letter) error {
+	stage, _, err := r.stageOf(l)
+	switch {
+	case r.FromStart:
+		stage = ""
+	case err != nil:
 		l.end(Refused, err.Error())
+		return nil
+	case stage != "" && stage == l.Component && l.ref.Upstream != 0 && l.ref.Upstream != r.Upstream[stage]: // one may be a new mask
+		l.end(Refused, "the processors before "+stage+" have changed, and its record can't be read again: add --from-start to take the letter itself through them all")
 		return nil
 	}
 	_, err = r.absorb(ctx, stage, service.MessageBatch{l.message()}, []step{{letters: []*Letter{l}}})
 	return err
 }
 
-// isFor reports whether an output is to get the result of a letter's record. Others have had it.
-func (r *replay) isFor(l *Letter, out *offline.Output, m *service.Message) bool {
+// isFor reports whether an output is to get a result of a letter's record. Others have had it, or the record's other results.
+func (r *replay) isFor(l *Letter, out *offline.Output, m *service.Message, b *tables.Bound) bool {
 	if l.Component != out.Name() && slices.ContainsFunc(r.Outputs, func(o *offline.Output) bool { return o.Name() == l.Component }) {
 		return false
 	}
-	// A table comes to no harm by the record's other results.
 	result := message.OriginOf(m).Position.Result
-	return out.Tables != nil || l.ref.Altered || message.OriginOf(m).Position.Source.Name == "" || strings.HasPrefix(result+".", l.ref.Result+".") || l.ref.Result == "" || result == ""
+	return b.Keys > 0 || !l.isPart || l.ref.Altered || l.ref.Upstream != r.Upstream[l.Component] || strings.HasPrefix(result+".", l.ref.Result+".") || l.ref.Result == "" || result == ""
 }
+
+// hasChanged reports whether the processors may not be those that a letter's pipeline had.
+func (r *replay) hasChanged(l *Letter) bool { return l.ref.Processors != r.Upstream[""] }

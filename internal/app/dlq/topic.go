@@ -25,7 +25,7 @@ import (
 const (
 	groupPrefix   = "foz-dlq-"
 	settledFormat = "foz1"
-	// maxMetadata is within the brokers' default limit. Ranges beyond it are forgotten, and their letters come again.
+	// maxMetadata is within the brokers' default limit.
 	maxMetadata = 4000
 )
 
@@ -52,6 +52,7 @@ func (all spans) has(offset int64) bool {
 }
 
 // commit takes spans of which the first starts at 0. Each other is written as its distance from the one before, and its length.
+// Those that there is no room for are left out.
 func (all spans) commit() (offset int64, metadata string) {
 	text := []byte(settledFormat)
 	for i := 1; i < len(all); i++ {
@@ -84,7 +85,11 @@ type topic struct {
 	log     *service.Logger
 	client  *kafka.Client
 	settled map[int32]spans
+	// owner is the pipeline's consumer group, or "". Each has a record of its own, as several may share the topic.
+	owner string
 }
+
+func (t *topic) group() string { return groupPrefix + cmp.Or(t.owner, t.name) }
 
 // recordID has a letter's offset, and those before it that have no letter.
 type recordID struct {
@@ -102,9 +107,9 @@ func (t *topic) each(ctx context.Context, each func(*Letter) error) (err error) 
 	if err != nil || len(logs) == 0 {
 		return err
 	}
-	commits, err := kadm.NewClient(t.client.Client).FetchOffsets(ctx, groupPrefix+t.name)
+	commits, err := kadm.NewClient(t.client.Client).FetchOffsets(ctx, t.group())
 	if err = errors.Join(err, commits.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return fmt.Errorf("reading the offsets of consumer group %s, which records what has been replayed: %w", groupPrefix+t.name, t.client.Explain(err))
+		return fmt.Errorf("reading the offsets of consumer group %s, which records what has been replayed: %w", t.group(), t.client.Explain(err))
 	}
 	for _, log := range logs {
 		if err := log.LoadOffsets(ctx); err != nil {
@@ -124,7 +129,11 @@ func (t *topic) each(ctx context.Context, each func(*Letter) error) (err error) 
 			for _, r := range records {
 				if err == nil && r.Offset < log.End && !settled.has(r.Offset) {
 					place := fmt.Sprintf("%v partition %d offset %d", t, partition, r.Offset)
-					err = each(newLetter(t, recordID{partition, span{next, r.Offset + 1}}, place, partsOf(r), r.Timestamp))
+					l := newLetter(t, recordID{partition, span{next, r.Offset + 1}}, place, partsOf(r), r.Timestamp)
+					if t.owner != "" && l.ref.Source != "" && l.ref.Group != t.owner { // or it would take a range for ever
+						t.settled[partition] = t.settled[partition].with(span{next, r.Offset + 1})
+					}
+					err = each(l)
 				}
 				next = r.Offset + 1
 			}
@@ -153,15 +162,19 @@ func (t *topic) settle(ctx context.Context, letters []*Letter) error {
 		added[id.partition] = append(added[id.partition], id.span)
 	}
 	var offsets kadm.Offsets
+	var full error
 	for partition, more := range added {
 		t.settled[partition] = t.settled[partition].with(more...)
 		at, metadata := t.settled[partition].commit()
+		if len(parseCommit(at, metadata)) < len(t.settled[partition]) {
+			full = fmt.Errorf("partition %d has too many letters left between those that are done with, so some of the latter will be listed again: first fix those that are left", partition)
+		}
 		offsets.Add(kadm.Offset{Topic: t.name, Partition: partition, At: at, LeaderEpoch: -1, Metadata: metadata})
 	}
-	if err := kadm.NewClient(t.client.Client).CommitAllOffsets(ctx, groupPrefix+t.name, offsets); err != nil {
-		return fmt.Errorf("committing to consumer group %s: %w", groupPrefix+t.name, t.client.Explain(err))
+	if err := kadm.NewClient(t.client.Client).CommitAllOffsets(ctx, t.group(), offsets); err != nil {
+		return fmt.Errorf("committing to consumer group %s: %w", t.group(), t.client.Explain(err))
 	}
-	return nil
+	return full
 }
 
 func (t *topic) close() {

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,11 +30,13 @@ const (
 var errOvertaken = errors.New("a later change has come")
 
 func (r *replay) writeAll(ctx context.Context) error {
+	outputs := slices.Clone(r.Outputs) // tables first: a letter that one refuses is left, and the others would get it again
+	slices.SortStableFunc(outputs, func(a, b *offline.Output) int { return cmp.Compare(rank(a), rank(b)) })
 	for done := 0; done < len(r.histories); { // a refresh may add more
 		all := slices.Clone(r.histories[done:])
 		done = len(r.histories)
 		slices.SortStableFunc(all, func(a, b *history) int { return a.time().Compare(b.time()) })
-		for _, out := range r.Outputs {
+		for _, out := range outputs {
 			write := r.writeRows
 			if out.Tables == nil {
 				write = r.send
@@ -50,6 +53,13 @@ func (r *replay) writeAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func rank(out *offline.Output) int {
+	if out.Tables != nil {
+		return 0
+	}
+	return 1
 }
 
 // time is that of its first letter. In that order, a parent's row comes before its children's.
@@ -71,7 +81,7 @@ func (r *replay) gather(histories []*history) (all []pending) {
 	for _, h := range histories {
 		h.eachLetter(func(l *Letter) {
 			if l.hazard != "" && !r.Force {
-				l.end(Refused, l.hazard+MightUndo)
+				l.end(Refused, l.hazard)
 			}
 		})
 	}
@@ -195,7 +205,9 @@ func (r *replay) send(ctx context.Context, out *offline.Output, histories []*his
 				continue
 			}
 			ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-			err := r.Write(ctx, out, service.MessageBatch{p.message})
+			origin := *message.OriginOf(p.message)
+			origin.Stamp = message.Stamp{} // consumers have passed that place, and would skip it
+			err := r.Write(ctx, out, service.MessageBatch{message.WithOrigin(p.message, &origin)})
 			if cancel(); err != nil && !failure.IsBad(err) {
 				wrote(nil, all[:i])
 				return err

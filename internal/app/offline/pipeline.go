@@ -18,6 +18,7 @@ import (
 	"github.com/foz-stream/foz/internal/config/configfile"
 	"github.com/foz-stream/foz/internal/config/graph"
 	"github.com/foz-stream/foz/internal/config/host"
+	"github.com/foz-stream/foz/internal/model/message"
 	"github.com/foz-stream/foz/internal/sink/tables"
 )
 
@@ -35,6 +36,8 @@ type Pipeline struct {
 	Path  string
 	Graph *graph.Graph
 	Log   *service.Logger
+	// Upstream is [graph.Graph.Upstream], as the running pipeline would have it.
+	Upstream map[string]uint32
 	// Source is the one input that has messages of its own, or nil if there are several.
 	Source *graph.Component
 	// Outputs are those that hold no others, and that a message may reach while none fails.
@@ -60,6 +63,17 @@ type Output struct {
 	*graph.Component
 	// Tables is nil unless it is a table output.
 	Tables tables.Inspector
+	// key is nil unless its settings make a key of their own.
+	key *service.InterpolatedString
+}
+
+// KeyOf gives the key under which an output that has no tables writes a message, or "".
+func (o *Output) KeyOf(m *service.Message) string {
+	if o.key == nil {
+		return message.Key(m)
+	}
+	key, _ := o.key.TryString(m) // the output then refuses it
+	return key
 }
 
 // Open prepares the stream of the first file. The others have resources.
@@ -73,7 +87,9 @@ func Open(ctx context.Context, files []File) (_ *Pipeline, err error) {
 		Path: files[0].Path, resources: map[string][]configfile.Node{}, labels: map[configfile.Node]string{},
 		parts: map[string]any{}, stages: map[string]stage{},
 	}
+	written := graph.Build(roots[0], roots[1:]...)
 	routing := graph.Build(files[0].Root).Routing()
+	p.Upstream = written.Upstream(p.Path)
 	p.Graph = withoutEffects(roots)
 	if p.Graph.Input == nil || p.Graph.Output == nil {
 		return nil, fmt.Errorf("%s has no input, or no output", p.Path)
@@ -90,7 +106,7 @@ func Open(ctx context.Context, files []File) (_ *Pipeline, err error) {
 		p.add(c)
 	}
 
-	invocation.Test = &host.Test{Batched: true, DeadLetter: p.capture, Blocked: func(error) {}}
+	invocation.Test = &host.Test{Batched: true, DeadLetter: p.capture}
 	invocation.Inspect = func(label string, part any) bool {
 		p.parts[label] = part
 		return !strings.HasSuffix(label, liveSuffix)

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,7 +18,7 @@ import (
 type Result struct {
 	// Sent has what each output would get.
 	Sent map[*Output]service.MessageBatch
-	// Dead are the dead letters of processors.
+	// Dead are the dead letters of processors, and the messages that would block one.
 	Dead service.MessageBatch
 }
 
@@ -200,6 +201,9 @@ func (p *Pipeline) leaf(c *graph.Component) stage {
 		return p.stages[c.Name()]
 	}
 	o := &Output{Component: c}
+	if key := cmp.Or(c.Settings.Get("key").Text(), c.Settings.Get("id").Text()); key != "" && !c.Has(graph.StoresOffsets) {
+		o.key, _ = service.NewInterpolatedString(key) // the output reports that it is wrong
+	}
 	p.Outputs = append(p.Outputs, o)
 	s := func(_ context.Context, batch service.MessageBatch, r *Result) error {
 		r.Sent[o] = append(r.Sent[o], batch...)

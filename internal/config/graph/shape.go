@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/foz-stream/foz/internal/benthos/engine"
 	"github.com/foz-stream/foz/internal/config/configfile"
+	"github.com/foz-stream/foz/internal/config/host"
 )
 
 // Shape is what a stream's config proves, and the hazards that it shows.
@@ -71,7 +71,7 @@ func (g *Graph) Publish(res *service.Resources, stream string, replaceable bool)
 		lineFiles = append(lineFiles, c.Label)
 	}
 	res.SetGeneric(analysisKey{stream}, analysis{
-		lineFiles: lineFiles, upstream: g.Upstream(), shape: shape, branches: g.branches(), fixed: !replaceable,
+		lineFiles: lineFiles, upstream: g.Upstream(host.ConfigOf(res, stream)), shape: shape, branches: g.branches(), fixed: !replaceable,
 		plainReplica: !replaceable && g.plainReplica(),
 		untouched:    !replaceable && g.Stream().Of(Processor).AllHave(PassThrough),
 		outputs:      len(g.Output.Tree().Of(Output).Where(func(c *Component) bool { return len(c.Tree().Of(Output)) == 1 }).unique()),
@@ -117,27 +117,6 @@ func WritesLines(res *service.Resources, label string) bool {
 	value, _ := res.GetGeneric(analysisKey{}) // a stream that is added later has none of its own
 	found, _ := value.(analysis)
 	return slices.Contains(found.lineFiles, label)
-}
-
-// Upstream gives a checksum of the processors before each component that can make dead letters, by its name.
-// It leaves out those that change no message.
-func (g *Graph) Upstream() map[string]uint32 {
-	sums, sum := map[string]uint32{}, uint32(1)
-	for _, c := range slices.Concat(g.Stream().Of(Processor), g.Stream().Of(Output)) {
-		if c.Has(FailurePolicy) {
-			sums[c.Name()] = sum
-		}
-		if c.Type == Processor && len(c.Children) == 0 && !c.Has(PassThrough) && c.Kind != "dedupe" {
-			sum = crc32.Update(sum, crc32.IEEETable, fmt.Appendf(nil, "%q %q", c.Kind, c.Settings.Texts()))
-		}
-	}
-	return sums
-}
-
-// UpstreamOf is a component's part of [Graph.Upstream], or 0.
-func UpstreamOf(res *service.Resources) uint32 {
-	found, _ := analysisOf(res)
-	return found.upstream[strings.TrimPrefix(engine.Name(res), engine.Stream(res)+"/")]
 }
 
 // OutputCount counts those outputs of a component's stream that hold no others.

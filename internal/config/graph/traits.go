@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -143,8 +144,21 @@ func traitsOf(t Type, kind string, settings configfile.Node) Traits {
 			kind == "switch" && settings.Get("strict_mode").Exists() && !settings.Get("strict_mode").Is("false") ||
 			kind == "broker" && isNot("fan_out", "pattern"))
 		drop(LazyMetadata, len(settings.Find("check")) > 0 || slices.ContainsFunc(settings.Texts(), needsKafkaMetadata))
-		drop(Lines, isNot("ndjson", "format") || isNot("lines", "codec"))
+		drop(Lines, isNot("ndjson", "format") || isNot("lines", "codec") || slices.ContainsFunc(settings.Texts(), readsValue))
 		drop(DefaultDLQ, strings.Contains(settings.Get("topic").Text(), "${!"))
 	}
 	return traits
+}
+
+var (
+	interpolations = regexp.MustCompile(`\$\{!\s*(.*?)\}`)
+	besideValue    = regexp.MustCompile(`^(@|(meta|metadata|now|timestamp_\w+|hostname|env|count|counter|uuid_v4)\()`)
+	valueReaders   = regexp.MustCompile(`\b(this|json|content)\b`)
+)
+
+// readsValue reports whether a text's interpolations may read the message's value.
+func readsValue(text string) bool {
+	return slices.ContainsFunc(interpolations.FindAllStringSubmatch(text, -1), func(match []string) bool {
+		return !besideValue.MatchString(match[1]) || valueReaders.MatchString(match[1])
+	})
 }

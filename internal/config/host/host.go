@@ -34,6 +34,7 @@ type Test struct {
 	// DeadLetter takes each dead letter.
 	DeadLetter func(*service.Message)
 	// Blocked takes the error of a message that is passed on flagged, where a real run would block and retry.
+	// If it is nil, that message is a dead letter.
 	Blocked func(cause error)
 	// Batched is set if the order of dead letters doesn't matter, so that a function may get whole batches.
 	Batched bool

@@ -136,7 +136,9 @@ func (d *DeadLetters) letterOf(ctx context.Context, m *service.Message, cause er
 		message.Materialize(dead, &origin)
 	}
 	if !d.inTest { // a test's result must be the same each time
-		letter.Mark(dead, m, strings.TrimPrefix(engine.Name(d.res), d.stream+"/"), graph.UpstreamOf(d.res), cause == nil)
+		ref := letter.Ref{Altered: cause == nil}
+		ref.Upstream, ref.Processors = graph.UpstreamOf(d.res)
+		letter.Mark(dead, m, strings.TrimPrefix(engine.Name(d.res), d.stream+"/"), ref)
 	}
 	origin.Delivery = nil // a revoked letter would count as written
 	origin.Sender = ctx   // or a stuck resource would hold up shutdown

@@ -290,7 +290,7 @@ func (r *run) handleInTest(ctx context.Context, head *service.Message, cause err
 	if !IsBad(cause) {
 		return cause
 	}
-	if r.Mode == Retry {
+	if r.Mode == Retry && r.test.Blocked != nil {
 		r.test.Blocked(cause)
 	}
 	if err := r.flagOrDeadLetter(ctx, head, cause); err != nil {
@@ -316,7 +316,7 @@ func (r *run) wait(ctx context.Context, head *service.Message, cause error) erro
 
 // flagOrDeadLetter flags or dead-letters a bad message, or says why it must stay.
 func (r *run) flagOrDeadLetter(ctx context.Context, m *service.Message, cause error) error {
-	if r.Mode == Flag || r.Mode == Retry && r.test != nil {
+	if r.Mode == Flag || r.Mode == Retry && r.test != nil && r.test.Blocked != nil {
 		r.res.Logger().Warnf("Flagged the message%s as failed: %v", at(m), cause)
 		flagged := m.Copy()
 		flagged.SetError(cause)
@@ -325,7 +325,7 @@ func (r *run) flagOrDeadLetter(ctx context.Context, m *service.Message, cause er
 	}
 	r.deadLetterMu.Lock()
 	defer r.deadLetterMu.Unlock()
-	if r.tooManyDead() {
+	if r.tooManyDead() && (r.test == nil || r.test.Blocked != nil) {
 		return fmt.Errorf("%w (not dead-lettered: the %d messages before it were, which is max_dead_in_a_row)", cause, r.maxDead)
 	}
 	if err := r.DeadLetters.Send(ctx, m, cause); err != nil {

@@ -144,7 +144,8 @@ func Blockers(res *service.Resources) (found []Blocker) {
 	return found
 }
 
-var errMovedOn = errors.New("that message is no longer stuck here, and has not been skipped")
+// ErrMovedOn is the error of a skip that has come too late.
+var ErrMovedOn = errors.New("that message is no longer stuck here, and has not been skipped")
 
 // Skip has a blocker's component send it to the dead letters, at its next try. With saved, the caller has stored its Line instead.
 func Skip(ctx context.Context, res *service.Resources, id string, saved bool) error {
@@ -153,7 +154,7 @@ func Skip(ctx context.Context, res *service.Resources, id string, saved bool) er
 	b := all.blocks[id]
 	all.mu.Unlock()
 	if b == nil {
-		return errMovedOn
+		return ErrMovedOn
 	} else if !b.asked.CompareAndSwap(nil, request) {
 		return errors.New("another command is skipping that message")
 	}
@@ -168,5 +169,5 @@ func Skip(ctx context.Context, res *service.Resources, id string, saved bool) er
 	if len(request.done) > 0 {
 		return <-request.done
 	}
-	return errMovedOn
+	return ErrMovedOn
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -28,6 +29,8 @@ var Headers = []string{message.HeaderError, HeaderPosition, HeaderComponent, Hea
 // format is the version of a [Ref], and of the other headers with it.
 const format = 1
 
+var process = rand.Uint32()
+
 // Ref is what a replay needs to find a dead letter's record again.
 type Ref struct {
 	Format int `json:"v"`
@@ -39,10 +42,16 @@ type Ref struct {
 	Offset    int64  `json:"offset,omitempty"`
 	Result    string `json:"result,omitempty"`
 	Checksum  uint32 `json:"sum,omitempty"`
+	// Process tells apart the letters that two deliveries of a record have made, as after a crash.
+	Process uint32 `json:"process,omitempty"`
 	// Table is [message.Origin.Table].
 	Table uint32 `json:"table,omitempty"`
 	// Upstream is a checksum of the processors that it had passed, or 0 if they are not known.
 	Upstream uint32 `json:"upstream,omitempty"`
+	// Processors is the same of all the pipeline's.
+	Processors uint32 `json:"processors,omitempty"`
+	// Types has the types of the metadata that was not text.
+	Types Types `json:"types,omitempty"`
 	// Rekeyed is set if a processor has changed the key. The first one is not kept, as it may have been masked.
 	Rekeyed bool `json:"rekeyed,omitempty"`
 	// Flagged is set if an earlier processor failed, so that the message is not what that should have made of it.
@@ -54,13 +63,14 @@ type Ref struct {
 // FromLog reports whether a CDC input read the message.
 func (r Ref) FromLog() bool { return r.Partition < 0 }
 
-// Mark adds the headers to letter, a copy of the message m that a component has refused. sent is set if a function made it.
-func Mark(letter, m *service.Message, component string, upstream uint32, sent bool) {
+// Mark adds the headers to letter, a copy of the message m that a component has refused. ref has what the message can't say.
+func Mark(letter, m *service.Message, component string, ref Ref) {
 	o := message.OriginOf(m)
-	ref := Ref{Format: format, Upstream: upstream, Flagged: m.GetError() != nil, Altered: sent || o.Routed != nil}
+	ref.Format, ref.Flagged, ref.Altered, ref.Types = format, m.GetError() != nil, ref.Altered || o.Routed != nil, typesOf(m)
 	if letter.MetaDelete(HeaderPosition); o.Input != nil {
 		p := o.Position
 		ref.Source, ref.Group, ref.Partition, ref.Offset, ref.Result, ref.Checksum = p.Source.Name, o.Input.Group, p.Source.Partition, p.Offset, p.Result, p.Checksum
+		ref.Process = process
 		ref.ID, ref.Table, ref.Rekeyed = p.Source.ID, o.Table, !bytes.Equal(message.ViewOf(m).Key(), o.Key)
 		letter.MetaSetMut(HeaderPosition, p.String())
 	}

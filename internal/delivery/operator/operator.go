@@ -5,6 +5,7 @@
 package operator
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
 )
 
 // protocol is the version of the requests and replies.
@@ -27,6 +31,19 @@ type request struct {
 type reply struct {
 	Report json.RawMessage `json:"report,omitempty"`
 	Error  string          `json:"error,omitempty"`
+}
+
+// Lock keeps a second command from working on a config file on this host, until unlock is called.
+func Lock(config, command string) (unlock func() error, err error) {
+	prefix, err := socketPrefix(config)
+	if err != nil {
+		return nil, err
+	}
+	lock := flock.New(strings.TrimSuffix(prefix, "-") + ".lock")
+	if locked, err := lock.TryLock(); err != nil || !locked {
+		return nil, cmp.Or(err, fmt.Errorf("another %s is working on %s", command, config))
+	}
+	return lock.Unlock, nil
 }
 
 // socketPrefix starts the paths of a config file's sockets. It creates their directory.

@@ -252,6 +252,13 @@ func (w *Writer[R]) applyStaged(ctx context.Context, b *Batch[R], stream string,
 	}
 }
 
+func (w *Writer[R]) unblock() {
+	for _, block := range w.blocked {
+		block.End()
+	}
+	clear(w.blocked)
+}
+
 func (w *Writer[R]) applyWhole(ctx context.Context, stager Stager[R], b *Batch[R], s Staged, script Script[R]) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

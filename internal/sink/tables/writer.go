@@ -105,6 +105,7 @@ func NewWriter[R any](res *service.Resources, conf Config, dialect Dialect[R]) *
 func (w *Writer[R]) Close(ctx context.Context) error {
 	return w.store.do(ctx, func() error {
 		w.store.stopped.close()
+		w.unblock()
 		w.dialect.Close(ctx)
 		return nil
 	})
@@ -156,7 +157,9 @@ func (w *Writer[R]) watch(ctx context.Context, first *service.Message) (_ contex
 func (w *Writer[R]) commit(ctx context.Context, b *Batch[R], apply func(context.Context, *Batch[R]) error) error {
 	err := apply(ctx, b)
 	if err == nil {
-		b.committed()
+		if b.committed(); len(b.Messages) > 0 { // so a transaction that was stuck has been revoked
+			w.unblock()
+		}
 	} else if unknown, ok := errors.AsType[*UnknownCommit](err); ok && len(b.Messages) > 0 {
 		w.unknown = &unresolvedCommit{unknown, slices.Clone(b.Messages), b.counts()}
 	}

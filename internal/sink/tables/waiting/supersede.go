@@ -26,6 +26,8 @@ func (w *Queues) supersede(ctx context.Context) (replaced bool) {
 		if q.searched = len(q.msgs); instead != nil {
 			w.waits[instead] = w.waits[head]
 			delete(w.waits, head)
+			w.blocked[head].End()
+			delete(w.blocked, head)
 			q.msgs[0], replaced = instead, true
 		}
 	}

@@ -1,0 +1,100 @@
+package dlq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/foz-stream/foz/internal/client/kafka"
+	sourcekafka "github.com/foz-stream/foz/internal/source/kafka"
+)
+
+// A row's changes may be in several partitions: if records have no key, if a processor makes the key, if the topic has grown,
+// or if two topics feed one table. Only timestamps order those, so a letter whose row has been written from elsewhere is refused.
+
+// warnOf takes note of a record that writes the letter's row, unless that is older or in the letter's own partition.
+func (l *Letter) warnOf(record *kgo.Record) {
+	if (record.Topic != l.ref.Source || record.Partition != l.ref.Partition) && !record.Timestamp.Before(l.recorded) {
+		l.warn(fmt.Sprintf("topic %s partition %d has records with its key too", record.Topic, record.Partition))
+	}
+}
+
+// mayShare reports whether a record with a key, in another partition, may write the row of one of p's letters.
+func (p *partition) mayShare(topic, key string) bool {
+	if p.wide || p.byKey[key] == nil || key == "" {
+		return p.wide
+	} else if topic != p.topic {
+		return !p.published
+	}
+	return kafka.PartitionOf(&kgo.Record{Key: []byte(key)}, p.count) != int(p.id)
+}
+
+func (r *replay) findElsewhere(ctx context.Context, partitions []*partition) error {
+	topics, err := r.topics.Topics(ctx, r.client)
+	if err != nil {
+		return err
+	}
+	for _, topic := range topics {
+		sharing := slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool {
+			for key := range p.byKey {
+				if p.mayShare(topic, key) {
+					return false
+				}
+			}
+			return true
+		})
+		if len(sharing) == 0 {
+			continue
+		}
+		logs, err := r.client.Logs(ctx, topic)
+		if err != nil {
+			return err
+		}
+		for id, log := range logs {
+			others := slices.DeleteFunc(slices.Clone(sharing), func(p *partition) bool { return p.topic == topic && p.id == id })
+			if err := r.readElsewhere(ctx, log, others); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *replay) readElsewhere(ctx context.Context, log *kafka.Log, others []*partition) error {
+	if len(others) == 0 {
+		return nil
+	} else if err := log.LoadOffsets(ctx); err != nil {
+		return err
+	}
+	since := slices.MinFunc(others, func(a, b *partition) int { return a.since.Compare(b.since) }).since
+	if since.IsZero() {
+		since = time.UnixMilli(0)
+	}
+	from, err := log.OffsetAt(ctx, since)
+	if err != nil {
+		return err
+	}
+	_, err = log.Each(ctx, from, func(records []*kgo.Record) error {
+		var batch service.MessageBatch
+		var steps []step
+		for _, record := range records {
+			stamp, _, err := sourcekafka.StampOf(record)
+			if err != nil {
+				return fmt.Errorf("topic %s partition %d offset %d: %w", record.Topic, record.Partition, record.Offset, err)
+			} else if !stamp.Control && slices.ContainsFunc(others, func(p *partition) bool { return p.mayShare(record.Topic, string(record.Key)) }) {
+				m, _ := r.topics.Message(record, int64(len(batch))) // its stamp has been read
+				batch, steps = append(batch, m), append(steps, step{elsewhere: record})
+			}
+		}
+		if len(batch) == 0 {
+			return nil
+		}
+		_, err := r.absorb(ctx, "", batch, steps)
+		return err
+	})
+	return err
+}
