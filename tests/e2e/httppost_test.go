@@ -75,7 +75,7 @@ func TestHTTPPostJudgesEachStatus(t *testing.T) {
 	kafkaEqual(t, h.accepted(0), slices.Concat(retried, fine)...)
 	letters := k.Read(dead, len(bad))
 	kafkaEqual(t, kafkaValues(letters), bad...)
-	if cause := kafkaHeaders(letters[0])[0]; !strings.HasPrefix(cause, "foz_error="+h.URL+" answered 400 Bad Request: can't take") {
+	if cause := kafkaHeaders(letters[0])[1]; !strings.HasPrefix(cause, "foz_error="+h.URL+" answered 400 Bad Request: can't take") {
 		t.Errorf("the cause is %s", cause)
 	}
 	foz.WaitLog("Stuck at", "offset 12", "429 Too Many Requests", "waiting 10ms")

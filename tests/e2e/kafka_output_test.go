@@ -63,7 +63,7 @@ func TestKafkaOversizeRecord(t *testing.T) {
 			kafkaEqual(t, kafkaValues(k.Read(to, 4)), "a", "b", "c", "d")
 			letters := k.Read(dead, 1)
 			kafkaEqual(t, kafkaValues(letters), large)
-			if h := kafkaHeaders(letters[0]); string(letters[0].Key) != "k" || len(h) != 2 || h[0] != "h=1" || !strings.HasPrefix(h[1], "foz_error=") || !strings.Contains(h[1], cause) {
+			if h := kafkaHeaders(letters[0]); string(letters[0].Key) != "k" || len(h) != 6 || h[0] != "h=1" || !strings.HasPrefix(h[2], "foz_error=") || !strings.Contains(h[2], cause) {
 				t.Errorf("the dead letter has key %q and headers %q", letters[0].Key, h)
 			}
 		})
