@@ -61,6 +61,9 @@ func (b *entries) take() []entry {
 	return all
 }
 
+// pagesAhead is how far the reading of a side may lead the join.
+const pagesAhead = 4
+
 // screening is the first pass, which reads every row of both sides.
 type screening struct {
 	*Check
@@ -189,7 +192,7 @@ func (s *screening) enqueue(t *target) {
 func (s *screening) readTargets(all bool) error {
 	for (all || s.join.lead > 0) && (s.pages != nil || len(s.queue) > 0) {
 		if s.pages == nil {
-			s.scanning, s.queue, s.pages = s.queue[0], s.queue[1:], make(chan []entry, 2)
+			s.scanning, s.queue, s.pages = s.queue[0], s.queue[1:], make(chan []entry, pagesAhead)
 			go s.scanTarget(s.scanning, s.pages)
 		}
 		page, open := <-s.pages

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,21 +74,39 @@ func (c *Check) routesByTable() bool {
 	return true
 }
 
-func (s *screening) readVerbatim(raw cdc.RawScanner, from *source, v *verbatim, counted func(rows int) error) error {
+// readVerbatim reads ahead, so that the source's server doesn't wait for the join.
+func (s *screening) readVerbatim(raw cdc.RawScanner, from *source, v *verbatim, counted func(rows int) error) (err error) {
 	s.enqueue(v.target)
-	var b entries
-	var cells [][]byte
-	return raw.ScanRaw(s.ctx, from.ReadTable, v.binary, s.pageRows(), func(p *change.Page) error {
-		for i := range p.Len() {
-			cells = p.Row(cells[:0], i)
-			b.addRow(sourceSide, from.index, v.target, v.columns, cells, v.keyAt, cells[len(v.columns):])
-		}
-		v.rows += int64(p.Len())
-		for _, e := range b.take() {
-			if err := s.join.add(e); err != nil {
-				return joinError{err}
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	pages := make(chan []entry, pagesAhead)
+	var failure error
+	go func() {
+		defer close(pages)
+		var b entries
+		var cells [][]byte
+		failure = raw.ScanRaw(ctx, from.ReadTable, v.binary, s.pageRows(), func(p *change.Page) error {
+			for i := range p.Len() {
+				cells = p.Row(cells[:0], i)
+				b.addRow(sourceSide, from.index, v.target, v.columns, cells, v.keyAt, cells[len(v.columns):])
+			}
+			pages <- b.take()
+			return ctx.Err()
+		})
+	}()
+	for page := range pages {
+		for i := 0; i < len(page) && err == nil; i++ {
+			if err = s.join.add(page[i]); err != nil {
+				err = joinError{err}
 			}
 		}
-		return counted(p.Len())
-	})
+		if err == nil {
+			v.rows += int64(len(page))
+			err = counted(len(page))
+		}
+		if err != nil {
+			cancel()
+		}
+	}
+	return cmp.Or(err, failure)
 }
