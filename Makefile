@@ -43,8 +43,8 @@ demo: build
 tools:
 	@echo "The tests need these. What is missing is installed now; docs/development.md says where."
 	@echo "  System packages: PostgreSQL, PgBouncer, Prometheus, kcat, Samba, OpenSSH, rclone, Chromium, ps, a JDK, Maven"
-	@echo "  conda-forge:     PostgreSQL 18, MySQL, OpenSearch, DuckDB, pyarrow, sqlglot"
-	@echo "  Maven Central:   Apache Kafka, Kafka Connect, Debezium"
+	@echo "  conda-forge:     PostgreSQL 18, MySQL, OpenSearch, DuckDB, pyarrow, sqlglot, Confluent's serializers"
+	@echo "  Maven Central:   Apache Kafka, Kafka Connect, Debezium, Apache Avro, Apicurio's converter"
 	scripts/install postgresql pgbouncer prometheus kcat samba openssh-server rclone chromium
 	scripts/readers -c pass
 	POSTGRES_VERSION=18 scripts/postgres bin >/dev/null

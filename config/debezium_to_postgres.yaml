@@ -8,8 +8,8 @@ kafka_connections:
 
 input:
   kafka_franz:
-    # Debezium writes one topic per table, each starting with the connector's topic.prefix.
-    topics: [ '^erp\.[^.]+\.[^.]+$' ]
+    # Debezium writes one topic per table, each starting with the connector's topic.prefix. SQL Server's have the database too.
+    topics: [ '^erp(\.[^.]+){2,3}$' ]
     regexp_topics: true
     consumer_group: erp-debezium-replica
 

@@ -27,6 +27,7 @@ import (
 	_ "github.com/foz-stream/foz/outputs/snowflake"
 	_ "github.com/foz-stream/foz/processors/debezium"
 	_ "github.com/foz-stream/foz/processors/gofunction"
+	_ "github.com/foz-stream/foz/processors/schemaregistry"
 	_ "github.com/foz-stream/foz/resources/kafkacache"
 	_ "github.com/foz-stream/foz/resources/opentelemetry"
 	_ "github.com/foz-stream/foz/resources/prometheus"

@@ -1,5 +1,5 @@
 // Package debezium registers the debezium processor, which turns Debezium's
-// JSON envelopes into change events.
+// records into change events.
 package debezium
 
 import (
@@ -16,8 +16,11 @@ import (
 
 	"github.com/foz-stream/foz/internal/config/fields"
 	"github.com/foz-stream/foz/internal/config/graph"
+	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/format/debezium"
+	"github.com/foz-stream/foz/internal/format/framed"
 	"github.com/foz-stream/foz/internal/model/message"
+	"github.com/foz-stream/foz/internal/source/registry"
 )
 
 const (
@@ -25,6 +28,9 @@ const (
 	fieldTombstones   = "tombstones"
 	fieldTruncates    = "truncates"
 	fieldAcceptLosses = "accept_losses"
+	fieldRegistry     = "schema_registry"
+	fieldFlattened    = "flattened"
+	fieldIdentifier   = "table_identifier"
 )
 
 func spec() *service.ConfigSpec {
@@ -35,17 +41,23 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Stable().
 		Categories("Parsing").
-		Summary("Turns Debezium's JSON envelope, with or without its schema, into a change event.").
+		Summary("Turns a Debezium record into a change event: JSON with or without its schema, or a schema registry's Avro, Protobuf or JSON.").
 		Description("Heartbeats, transaction markers, schema changes and logical messages are dropped. "+
 			"Any other message that is not an envelope is flagged as failed, and left as it came.").
 		Fields(
+			service.NewObjectField(fieldRegistry, registry.Fields()...).Description("The registry of the connector's converters, with the settings of `schema_registry_decode`.").Optional(),
+			service.NewBoolField(fieldFlattened).Description("Whether values are rows, as `ExtractNewRecordState` leaves them.").Default(false),
+			service.NewStringAnnotatedEnumField(fieldIdentifier, map[string]string{
+				"drop": "Each row goes to the table that it came from, with its own key.",
+				"keep": "It is a column of the key, for an output that merges tables.",
+			}).Description("What becomes of the field that `ByLogicalTableRouter` adds to a key.").Default("drop").Advanced(),
 			service.NewStringField(fieldPlaceholder).
 				Description("The connector's `unavailable.value.placeholder`, `hex:` included. A column that holds it is left out of the row, so keep it long.").
 				Default(debezium.DefaultPlaceholder).Advanced(),
 			service.NewStringAnnotatedEnumField(fieldTombstones, map[string]string{
 				"drop":   "The delete before it has done the work.",
-				"delete": "A delete from the table in the topic's name, `prefix.schema.table`. On a compacted topic, a reader that is behind may find only the tombstone.",
-			}).Description("What a tombstone becomes.").Default("drop"),
+				"delete": "A delete from the topic's table. On a compacted topic, a reader that is behind may find only the tombstone.",
+			}).Description("What a tombstone becomes. If it is not set, that is `delete` for flattened rows, and otherwise `drop`.").Optional(),
 			service.NewStringEnumField(fieldTruncates, "emit", "skip").Description("Whether a truncate becomes an event. It is not ordered with a topic's other partitions. Debezium sends none until `skipped.operations=none`.").Default("emit"),
 			service.NewStringListField(fieldAcceptLosses).
 				Description("A row with a value that Debezium may have changed is a bad message. Name a loss here to store such values as they come: `"+
@@ -62,9 +74,16 @@ func init() {
 }
 
 type processor struct {
-	decoders                       sync.Pool // a pipeline's threads share a processor
-	tombstonesDelete, skipTruncate bool
-	dropped                        *service.MetricCounter
+	workers      sync.Pool // a pipeline's threads share a processor
+	registry     *registry.Registry
+	skipTruncate bool
+	dropped      *service.MetricCounter
+}
+
+// worker has the buffers for a record that a registry's schema has turned into JSON.
+type worker struct {
+	*debezium.Decoder
+	key, value []byte
 }
 
 func newProcessor(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
@@ -79,29 +98,44 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (service.B
 			return nil, fmt.Errorf("%s: %q is not one of %q", fieldAcceptLosses, name, slices.Sorted(maps.Keys(debezium.Losses)))
 		}
 	}
+	options := debezium.Options{
+		Unavailable: placeholder, Accepted: accepted, Topics: new(debezium.Topics),
+		Flattened: f.Bool(fieldFlattened), KeepIdentifier: f.Option(fieldIdentifier, "drop", "keep") == "keep",
+	}
+	if options.TombstonesDelete = options.Flattened; conf.Contains(fieldTombstones) {
+		options.TombstonesDelete = f.Option(fieldTombstones, "drop", "delete") == "delete"
+	}
 	p := &processor{
-		decoders:         sync.Pool{New: func() any { return debezium.NewDecoder(placeholder, accepted...) }},
-		tombstonesDelete: f.Option(fieldTombstones, "drop", "delete") == "delete",
-		skipTruncate:     f.Option(fieldTruncates, "emit", "skip") == "skip",
-		dropped:          res.Metrics().NewCounter("foz_dropped", "reason"),
+		workers:      sync.Pool{New: func() any { return &worker{Decoder: debezium.NewDecoder(options)} }},
+		skipTruncate: f.Option(fieldTruncates, "emit", "skip") == "skip",
+		dropped:      res.Metrics().NewCounter("foz_dropped", "reason"),
+	}
+	if conf.Contains(fieldRegistry, "url") {
+		if p.registry, err = registry.New(conf.Namespace(fieldRegistry), res); err != nil {
+			return nil, fmt.Errorf("%s: %w", fieldRegistry, err)
+		}
 	}
 	return p, f.Err()
 }
 
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	decoder := p.decoders.Get().(*debezium.Decoder)
-	defer p.decoders.Put(decoder)
+	w := p.workers.Get().(*worker)
+	defer p.workers.Put(w)
 	out := make(service.MessageBatch, 0, len(batch))
 	for _, m := range batch {
 		if m.GetError() != nil { // dropping it would hide the failure
 			out = append(out, m)
 			continue
 		}
-		switch e, err := p.decode(decoder, m); {
-		case err != nil:
+		switch e, err := p.decode(ctx, w, m); {
+		case failure.IsBad(err):
 			out = append(out, flagged(m, err))
+		case err != nil:
+			return nil, err
+		case e.Before != nil:
+			out = append(out, withEvent(m, *e.Before, 0, 2), withEvent(m, e, 1, 2))
 		case e.Kind == debezium.Change:
-			out = append(out, withEvent(m, e))
+			out = append(out, withEvent(m, e, 0, 1))
 		case e.Kind == debezium.Truncate && !p.skipTruncate:
 			out = append(out, truncate(ctx, m, e))
 		default:
@@ -114,13 +148,35 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	return []service.MessageBatch{out}, nil
 }
 
-func (p *processor) decode(decoder *debezium.Decoder, m *service.Message) (debezium.Event, error) {
-	key := message.ViewOf(m).Key()
-	e, err := decoder.Decode(key, message.Value(m))
-	if e.Kind == debezium.Tombstone && p.tombstonesDelete {
-		return decoder.Delete(key, message.Meta(m, message.MetaTopic))
+func (p *processor) decode(ctx context.Context, w *worker, m *service.Message) (e debezium.Event, err error) {
+	r := debezium.Record{
+		Key: debezium.Part{Data: message.ViewOf(m).Key()}, Value: debezium.Part{Data: message.Value(m)},
+		Topic: message.Meta(m, message.MetaTopic), Header: func(name string) string { return message.Meta(m, name) },
 	}
-	return e, err
+	if p.registry != nil {
+		if err := unframe(ctx, p.registry.Value, m, &r.Value, &w.value); err != nil {
+			return e, fmt.Errorf("the value: %w", err)
+		} else if err := unframe(ctx, p.registry.Key, m, &r.Key, &w.key); err != nil {
+			return e, fmt.Errorf("the key: %w", err)
+		}
+	}
+	e, err = w.Decode(r)
+	return e, failure.Bad(err)
+}
+
+// unframe leaves a part that has no schema id as it is, since a connector may have one converter for keys and another for values.
+func unframe(ctx context.Context, find func(context.Context, *service.Message) (registry.Part, error), m *service.Message, part *debezium.Part, buffer *[]byte) error {
+	found, err := find(ctx, m)
+	if errors.Is(err, framed.ErrNoFrame) {
+		return nil
+	} else if err != nil || found.Schema == nil {
+		return err
+	}
+	if part.Data, part.Schema, err = found.DecodeConnect((*buffer)[:0], found.Frame); err != nil {
+		return failure.Badf("%v: %w", found.ID, err)
+	}
+	*buffer = part.Data
+	return nil
 }
 
 func truncate(ctx context.Context, m *service.Message, e debezium.Event) *service.Message {
@@ -132,7 +188,7 @@ func truncate(ctx context.Context, m *service.Message, e debezium.Event) *servic
 	} else if partition := message.Meta(m, message.MetaPartition); partition != "" && partition != "0" {
 		return flagged(m, errUnordered)
 	}
-	return withEvent(m, e)
+	return withEvent(m, e, 0, 1)
 }
 
 var errUnordered = errors.New("a truncate has no order against its topic's other partitions: use a topic with one, or set truncates: skip and empty the table yourself")
@@ -140,28 +196,27 @@ var errUnordered = errors.New("a truncate has no order against its topic's other
 func (p *processor) Close(context.Context) error { return nil }
 
 func flagged(in *service.Message, cause error) *service.Message {
-	if where := message.Where(in); where != "" {
-		cause = fmt.Errorf("%s: %w", where, cause)
-	}
-	out := in.Copy()
-	out.SetError(fmt.Errorf("debezium: %w", cause))
-	return out
+	return message.Flag(in, "debezium", cause)
 }
 
-func withEvent(in *service.Message, e debezium.Event) *service.Message {
+// withEvent makes result i of a record's n.
+func withEvent(in *service.Message, e debezium.Event, i, n int) *service.Message {
 	out := in.Copy()
 	out.SetBytes(e.Value)
 	out.MetaSetMut(message.MetaKey, string(e.Key))
-	out.MetaSet("op", e.Op)
-	out.MetaSet("table", e.Table)
-	out.MetaSet("schema", e.Schema) // "" removes a stale one
-	out.MetaSet("types", e.Types)
-	out.MetaSet("unchanged", e.Unchanged)
-	if e.Value != nil && e.Types != "" {
+	registry.Strip(out)
+	for _, h := range [...][2]string{
+		{"op", e.Op}, {"table", e.Table}, {"schema", e.Schema}, {"types", e.Types}, {"unchanged", e.Unchanged},
+		{message.HeaderMaybeUnchanged, e.MaybeUnchanged}, {"database", e.Database}, {"commit_time", e.CommitTime}, {"order", e.Order},
+	} {
+		out.MetaSet(h[0], h[1]) // "" removes a stale one
+	}
+	if e.Value != nil && !e.Untyped && n == 1 {
 		return out
 	}
 	origin := *message.OriginOf(in)
-	if origin.Untyped = e.Value != nil; e.Value == nil {
+	origin.Position, origin.Untyped = origin.Position.ResultOf(i, n), e.Value != nil && e.Untyped
+	if origin.NamedByTopic = e.FromTombstone; e.Value == nil {
 		origin.Blank = message.Null // so a delete is a tombstone in a topic further on
 	}
 	return message.WithOrigin(out, &origin)

@@ -78,6 +78,18 @@ pipeline:
 	c.Refused("peek", nil, 422, "connection refused")
 }
 
+func TestPeekDecodesWithARegistry(t *testing.T) {
+	t.Parallel()
+	k, registry := rig.NewKafka(t), rig.NewRegistry(t)
+	topic := k.Topic(1)
+	k.Produce(topic, rig.Record(registry.Avro(`"long"`)+rig.Avro(-300), registry.Avro(`["null","string"]`)+rig.Avro(1, "é")))
+	c := rig.StartConsole(t, nil, rig.WriteFile(t, t.TempDir(), "pipeline.yaml", fmt.Sprintf(`
+input: { kafka_franz: { seed_brokers: [ '%s' ], topics: [ %s ] } }
+pipeline: { processors: [ schema_registry_decode: { url: '%s' }, go_function: { file: a.go } ] }
+`, k.Address, topic, registry.URL())))
+	expect(t, c.Call("peek", nil), "samples.0.value", `"\"é\""`, "samples.0.key", `"-300"`)
+}
+
 func TestPeekReadsAsTheInputDoes(t *testing.T) {
 	t.Parallel()
 	k := rig.NewKafka(t)

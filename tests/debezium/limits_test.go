@@ -1,68 +1,93 @@
 package debezium_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/foz-stream/foz/tests/rig"
 )
 
-// These are limits that the guide states, and not what is wanted. When one is lifted, change both.
-func TestLimitsOfOtherSetUps(t *testing.T) {
+func TestOtherSetUps(t *testing.T) {
 	t.Parallel()
+	with := func(transform string, settings ...string) map[string]string {
+		all := map[string]string{"transforms": "x", "transforms.x.type": "io.debezium.transforms." + transform}
+		for i := 0; i < len(settings); i += 2 {
+			all["transforms.x."+settings[i]] = settings[i+1]
+		}
+		return all
+	}
+	const flatten, onlyTombstones = "ExtractNewRecordState", `mutation: 'if content().contains("\"op\":\"d\"") { root = deleted() }', `
+	router := with("ByLogicalTableRouter", "topic.regex", "(.*).public.*", "topic.replacement", "$1.all")
 	for _, c := range []struct {
-		name, table, topic, processor string
-		settings                      map[string]string
-		// Either the replica gets these rows, or Foz stops with this cause.
-		rows  []string
-		cause string
+		name, table, topic, before, processor string
+		settings                              map[string]string
+		// Either the replica gets this row, or Foz stops with this cause.
+		row, cause string
 	}{
-		{name: "flattened rows are refused", table: "orders", topic: "public.orders", cause: "ExtractNewRecordState must be off",
-			settings: map[string]string{"transforms": "flat", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState"}},
-		{name: "a router's key becomes a column", table: "orders", topic: "all", rows: []string{"b|2.50|PREFIX.public.orders"},
-			settings: map[string]string{
-				"transforms": "route", "transforms.route.type": "io.debezium.transforms.ByLogicalTableRouter",
-				"transforms.route.topic.regex": "(.*).public.*", "transforms.route.topic.replacement": "$1.all",
-			}},
-		{name: "a decimal with no schema stays base64", table: "orders", topic: "public.orders", rows: []string{"b|APo="},
-			settings: map[string]string{
-				"key.converter": jsonConverter, "key.converter.schemas.enable": "false",
-				"value.converter": jsonConverter, "value.converter.schemas.enable": "false",
-			}},
-		{name: "a tombstone finds a table by its topic", table: "orders", topic: "public.orders", processor: "tombstones: delete", rows: []string{"b|2.50"}},
-		{name: "but misses one whose topic has another name", table: "shop$orders", topic: "public.shop_orders",
-			processor: "tombstones: delete", rows: []string{"a|1.50", "b|2.50"}},
+		{name: "flattened rows need the setting", cause: "set flattened: true", settings: with(flatten)},
+		{name: "flattened rows", processor: "flattened: true", settings: with(flatten)},
+		{name: "flattened rows that name their table", table: "shop$orders", topic: "public.shop_orders", processor: "flattened: true", settings: with(flatten, "add.headers", "schema,table")},
+		{name: "flattened rows with added fields", processor: "flattened: true",
+			settings: with(flatten, "delete.tombstone.handling.mode", "rewrite", "add.fields", "op,table,lsn,source.ts_ms", "add.headers", "db,schema")},
+		{name: "a router", topic: "all", settings: router},
+		{name: "a router's tombstones", topic: "all", before: onlyTombstones, processor: "tombstones: delete", settings: router},
+		{name: "a router's key is kept", topic: "all", processor: "table_identifier: keep", row: "b|2.50|PREFIX.public.orders", settings: router},
+		{name: "a tombstone in a topic with another name", table: "shop$orders", topic: "public.shop_orders", before: onlyTombstones, processor: "tombstones: delete"},
+		// This is a limit that the guide states, and not what is wanted.
+		{name: "a decimal with no schema stays base64", row: "b|APo=", settings: map[string]string{
+			"key.converter": jsonConverter, "key.converter.schemas.enable": "false", "value.converter": jsonConverter, "value.converter.schemas.enable": "false",
+		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			s, k, db := emptyPostgres(t), rig.NewKafka(t), rig.NewDatabase(t)
-			topic := s.prefix + "." + c.topic
-			s.run(t, "create table "+c.table+" (id text primary key, total numeric(6,2))", "insert into "+c.table+" values ('a', 1.5)")
+			table, topic := cmp.Or(c.table, "orders"), s.prefix+"."+cmp.Or(c.topic, "public.orders")
+			s.run(t, "create table "+table+" (id text primary key, total numeric(6,2))", "insert into "+table+" values ('a', 1.5)")
 			s.connect(t, c.settings)
 			s.waitForRecords(t, topic)
-			s.run(t, "delete from "+c.table, "insert into "+c.table+" values ('b', 2.5)")
-
-			processors := "debezium: {" + c.processor + "}"
-			if c.processor != "" { // only the tombstone is left, as after compaction
-				processors = `mutation: 'if content().contains("\"op\":\"d\"") { root = deleted() }', ` + processors
-			}
+			s.run(t, "delete from "+table, "insert into "+table+" values ('b', 2.5)")
 			foz := rig.Run(t, fmt.Sprintf(`
 kafka_connections: [ { label: default, seed_brokers: [ %q ] } ]
 input: { kafka_franz: { topics: [ %s ], consumer_group: %s } }
-pipeline: { processors: [ %s ] }
+pipeline: { processors: [ %sdebezium: { %s } ] }
 output: { postgres: { dsn: %q } }
-`, k.Address, topic, db.Name, processors, db.DSN))
+`, k.Address, topic, db.Name, c.before, c.processor, db.DSN))
 			if c.cause != "" {
 				foz.WaitReady(503, c.cause)
-				return
+			} else {
+				db.WaitFor(t, "select * from "+table, strings.Replace(cmp.Or(c.row, "b|2.50"), "PREFIX", s.prefix, 1))
 			}
-			for i, row := range c.rows {
-				c.rows[i] = strings.Replace(row, "PREFIX", s.prefix, 1)
-			}
-			db.WaitFor(t, "select * from "+c.table+" order by id", c.rows...)
 		})
 	}
+}
+
+func TestOrderSortsAsTheChangesDo(t *testing.T) {
+	forEach(t, emptySources, func(t *testing.T, s *source) {
+		s.create(t, orders)
+		s.run(t, "insert into orders values ('a', 1)")
+		s.connect(t, nil)
+		s.run(t, "insert into orders values ('b', 1), ('c', 1)", "update orders set id = 'd' where id = 'a'", "update orders set total = 2")
+		k := rig.NewKafka(t)
+		out := k.Topic(1)
+		rig.Run(t, fmt.Sprintf(`
+kafka_connections: [ { label: default, seed_brokers: [ %q ] } ]
+input: { kafka_franz: { topics: [ %s ], consumer_group: %s } }
+pipeline: { processors: [ debezium: {}, mapping: 'root = [ @order, @database, @commit_time.ts_parse("2006-01-02T15:04:05Z07:00").ts_unix() ].map_each(x -> x.string()).join(" ")' ] }
+output: { kafka_franz: { topic: %[3]s } }
+`, k.Address, s.topic("orders"), out))
+		var last string
+		for _, r := range k.Read(out, 8) {
+			var order, database string
+			var at int64
+			if _, err := fmt.Sscan(string(r.Value), &order, &database, &at); err != nil || order <= last || database == "null" || time.Since(time.Unix(at, 0)).Abs() > time.Hour {
+				t.Errorf("%s follows %s: %v", r.Value, last, err)
+			}
+			last = order
+		}
+	})
 }
 
 // By default, the connector sends null for each of these. testdata lists them as differences.

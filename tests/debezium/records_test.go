@@ -33,7 +33,7 @@ func TestOnlyChangesReachTheReplica(t *testing.T) {
 		text, err := os.ReadFile(filepath.Join(rig.Root(), "config", "debezium_to_postgres.yaml"))
 		rig.Check(t, err)
 		example := strings.ReplaceAll(string(text), "erp", s.prefix)
-		everything := strings.NewReplacer("^"+s.prefix+`\.[^.]+\.[^.]+$`, ".*"+s.prefix+".*", "-replica", "-everything").Replace(example) + "metrics: { prometheus: {} }"
+		everything := strings.NewReplacer("^"+s.prefix+`(\.[^.]+){2,3}$`, ".*"+s.prefix+".*", "-replica", "-everything").Replace(example) + "metrics: { prometheus: {} }"
 		var foz *rig.Process
 		for _, config := range []string{example, everything} {
 			db := rig.NewDatabase(t)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/foz-stream/foz/tests/rig"
 )
 
@@ -35,6 +37,9 @@ func newReplica(t *testing.T, of *source, tables string) *replica {
 	if tables == "declared" {
 		tombstones = "delete"
 		r.Exec(t, "create schema if not exists "+of.schema)
+	}
+	if of.registry != "" {
+		tombstones += fmt.Sprintf(", schema_registry: { url: %q }", of.registry)
 	}
 	var topics []string
 	for _, table := range of.tables {
@@ -68,7 +73,7 @@ func (r *replica) differences(t *testing.T, in table) (lines []string) {
 			columns = append(columns, "null")
 		}
 	}
-	want, got, causes := r.of.read(t, in), readRows(t, r.Querier, postgresList, name, columns), r.causes()
+	want, got, causes := r.of.read(t, in), readRows(t, r.Querier, postgresList, name, columns), r.causes(in.name)
 	for id := range got {
 		if want[id] == nil {
 			lines = append(lines, fmt.Sprintf("%s: %s => left over", in.name, id))
@@ -115,14 +120,17 @@ func brief(value *string) string {
 var beforeCause = regexp.MustCompile(`(?s)^.*?column (?:"\w+"|\w+ \(.*?\):) (?:the value(?:, an? \w+,)? )?|^.*\((SQLSTATE \w+)\)`)
 
 // namedLoss is in the cause of a value that Debezium may have changed.
-var namedLoss = regexp.MustCompile(`.* add (\w+) to the processor's accept_losses.*`)
+var namedLoss = regexp.MustCompile(`.* add (\w+) to the (?:debezium )?processor's accept_losses.*`)
 
-// causes says why each row is a dead letter, by its id.
-func (r *replica) causes() map[string]string {
+// causes says why each row of a table is a dead letter, by its id.
+func (r *replica) causes(table string) map[string]string {
 	causes := map[string]string{}
 	for _, letter := range r.kafka.Read(r.dead, 0) {
+		ours := slices.ContainsFunc(letter.Headers, func(h kgo.RecordHeader) bool {
+			return h.Key == "foz_position" && strings.Contains(string(h.Value), r.of.topic(table)+" ")
+		})
 		for _, h := range letter.Headers {
-			if h.Key == "foz_error" {
+			if h.Key == "foz_error" && ours {
 				causes[idOf(letter.Key)] = "refused: " + beforeCause.ReplaceAllString(namedLoss.ReplaceAllString(string(h.Value), "$1"), "$1")
 			}
 		}
@@ -135,6 +143,9 @@ func idOf(key []byte) string {
 	var k struct {
 		ID      string
 		Payload struct{ ID string }
+	}
+	if len(key) > 5 && key[0] == 0 { // Avro, with a short string
+		return string(key[6:])
 	}
 	_ = json.Unmarshal(key, &k) // one with no id is no row's
 	return k.ID + k.Payload.ID

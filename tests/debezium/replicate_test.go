@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/foz-stream/foz/tests/rig"
 )
 
 func TestReplicaEqualsSourceUnderDefaultSettings(t *testing.T) {
@@ -18,6 +20,18 @@ func TestReplicaEqualsSourceUnderAdvisedSettings(t *testing.T) {
 func TestReplicaEqualsSourceWithoutSchemas(t *testing.T) {
 	forEach(t, fullSources, func(t *testing.T, s *source) {
 		replicate(t, s, "schemaless", s.advised(t, "Without a schema"), "declared")
+	})
+}
+
+// The stand-in for Confluent's converter has no setting that keeps nulls.
+func TestReplicaEqualsSourceThroughAvro(t *testing.T) {
+	forEach(t, fullSources, func(t *testing.T, s *source) {
+		s.registry = rig.NewRegistry(t).URL()
+		settings := s.advised(t, "With a schema registry")
+		for _, part := range []string{"key", "value"} {
+			settings[part+".converter"], settings[part+".converter.schema.registry.url"] = "foz.AvroConverter", s.registry
+		}
+		replicate(t, s, "avro", settings, "created")
 	})
 }
 
@@ -45,7 +59,7 @@ func (s *source) leaveOut(parts []string) {
 
 // replicate compares replicas with the source after the snapshot, and again after the stream.
 func replicate(t *testing.T, s *source, name string, settings map[string]string, tables ...string) {
-	if name == "advised" {
+	if name == "advised" || name == "avro" {
 		s.leaveOut(stoppers[s.kind])
 	} else if settings != nil { // or the first value that stops the connector would hide the rest
 		settings["event.converting.failure.handling.mode"] = "warn"
@@ -77,7 +91,7 @@ func replicate(t *testing.T, s *source, name string, settings map[string]string,
 				})
 				differences = append(differences, r.differences(t, table)...)
 			}
-			wantDifferences(t, differences, s.kind, name, r.tables, phase)
+			wantDifferences(t, differences, s.kind, name, strings.Replace(name, "avro", "advised", 1), r.tables, phase)
 		}
 	}
 	compare("snapshot")

@@ -12,6 +12,8 @@ import (
 
 // source is a database with its tables, and a connector's way to it.
 type source struct {
+	// registry is the URL of its converters' schema registry, or "".
+	registry string
 	rig.Querier
 	// kind names its file of differences, and its settings in the guide.
 	kind string

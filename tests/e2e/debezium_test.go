@@ -100,7 +100,7 @@ func TestDebeziumDeleteIsRepublishedAsOneTombstone(t *testing.T) {
 	k.WaitCommitted(from, from)
 	got := k.Read(to, 1)
 	if headers := kafkaHeaders(got[0]); len(got) != 1 || got[0].Value != nil || string(got[0].Key) != `{"id":1}` ||
-		!slices.Equal(headers, []string{"trace=abc", "op=d", "schema=public", "table=t"}) {
+		!slices.Equal(headers, []string{"trace=abc", "database=erp", "op=d", "schema=public", "table=t"}) {
 		t.Errorf("got %d records, the first with key %s, value %q and headers %q", len(got), got[0].Key, got[0].Value, headers)
 	}
 }

@@ -163,22 +163,26 @@ func TestKafkaSASL(t *testing.T) {
 	kafkaFails(t, "not offered", k.Address, "sasl: [{mechanism: OAUTHBEARER, token: "+kafkaSecret+"}]", "t", "sasl.mechanism")
 }
 
-// kafkaBearer stands in for a broker's OAUTHBEARER, which kfake lacks. It checks
-// the message of RFC 7628, but lets in a client that never authenticates.
+// kafkaBearer checks the message of RFC 7628.
 func kafkaBearer(t *testing.T, want string) (k *rig.Kafka, signedIn chan struct{}) {
+	return kafkaMechanism(t, "OAUTHBEARER", "", func(sent []byte) bool { return string(sent) == want })
+}
+
+// kafkaMechanism stands in for a SASL mechanism that kfake lacks. It lets in a client that never authenticates.
+func kafkaMechanism(t *testing.T, name, answer string, accepts func([]byte) bool) (k *rig.Kafka, signedIn chan struct{}) {
 	k, signedIn = kafkaGuarded(t), make(chan struct{}, 1)
 	k.Fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		k.Fake.KeepControl()
 		switch request := request.(type) {
 		case *kmsg.SASLHandshakeRequest:
 			resp := request.ResponseKind().(*kmsg.SASLHandshakeResponse)
-			if request.Mechanism != "OAUTHBEARER" {
+			if request.Mechanism != name {
 				resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 			}
 			return resp, nil, true
 		case *kmsg.SASLAuthenticateRequest:
 			resp := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
-			if string(request.SASLAuthBytes) != want {
+			if resp.SASLAuthBytes = []byte(answer); !accepts(request.SASLAuthBytes) {
 				resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
 			} else if len(signedIn) == 0 {
 				signedIn <- struct{}{}

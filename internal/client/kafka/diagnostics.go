@@ -108,7 +108,7 @@ func (f *diagnostics) rejectedSince(start time.Time) error {
 func describe(broker kgo.BrokerMetadata, err error, authenticating bool) error {
 	addr := address(broker)
 	var (
-		token   tokenError
+		token   credentialError
 		cert    *tls.CertificateVerificationError
 		header  tls.RecordHeaderError
 		closed  *kgo.ErrFirstReadEOF
@@ -116,11 +116,11 @@ func describe(broker kgo.BrokerMetadata, err error, authenticating bool) error {
 	)
 	switch {
 	case errors.As(err, &token):
-		return fmt.Errorf("no OAUTHBEARER token for Kafka at %s: %w", addr, token.error)
+		return fmt.Errorf("no %s for Kafka at %s: %w", token.what, addr, token.error)
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return fmt.Errorf("the broker at %s doesn't offer this SASL mechanism: check sasl.mechanism (%w)", addr, err)
 	case authenticating, errors.Is(err, kerr.SaslAuthenticationFailed):
-		return fmt.Errorf("the broker at %s refused SASL authentication: check the username and password, or the token (%w)", addr, err)
+		return fmt.Errorf("the broker at %s refused SASL authentication: check the username and password, the token, or the IAM policy (%w)", addr, err)
 	case errors.As(err, &cert):
 		return fmt.Errorf("the TLS certificate of the broker at %s is not trusted: check tls.root_cas_file and the host's name (%w)", addr, err)
 	case errors.As(err, &network) && network.Op == "remote error": // a TLS alert

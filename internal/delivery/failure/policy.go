@@ -221,6 +221,9 @@ func (r *run) handle(ctx context.Context, cause error) error {
 	if message.OriginOf(head).Revoked() {
 		return nil // its redelivery decides what becomes of it
 	}
+	if IsBad(cause) {
+		cause = message.Explain(head, cause)
+	}
 	if IsBad(cause) && message.OriginOf(head).Stamp.Repair {
 		r.res.Logger().Warnf("Left out a row of a repair%s: %v", at(head), cause)
 		r.rest = r.rest[1:]

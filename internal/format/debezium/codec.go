@@ -32,7 +32,11 @@ type dialect string
 const (
 	postgres  dialect = "io.debezium.connector.postgresql.Source"
 	sqlServer dialect = "io.debezium.connector.sqlserver.Source"
+	// flattened is that of a row that has lost its envelope.
+	flattened dialect = "flattened"
 )
+
+func (from dialect) mayBePostgres() bool { return from == postgres || from == flattened }
 
 // primitives are Connect's types. Its converter calls the floats float and double.
 var primitives = map[string]codec{
@@ -108,13 +112,13 @@ func (from dialect) codec(s *schema, depth int) codec {
 		return codec{"json", document}
 	case s.Name == jsonName:
 		return codec{"jsonb", document}
-	case s.Name == nanoTimestamp && from == sqlServer:
+	case s.Name == nanoTimestamp && (from == sqlServer || s.sourceType() == "datetime2"):
 		return codec{"datetime2(7)", datetime2}
 	case shapes[s.Name].decode != nil && from == postgres:
 		return shapes[s.Name]
 	case s.Name == geometryName && from == postgres:
 		return geometryCodec(s, from.structCodec(s, depth))
-	case s.Name == microDuration && from == postgres:
+	case s.Name == microDuration && from.mayBePostgres():
 		return codec{"interval", estimate}
 	case logicals[s.Name].decode != nil:
 		return logicals[s.Name]
@@ -125,7 +129,7 @@ func (from dialect) codec(s *schema, depth int) codec {
 		return from.numeric(s.Parameters[sourceLengthParameter], s.Parameters[sourceScaleParameter], decimalText)
 	case s.Type == "int64" && strings.HasPrefix(s.sourceType(), "bigint unsigned"):
 		return codec{"numeric(20,0)", unsigned}
-	case s.Type == "bytes" && slices.Contains(textTypes, s.sourceType()) && from == postgres:
+	case s.Type == "bytes" && slices.Contains(textTypes, s.sourceType()) && from.mayBePostgres():
 		return codec{s.sourceType(), textOfBytes}
 	case s.Type == "string" && slices.Contains(textTypes, s.sourceType()):
 		return codec{s.sourceType(), unchanged(change.String)}

@@ -88,13 +88,13 @@ func documentTypes(fields []change.Field) string {
 
 func (d *Decoder) column(c codec, f change.Field) (change.Value, error) {
 	v := f.Value
-	if d.unavailable.is(&d.objects, v) {
+	if d.Unavailable.is(&d.objects, v) {
 		d.unchanged = append(d.unchanged, f.Name)
 		return change.Value{Kind: change.Absent}, nil
 	}
 	cell, err := c.cell(&d.objects, v)
 	// In an array of decimals the placeholder shows only now.
-	if err == nil && v.Kind == change.Array && cell.Kind == change.Array && d.unavailable.is(&d.objects, cell) {
+	if err == nil && v.Kind == change.Array && cell.Kind == change.Array && d.Unavailable.is(&d.objects, cell) {
 		d.unchanged = append(d.unchanged, f.Name)
 		return change.Value{Kind: change.Absent}, nil
 	}

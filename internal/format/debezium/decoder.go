@@ -1,13 +1,12 @@
-// Package debezium turns the JSON of Debezium's relational connectors into
+// Package debezium turns the records of Debezium's relational connectors into
 // change events, with values in the same form as those of Foz's CDC inputs.
 //
 // Kafka Connect's converter may wrap a key or a value with its schema
-// (wrapper.go). The schema says how each column is encoded (schema.go); without
+// (wrapper.go), or a registry may have that. The schema says how each column is encoded (schema.go); without
 // one, values pass as they are. No integer or decimal goes through a float.
 package debezium
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,24 +37,69 @@ type Event struct {
 	Key, Value               []byte
 	// Unchanged is the header that names the columns that held the placeholder.
 	Unchanged string
+	// MaybeUnchanged names the null columns that may have been left out instead.
+	MaybeUnchanged string
+	// These headers are "" if the record doesn't say.
+	Database, CommitTime, Order string
+	// Untyped is set if its row came with no schema.
+	Untyped bool
+	// FromTombstone is set for a delete that was one.
+	FromTombstone bool
+	// Before is the delete that comes first, if this is what an update has made of a row with no key.
+	Before *Event
+}
+
+// Record is what a decoder reads.
+type Record struct {
+	Key, Value Part
+	Topic      string
+	// Header gives a header's value, or "". It may be nil.
+	Header func(name string) string
+}
+
+// Part is a key or a value, as JSON.
+type Part struct {
+	Data []byte
+	// Schema is Kafka Connect's, if it has come from a registry.
+	Schema string
+}
+
+func (r *Record) header(name string) string {
+	if r.Header == nil {
+		return ""
+	}
+	return r.Header(name)
+}
+
+// Options say how the connector is set up, and what is to become of its records.
+type Options struct {
+	Unavailable Placeholder
+	Accepted    []Loss
+	// Flattened is set if values are rows, and not envelopes.
+	Flattened        bool
+	TombstonesDelete bool
+	// KeepIdentifier leaves in the key what a table router has added.
+	KeepIdentifier bool
+	// Topics may be shared by decoders.
+	Topics *Topics
 }
 
 // Decoder reads records. It is not safe for concurrent use.
 type Decoder struct {
-	unavailable Placeholder
-	objects     change.Objects
-	schemas     schemas
+	Options
+	objects change.Objects
+	schemas schemas
 	// unchanged has the columns of this record that hold the placeholder.
 	unchanged []string
 	// unaccepted has the losses that the user didn't accept, and refused those of them that this record is open to.
 	unaccepted, refused []Loss
 }
 
-// NewDecoder returns a decoder that leaves out columns that hold the placeholder.
-func NewDecoder(unavailable Placeholder, accepted ...Loss) *Decoder {
-	d := &Decoder{unavailable: unavailable}
+// NewDecoder returns a decoder.
+func NewDecoder(o Options) *Decoder {
+	d := &Decoder{Options: o}
 	for loss := range Losses {
-		if !slices.Contains(accepted, loss) {
+		if !slices.Contains(o.Accepted, loss) {
 			d.unaccepted = append(d.unaccepted, loss)
 		}
 	}
@@ -63,36 +107,39 @@ func NewDecoder(unavailable Placeholder, accepted ...Loss) *Decoder {
 }
 
 // Decode reads one record. Every error is the record's own, and holds no value of a row.
-func (d *Decoder) Decode(key, value []byte) (Event, error) {
+func (d *Decoder) Decode(r Record) (Event, error) {
 	d.objects.Reset()
-	fields, table, err := d.unwrap(value)
-	if err != nil {
-		return Event{}, fmt.Errorf("the value is not Debezium's JSON (is value.converter the JsonConverter?): %w", err)
-	} else if fields == nil {
+	fields, table, err := d.unwrap(r.Value)
+	switch {
+	case err != nil:
+		return Event{}, fmt.Errorf("the value is not Debezium's JSON (%s): %w", converterAdvice("value", r.Value), err)
+	case fields == nil && d.TombstonesDelete:
+		return d.deleteOf(&r)
+	case fields == nil:
 		return Event{Kind: Tombstone}, nil
 	}
-	env, err := envelopeOf(fields)
+	env, err := d.envelopeOf(&r, fields)
 	if err != nil || env.kind != Change && env.kind != Truncate {
 		return Event{Kind: env.kind}, err
 	}
-	e := Event{Kind: env.kind, Op: env.op}
-	source, err := d.objects.Parse(env.source.Text)
-	if err != nil {
-		return e, fmt.Errorf("source: %w", err)
+	e := Event{Kind: env.kind, Op: env.op, CommitTime: commitTimeOf(env.source), Order: orderOf(env.source, env.op)}
+	e.setTable(env.tableName)
+	if d.TombstonesDelete {
+		d.Topics.learn(r.Topic, env.tableName)
 	}
-	if e.Schema, e.Table, err = tableOf(source); err != nil || e.Kind == Truncate {
-		return e, err
+	if e.Kind == Truncate {
+		return e, nil
 	}
 	d.refused = d.refused[:0]
 	for _, loss := range d.unaccepted {
-		if e.Op != "d" && (loss != NullAsDefault || replacesNulls(source, table)) {
+		if e.Op != "d" && (loss != NullAsDefault || replacesNulls(env.source, table)) {
 			d.refused = append(d.refused, loss)
 		}
 	}
-	if table != nil && !table.ofEnvelope {
+	if table != nil && !table.ofEnvelope && !env.flat {
 		err = errors.New("the schema has no struct for after")
 	} else {
-		err = d.fill(&e, env, key, table)
+		err = d.fill(&e, &r, &env, table)
 	}
 	if err != nil {
 		return Event{}, fmt.Errorf("table %.130q: %w", strings.TrimPrefix(e.Schema+"."+e.Table, "."), err)
@@ -100,34 +147,96 @@ func (d *Decoder) Decode(key, value []byte) (Event, error) {
 	return e, nil
 }
 
-func (d *Decoder) fill(e *Event, env envelope, key []byte, table *table) error {
-	keyFields, keyTable, err := d.unwrapKey(key)
+func converterAdvice(part string, p Part) string {
+	if len(p.Data) > 0 && p.Data[0] == 0 {
+		return "it has a schema id, so set the processor's schema_registry"
+	}
+	return "is " + part + ".converter the JsonConverter?"
+}
+
+func (e *Event) setTable(name tableName) {
+	e.Database, e.Schema, e.Table = name.database, name.schema, name.table
+}
+
+func (d *Decoder) fill(e *Event, r *Record, env *envelope, table *table) error {
+	keyFields, keyTable, _, err := d.unwrapKey(r.Key)
 	if err == nil {
 		e.Key, err = d.key(keyFields, table, keyTable)
 	}
 	if err != nil {
 		return err
 	}
-	name, image := "after", env.after
-	if e.Op == "d" {
-		if e.Key != nil {
-			if table != nil {
-				e.Types = table.layout.Types()
-			}
-			return nil
+	moved := e.Op == "d" && r.header(newKeyHeader) != ""
+	if e.Op == "d" && e.Key != nil {
+		if table != nil {
+			e.Types = table.layout.Types()
 		}
-		name, image = "before", env.before // all that tells which row it was
+		if row, _ := d.image(env, "before"); moved { // its values are about to be lost
+			e.MaybeUnchanged = d.maybeUnchanged(env, row, table)
+		}
+		return nil
 	}
-	if image.Kind != change.Object {
-		return fmt.Errorf("op %s with no row: %s is %v", e.Op, name, image.Kind)
+	name := "after"
+	if e.Op == "d" { // all that tells which row it was
+		name = "before"
+	}
+	row, err := d.image(env, name)
+	if err == nil {
+		err = d.setRow(e, row, table, keyTable)
+	}
+	switch {
+	case err != nil:
+		return err
+	case len(d.unchanged) > 0 && (e.Op == "c" || r.header(oldKeyHeader) != "") && slices.Contains(d.refused, UnchangedOnNewKey):
+		return fmt.Errorf("column %.70q %w", d.unchanged[0], UnchangedOnNewKey.refusal())
+	case e.Op != "u":
+	case env.before.Kind != change.Object: // which it is under replica identity full
+		e.MaybeUnchanged = d.maybeUnchanged(env, row, table)
+	case e.Key == nil && !env.before.Equal(env.after):
+		return d.split(e, env, table)
+	}
+	return nil
+}
+
+// split makes an update into a delete and an insert, as any of the columns that tell its row from others may have changed.
+func (d *Decoder) split(e *Event, env *envelope, table *table) error {
+	before := *e
+	before.Op, before.Order, d.refused = "d", orderOf(env.source, "d"), d.refused[:0]
+	row, err := d.image(env, "before")
+	if err == nil {
+		err = d.setRow(&before, row, table, nil)
+	}
+	if e.Unchanged == "" { // or the insert would lose those values
+		e.Op, e.Before = "c", &before
+	}
+	return err
+}
+
+// image gives the columns of before or after.
+func (d *Decoder) image(env *envelope, name string) ([]change.Field, error) {
+	image := env.after
+	if name == "before" {
+		image = env.before
+	}
+	if env.flat {
+		return env.row, nil
+	} else if image.Kind != change.Object {
+		return nil, fmt.Errorf("op %s with no row: %s is %v", env.op, name, image.Kind)
 	}
 	fields, err := d.objects.Parse(image.Text)
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	d.unchanged = d.unchanged[:0]
-	e.Value = make([]byte, 0, len(image.Text)+len(image.Text)/4)
-	if table == nil {
+	return fields, nil
+}
+
+func (d *Decoder) setRow(e *Event, fields []change.Field, table, keyTable *table) (err error) {
+	size := 16
+	for _, f := range fields {
+		size += len(f.Name) + len(f.Value.Text) + 10
+	}
+	d.unchanged, e.Value = d.unchanged[:0], make([]byte, 0, size)
+	if e.Untyped = table == nil; e.Untyped {
 		e.Value, err = d.appendColumns(e.Value, fields, false, keyTable)
 		e.Types = documentTypes(fields)
 	} else {
@@ -137,29 +246,32 @@ func (d *Decoder) fill(e *Event, env envelope, key []byte, table *table) error {
 	return err
 }
 
-// Delete makes a delete of a tombstone. That names no table, so it is taken
-// from the topic, which Debezium calls prefix.schema.table.
-func (d *Decoder) Delete(key []byte, topic string) (Event, error) {
-	d.objects.Reset()
-	parts := strings.Split(topic, ".")
-	if len(parts) < 3 || parts[len(parts)-1] == "" {
-		return Event{}, fmt.Errorf("a tombstone's table is taken from its topic, but %.260q is not prefix.schema.table", topic)
-	}
-	fields, table, err := d.unwrapKey(key)
+// deleteOf makes a delete of a tombstone.
+func (d *Decoder) deleteOf(r *Record) (Event, error) {
+	fields, table, identifier, err := d.unwrapKey(r.Key)
 	if err != nil || len(fields) == 0 {
 		return Event{Kind: Tombstone}, err
 	}
-	e := Event{Kind: Change, Op: "d", Schema: parts[len(parts)-2], Table: parts[len(parts)-1]}
+	name, err := d.tableOfTombstone(r, identifier)
+	if err != nil {
+		return Event{}, err
+	}
+	e := Event{Kind: Change, Op: "d", FromTombstone: true}
+	e.setTable(name)
 	e.Key, err = d.key(fields, table)
 	return e, err
 }
 
-func (d *Decoder) unwrapKey(key []byte) ([]change.Field, *table, error) {
+// unwrapKey also gives the topic that a router has taken the record from, or "".
+func (d *Decoder) unwrapKey(key Part) (fields []change.Field, _ *table, identifier string, _ error) {
 	fields, table, err := d.unwrap(key)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the key is not a JSON object of the key's columns (is key.converter the JsonConverter?): %w", err)
+		return nil, nil, "", fmt.Errorf("the key is not a JSON object of the key's columns (%s): %w", converterAdvice("key", key), err)
 	}
-	return fields, table, nil
+	if identifier = textOf(fields, identifierField); identifier != "" && !d.KeepIdentifier {
+		fields = slices.DeleteFunc(slices.Clone(fields), func(f change.Field) bool { return f.Name == identifierField })
+	}
+	return fields, table, identifier, nil
 }
 
 func (d *Decoder) key(fields []change.Field, tables ...*table) ([]byte, error) {
@@ -171,12 +283,4 @@ func (d *Decoder) key(fields []change.Field, tables ...*table) ([]byte, error) {
 		return nil, fmt.Errorf("the key's %w", err)
 	}
 	return key, nil
-}
-
-// tableOf takes the database for the schema where there is none, as in MySQL.
-func tableOf(fields []change.Field) (schema, table string, err error) {
-	if table = textOf(fields, "table"); table == "" {
-		return "", "", errors.New("the envelope has no source.table: only the connectors of relational databases are supported")
-	}
-	return cmp.Or(textOf(fields, "schema"), textOf(fields, "db")), table, nil
 }

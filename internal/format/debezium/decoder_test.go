@@ -17,7 +17,16 @@ func newDecoder(t interface{ Fatal(...any) }, placeholder string, accepted ...Lo
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewDecoder(p, accepted...)
+	return NewDecoder(Options{Unavailable: p, Accepted: accepted, Topics: new(Topics)})
+}
+
+func decodeJSON(d *Decoder, key, value []byte) (Event, error) {
+	return d.Decode(Record{Key: Part{Data: key}, Value: Part{Data: value}})
+}
+
+func deleteOf(d *Decoder, key []byte, topic string) (Event, error) {
+	d.TombstonesDelete = true
+	return d.Decode(Record{Key: Part{Data: key}, Topic: topic})
 }
 
 // field is a column's schema, from its members.
@@ -81,7 +90,7 @@ var records = []struct{ name, key, value, want string }{
 	{"schema change", "", `{"source":{"db":"erp"},"databaseName":"erp","ddl":"drop table t","tableChanges":[]}`, "schema_change"},
 	{"logical message", "", `{"source":{"schema":"","table":""},"op":"m","message":{"prefix":"p","content":""}}`, "message"},
 
-	{"Avro", "", "\x00\x00\x00\x00\x01secret", "error: the value is not Debezium's JSON (is value.converter"},
+	{"Avro", "", "\x00\x00\x00\x00\x01secret", "error: the value is not Debezium's JSON (it has a schema id"},
 	{"cut short", "", `{"op":"c","after":{"v":"secret`, "error: the value is not Debezium's JSON"},
 	{"an empty object", "", `{}`, "error: the value is not a Debezium envelope"},
 	{"a flat row", "", `{"id":1,"status":"END","op":"c","source":"secret","ts_ms":1}`, "error: the value is not a Debezium envelope"},
@@ -102,7 +111,7 @@ func TestRecords(t *testing.T) {
 	for _, c := range records {
 		// The second time, the schema is known.
 		for _, form := range []func(string) string{strings.Clone, strings.Clone, asOnWindows} {
-			got := show(d.Decode([]byte(form(c.key)), []byte(form(c.value))))
+			got := show(decodeJSON(d, []byte(form(c.key)), []byte(form(c.value))))
 			sameError := strings.HasPrefix(c.want, "error") && strings.HasPrefix(got, c.want)
 			if got != c.want && !sameError || strings.Contains(got, "secret") {
 				t.Errorf("%s:\n got %s\nwant %s", c.name, got, c.want)
@@ -122,9 +131,9 @@ func TestDeleteOfATombstone(t *testing.T) {
 	for _, c := range []struct{ key, topic, want string }{
 		{wrap(dayColumn, `{"day":1}`), "eu.erp.dbo.Orders", `change d dbo Orders {"day":"1970-01-02"}`},
 		{"", "erp.dbo.Orders", "tombstone"},
-		{`{"id":1}`, "orders", `error: a tombstone's table is taken from its topic, but "orders" is not prefix.schema.table`},
+		{`{"id":1}`, "orders", `error: it is a tombstone, and its table is taken from its topic, but "orders" is not prefix.schema.table`},
 	} {
-		if got := show(newDecoder(t, "").Delete([]byte(c.key), c.topic)); got != c.want {
+		if got := show(deleteOf(newDecoder(t, ""), []byte(c.key), c.topic)); got != c.want {
 			t.Errorf("got %s\nwant %s", got, c.want)
 		}
 	}
@@ -135,7 +144,7 @@ func TestRememberedSchemasAreBounded(t *testing.T) {
 	const size = maxSchemaBytes / 4
 	for i := range 6 {
 		column := field(fmt.Sprint("c", i), `"type":"int32","doc":"`+strings.Repeat("x", size)+`"`)
-		e, err := d.Delete([]byte(wrap(column, fmt.Sprintf(`{"c%d":1}`, i))), "a.b.c")
+		e, err := deleteOf(d, []byte(wrap(column, fmt.Sprintf(`{"c%d":1}`, i))), "a.b.c")
 		if err != nil || string(e.Key) != fmt.Sprintf(`{"c%d":1}`, i) || len(d.schemas.known)*size > maxSchemaBytes {
 			t.Fatalf("got %s, with %d schemas kept", show(e, err), len(d.schemas.known))
 		}
@@ -152,8 +161,8 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		d, before := newDecoder(t, ""), string(key)+string(value)
-		e, err := d.Decode(key, value)
-		again, errAgain := d.Decode(key, value)
+		e, err := decodeJSON(d, key, value)
+		again, errAgain := decodeJSON(d, key, value)
 		if !reflect.DeepEqual(e, again) || (err == nil) != (errAgain == nil) || before != string(key)+string(value) {
 			t.Fatalf("first %s\n then %s", show(e, err), show(again, errAgain))
 		}
@@ -183,7 +192,7 @@ func BenchmarkDecode(b *testing.B) {
 			d, key, value := newDecoder(b, ""), []byte(`{"column_0":true}`), []byte(record)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := d.Decode(key, value); err != nil {
+				if _, err := decodeJSON(d, key, value); err != nil {
 					b.Fatal(err)
 				}
 			}

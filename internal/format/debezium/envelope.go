@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -9,29 +10,41 @@ import (
 
 // envelope is the top level of a record's value.
 type envelope struct {
-	kind                  Kind
-	op                    string
-	before, after, source change.Value
+	kind Kind
+	op   string
+	tableName
+	source        []change.Field
+	before, after change.Value
+	// flat is set if the value is only a row.
+	flat bool
+	row  []change.Field
 }
 
 var kinds = map[string]Kind{"c": Change, "u": Change, "d": Change, "r": Change, "t": Truncate, "m": Message}
 
-func envelopeOf(fields []change.Field) (env envelope, err error) {
+func (d *Decoder) envelopeOf(r *Record, fields []change.Field) (env envelope, err error) {
 	op, hasOp := find(fields, "op")
-	env.source, _ = find(fields, "source")
-	if !hasOp || env.source.Kind != change.Object {
-		if env.kind = noticeOf(fields); env.kind == "" {
-			err = errors.New("the value is not a Debezium envelope, which has op and source: a transform such as ExtractNewRecordState must be off")
+	source, _ := find(fields, "source")
+	if !hasOp || source.Kind != change.Object {
+		if env.kind = noticeOf(fields); d.Flattened && (env.kind == "" || env.kind == Heartbeat && !bytes.Contains(r.Key.Data, []byte(`"serverName"`))) {
+			return d.flatEnvelope(r, fields)
+		} else if env.kind == "" {
+			err = errors.New("the value is not a Debezium envelope, which has op and source: if ExtractNewRecordState has made a row of it, set flattened: true")
 		}
 		return env, err
 	}
 	if env.op = string(op.Text); op.Kind != change.String || kinds[env.op] == "" {
 		return env, fmt.Errorf("the envelope's op is %.20q; it must be c, u, d, r, t or m", env.op)
+	} else if env.kind = kinds[env.op]; env.kind == Message {
+		return env, nil
 	}
-	env.kind = kinds[env.op]
 	env.before, _ = find(fields, "before")
 	env.after, _ = find(fields, "after")
-	return env, nil
+	if env.source, err = d.objects.Parse(source.Text); err != nil {
+		return env, fmt.Errorf("source: %w", err)
+	}
+	env.tableName, err = tableOfSource(env.source)
+	return env, err
 }
 
 // noticeOf knows the connector's other records by their shape, as they may have

@@ -16,16 +16,21 @@ type Loss string
 
 // The losses, as a config names them.
 const (
-	NullAsDefault   Loss = "null_as_default"
-	IntervalMonths  Loss = "interval_months"
-	LeadingZeroBits Loss = "leading_zero_bits"
-	ArrayDimensions Loss = "array_dimensions"
+	NullAsDefault     Loss = "null_as_default"
+	IntervalMonths    Loss = "interval_months"
+	LeadingZeroBits   Loss = "leading_zero_bits"
+	ArrayDimensions   Loss = "array_dimensions"
+	UnchangedAsNull   Loss = "unchanged_as_null"
+	UnchangedOnNewKey Loss = "unchanged_on_new_key"
 )
 
 // Losses has each loss, with its cause and remedy. The text follows a column's name.
 var Losses = map[Loss]string{
+	UnchangedAsNull: "may be null in place of a large value that has not changed", // only a table output can tell: see toast.go
+	UnchangedOnNewKey: "was left out of a change of primary key, so the new row would lose its value: " +
+		"set the source table's REPLICA IDENTITY FULL, and take an incremental snapshot of the row",
 	NullAsDefault: "holds its default, which this connector also sends in place of NULL: " +
-		"give the connector both value.converter and value.converter.replace.null.with.default=false, and take a new snapshot",
+		"give the connector both value.converter and value.converter.replace.null.with.default=false (with a registry's converter, ignore.default.for.nullables=true), and take a new snapshot",
 	IntervalMonths: "is an interval of a month or more, which this connector sends as an estimate in microseconds: " +
 		"set interval.handling.mode=string and take a new snapshot",
 	LeadingZeroBits: "is a bit varying, whose leading zeros Debezium drops: leave it out with column.exclude.list",
@@ -46,7 +51,7 @@ func (from dialect) suspects(s *schema, c codec) (all []suspect) {
 		}})
 	}
 	switch {
-	case s.Name == microDuration && from == postgres:
+	case s.Name == microDuration && from.mayBePostgres():
 		all = append(all, suspect{IntervalMonths, spansAMonth})
 	case c.typeName == varyingBits:
 		longest, _ := strconv.Atoi(s.Parameters["length"]) // none is 0, which no value has

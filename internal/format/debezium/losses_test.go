@@ -57,7 +57,7 @@ func TestAValueThatDebeziumMayHaveChangedIsRefusedUnlessAccepted(t *testing.T) {
 		}
 		for _, form := range []string{value, asOnWindows(value)} {
 			for accepted := range Losses {
-				_, err := newDecoder(t, "", accepted).Decode(nil, []byte(form))
+				_, err := decodeJSON(newDecoder(t, "", accepted), nil, []byte(form))
 				if c.want == "" || c.want == accepted {
 					if err != nil {
 						t.Errorf("%+v, accepting %s: %v", c, accepted, err)

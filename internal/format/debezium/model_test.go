@@ -133,7 +133,7 @@ func TestRowsSurviveTheirEncoding(t *testing.T) {
 			key, value = asOnWindows(key), asOnWindows(value)
 		}
 
-		e, err := d.Decode([]byte(key), []byte(value))
+		e, err := decodeJSON(d, []byte(key), []byte(value))
 		gotKey, errKey := new(change.Objects).Parse(e.Key)
 		gotRow, errRow := new(change.Objects).Parse(e.Value)
 		types, errTypes := new(change.TypesCache).Parse(e.Types)

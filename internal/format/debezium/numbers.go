@@ -14,29 +14,23 @@ import (
 	"github.com/foz-stream/foz/internal/model/change"
 )
 
-const (
-	// maxDecimalBytes has room for PostgreSQL's longest numeric.
-	maxDecimalBytes = 64 << 10
-	// maxZeros is the most that a scale may add; past it an exponent is shorter.
-	maxZeros = 1000
-	// maxFixedBits is the longest bit(n) that is padded; an unbounded varbit declares 2^31-1.
-	maxFixedBits = 1 << 16
-)
+// maxFixedBits is the longest bit(n) that is padded; an unbounded varbit declares 2^31-1.
+const maxFixedBits = 1 << 16
 
 func numericType(precision, scale string) string {
 	p, errP := strconv.Atoi(precision)
 	s, errS := strconv.Atoi(scale)
-	if errP != nil || errS != nil || p < 1 || p > 1000 || s < 0 || s > p {
+	if errP != nil || errS != nil {
 		return "numeric"
 	}
-	return fmt.Sprintf("numeric(%d,%d)", p, s)
+	return change.NumericType(p, s)
 }
 
 // roundsWhole reports a scale below zero, which Debezium reads as 2048 more than it is.
 func (from dialect) roundsWhole(scale string) bool {
 	const maxScale = 1000
 	n, _ := strconv.Atoi(scale) // none is 0
-	return from == postgres && n > maxScale
+	return from.mayBePostgres() && n > maxScale
 }
 
 // whole drops the zeros that follow the point of a column that [dialect.roundsWhole].
@@ -92,28 +86,9 @@ func decimal(v change.Value, scale int) (change.Value, error) {
 	data, err := bytesOf(v)
 	if err != nil {
 		return change.Value{}, err
-	} else if len(data) == 0 || len(data) > maxDecimalBytes {
-		return change.Value{}, fmt.Errorf("is a decimal of %d bytes", len(data))
 	}
-	var out []byte
-	n := new(big.Int).SetBytes(data)
-	if data[0] >= 0x80 {
-		n.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))), n)
-		out = append(out, '-')
-	}
-	digits := n.String()
-	switch before := len(digits) - scale; {
-	case scale == 0, scale < 0 && n.Sign() == 0:
-	case scale < -maxZeros || before < -maxZeros:
-		digits += "e" + strconv.Itoa(-scale)
-	case scale < 0:
-		digits += strings.Repeat("0", -scale)
-	case before > 0:
-		digits = digits[:before] + "." + digits[before:]
-	default:
-		digits = "0." + strings.Repeat("0", -before) + digits
-	}
-	return text(append(out, digits...)), nil
+	digits, err := change.AppendUnscaled(make([]byte, 0, 24), data, scale)
+	return text(digits), err
 }
 
 var specialDecimals = map[string]string{"NAN": "NaN", "POSITIVE_INFINITY": "Infinity", "NEGATIVE_INFINITY": "-Infinity"}

@@ -57,6 +57,9 @@ type table struct {
 	codecs   []codec
 	suspects [][]suspect
 	index    map[string]int
+	// unmarked has, for each column, whether Debezium has no placeholder for its large values.
+	unmarked      []bool
+	mayBePostgres bool
 	// ofEnvelope is set if the columns are those of an envelope's rows.
 	ofEnvelope bool
 	// snapshotHasDefault is set if source.snapshot has one: see [replacesNulls].
@@ -82,12 +85,12 @@ type schemas struct {
 	size  int
 }
 
-func (c *schemas) parse(text []byte) (*table, error) {
-	if t := c.known[string(text)]; t != nil {
+func (c *schemas) parse(text string) (*table, error) {
+	if t := c.known[text]; t != nil {
 		return t, nil
 	}
 	var s schema
-	if err := json.Unmarshal(text, &s); err != nil {
+	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return nil, fmt.Errorf("its schema: %.200s", err.Error())
 	}
 	t, err := newTable(&s)
@@ -97,7 +100,7 @@ func (c *schemas) parse(text []byte) (*table, error) {
 	if c.size += len(text); c.known == nil || c.size > maxSchemaBytes {
 		c.known, c.size = map[string]*table{}, len(text)
 	}
-	c.known[string(text)] = t
+	c.known[text] = t
 	return t, nil
 }
 
@@ -107,17 +110,21 @@ func newTable(s *schema) (*table, error) {
 	}
 	t := &table{index: map[string]int{}}
 	var from dialect
-	fields := s.Fields
+	fields := slices.DeleteFunc(slices.Clone(s.Fields), func(f schema) bool { return isAdded(f.Field) })
 	for _, f := range s.Fields {
 		switch {
 		case f.Type != "struct":
 		case f.Field == "after":
 			fields, t.ofEnvelope = f.Fields, true
 		case f.Field == "source":
-			from = dialect(f.Name)
+			from = dialect(strings.Replace(f.Name, ".connector.v2.", ".connector.", 1)) // as Confluent Cloud names them
 			t.snapshotHasDefault = slices.ContainsFunc(f.Fields, func(s schema) bool { return s.Field == "snapshot" && len(s.Default) > 0 })
 		}
 	}
+	if !t.ofEnvelope && from == "" && strings.HasSuffix(s.Name, ".Value") {
+		from = flattened
+	}
+	t.mayBePostgres = from.mayBePostgres()
 	columns := make([]change.SourceColumn, len(fields))
 	for i := range fields {
 		name := fields[i].Field
@@ -125,6 +132,7 @@ func newTable(s *schema) (*table, error) {
 			return nil, fmt.Errorf("it has column %.70q twice", name)
 		}
 		c := from.codec(&fields[i], 0)
+		t.unmarked = append(t.unmarked, hasNoPlaceholder(&fields[i], c))
 		t.suspects = append(t.suspects, from.suspects(&fields[i], c))
 		t.codecs, t.index[name], columns[i] = append(t.codecs, c), i, change.SourceColumn{Name: name, Type: c.typeName}
 	}

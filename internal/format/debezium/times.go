@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"math/big"
 	"strconv"
@@ -44,13 +43,10 @@ func date(_ *change.Objects, v change.Value) (change.Value, error) {
 	} else if days != int64(int32(days)) {
 		return change.Value{}, change.ErrRange
 	}
-	return moment(time.Unix(days*secondsPerDay, 0), "-01-02"), nil
+	return moment(time.Unix(days*secondsPerDay, 0), change.DateLayout), nil
 }
 
-const dateAndClock = "-01-02T15:04:05.999999999"
-
 func timestamp(unit time.Duration) decode {
-	perSecond := int64(time.Second / unit)
 	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		n, err := integer(v)
 		word := infiniteTicks[n]
@@ -60,7 +56,7 @@ func timestamp(unit time.Duration) decode {
 		if err != nil || word != "" {
 			return text([]byte(word)), err
 		}
-		return moment(time.Unix(n/perSecond, n%perSecond*int64(unit)), dateAndClock), nil
+		return moment(change.FromTicks(n, unit), change.TimestampLayout), nil
 	}
 }
 
@@ -80,30 +76,14 @@ func datetime2(_ *change.Objects, v change.Value) (change.Value, error) {
 		all := new(big.Int).Lsh(big.NewInt(turn), 64)
 		seconds, nanos := all.DivMod(all.Add(all, big.NewInt(n)), big.NewInt(1e9), new(big.Int))
 		if t := time.Unix(seconds.Int64(), nanos.Int64()).UTC(); t.Year() >= 1 && t.Year() <= 9999 {
-			return moment(t, dateAndClock), nil
+			return moment(t, change.TimestampLayout), nil
 		}
 	}
 	return change.Value{}, errors.New("is no datetime2: set time.precision.mode=isostring")
 }
 
-// moment writes a time in UTC. The layout is for what follows the year.
 func moment(t time.Time, layout string) change.Value {
-	t = t.UTC()
-	var rest [len(dateAndClock)]byte
-	return withYear(t.Year(), t.AppendFormat(rest[:0], layout))
-}
-
-// withYear writes ISO 8601's years 0 and before as PostgreSQL does.
-func withYear(year int, rest []byte) change.Value {
-	era := ""
-	if year < 1 {
-		year, era = 1-year, " BC"
-	}
-	out := make([]byte, 0, len(rest)+8)
-	for limit := 1000; limit > year; limit /= 10 {
-		out = append(out, '0')
-	}
-	return text(append(append(strconv.AppendInt(out, int64(year), 10), rest...), era...))
+	return text(change.AppendTime(make([]byte, 0, len(layout)+8), t, layout))
 }
 
 // isoText reads Java's ISO 8601, which has a Z even on a type with no zone.
@@ -123,25 +103,17 @@ func isoText(zoned bool) decode {
 		}
 		end := 1 + bytes.IndexByte(iso[1:], '-')
 		if year, err := strconv.ParseInt(string(iso[:end]), 10, 32); err == nil {
-			return withYear(int(year), iso[end:]), need(v, change.String)
+			return text(change.AppendYear(nil, int(year), iso[end:])), need(v, change.String)
 		}
 		return text(iso), need(v, change.String)
 	}
 }
 
-// clock reads a time of day or a length of time, which PostgreSQL writes alike.
-// MySQL's times go past a day and below zero; the output judges those.
+// clock reads a time of day or a length of time. MySQL's times go past a day and below zero; the output judges those.
 func clock(unit time.Duration) decode {
-	perSecond := uint64(time.Second / unit)
 	return func(_ *change.Objects, v change.Value) (change.Value, error) {
 		n, err := integer(v)
-		sign, size := "", uint64(n)
-		if n < 0 {
-			sign, size = "-", -size
-		}
-		seconds, nanos := size/perSecond, size%perSecond*uint64(unit)
-		out := fmt.Appendf(nil, "%s%02d:%02d:%02d.%09d", sign, seconds/3600, seconds/60%60, seconds%60, nanos)
-		return text(bytes.TrimSuffix(bytes.TrimRight(out, "0"), []byte("."))), err
+		return text(change.AppendTicks(nil, n, unit)), err
 	}
 }
 

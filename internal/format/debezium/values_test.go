@@ -149,7 +149,7 @@ func TestValues(t *testing.T) {
 		if c.typeName == "" {
 			want = `error: table "shop.t": column "c" ` + c.want
 		}
-		if got := show(d.Decode(nil, []byte(c.record()))); got != want {
+		if got := show(decodeJSON(d, nil, []byte(c.record()))); got != want {
 			t.Errorf("%s of %s:\n got %s\nwant %s", c.in, c.schema, got, want)
 		}
 	}
@@ -195,7 +195,7 @@ func TestPlaceholders(t *testing.T) {
 			forms = append(forms, bare)
 		}
 		for _, value := range forms {
-			if e, err := newDecoder(t, c.setting).Decode(nil, []byte(value)); err != nil || string(e.Value) != want {
+			if e, err := decodeJSON(newDecoder(t, c.setting), nil, []byte(value)); err != nil || string(e.Value) != want {
 				t.Errorf("%s: got %s, want %s", c.in, show(e, err), want)
 			}
 		}

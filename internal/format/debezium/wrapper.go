@@ -12,10 +12,18 @@ var beforeSchema, beforePayload = []byte(`{"schema":`), []byte(`,"payload":`)
 
 // unwrap gives the members of a key or a value, or nil if it is null, and the
 // table that its schema describes, if it has one.
-func (d *Decoder) unwrap(data []byte) ([]change.Field, *table, error) {
-	data = bytes.Trim(bytes.TrimPrefix(data, []byte("\uFEFF")), " \t\r\n")
+func (d *Decoder) unwrap(p Part) ([]change.Field, *table, error) {
+	data := bytes.Trim(bytes.TrimPrefix(p.Data, []byte("\uFEFF")), " \t\r\n")
 	if len(data) == 0 || string(data) == "null" {
 		return nil, nil, nil
+	}
+	if p.Schema != "" {
+		table, err := d.schemas.parse(p.Schema)
+		if err != nil {
+			return nil, nil, err
+		}
+		fields, err := d.members(data)
+		return fields, table, err
 	}
 	if fields, table := d.unwrapKnown(data); table != nil {
 		return fields, table, nil
@@ -36,7 +44,7 @@ func (d *Decoder) unwrap(data []byte) ([]change.Field, *table, error) {
 	if fields, err = d.members(payload.Text); err != nil || schema.Kind == change.Null {
 		return fields, nil, err
 	}
-	table, err := d.schemas.parse(schema.Text)
+	table, err := d.schemas.parse(string(schema.Text))
 	return fields, table, err
 }
 

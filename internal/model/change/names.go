@@ -81,3 +81,13 @@ func (n Naming) Match(name string, existing []Named) (int, error) {
 	}
 	return found, nil
 }
+
+// InTopic is a name as Debezium puts it in a topic's, which can't have every character.
+func InTopic(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' || r == '.' {
+			return r
+		}
+		return '_'
+	}, name)
+}

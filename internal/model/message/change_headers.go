@@ -35,6 +35,9 @@ var (
 	unchangedHeader = headerName{"unchanged", "Unchanged", "UNCHANGED"}
 )
 
+// HeaderMaybeUnchanged names, as unchanged does, the null columns that the source may have left out because they didn't change.
+const HeaderMaybeUnchanged = "maybe_unchanged"
+
 func (h *headerName) of(m View) string {
 	for _, name := range h {
 		if value := m.Header(name); value != "" {
@@ -104,6 +107,21 @@ func IsTruncate(m *service.Message) bool {
 func FromLog(msg *service.Message) bool {
 	m := ViewOf(msg)
 	return m.origin.Stamp.Log != "" || m.origin.Routed != nil && m.origin.Routed.Logged || orderHeader.of(m) != "" && lsnHeader.of(m) != ""
+}
+
+// HasEffects reports whether the event is from a database's log, as [FromLog] does, but also by way of Debezium, which may send it twice.
+func HasEffects(msg *service.Message) bool {
+	m := ViewOf(msg)
+	return FromLog(msg) || orderHeader.of(m) != "" && m.Header("commit_time") != ""
+}
+
+// DatabaseOf names the database of an event from Debezium, or gives "". One of Foz's CDC inputs reads only one.
+func DatabaseOf(msg *service.Message) string {
+	m := ViewOf(msg)
+	if name := m.Header("database"); name != "" && m.origin.Stamp.Log == "" && FromDatabase(msg) {
+		return name
+	}
+	return ""
 }
 
 // FromDatabase reports whether a CDC source made the event, so that its names have the same case as in the database.

@@ -42,6 +42,9 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 		return e, err
 	}
 
+	if op != change.Insert {
+		e.MaybeUnchanged = m.Header(HeaderMaybeUnchanged)
+	}
 	value := Value(msg)
 	if len(value) == 0 {
 		e.Op = change.Delete
@@ -52,6 +55,9 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 		}
 	}
 	if e.Op == change.Delete && len(e.Key) > 0 {
+		if e.MaybeUnchanged != "" {
+			e.Types, _ = p.types.Parse(TypesHeader(m)) // a delete needs none
+		}
 		return e, nil
 	}
 	if len(value) == 0 {
@@ -60,7 +66,7 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 	if e.Row, err = p.objects.Parse(value); err != nil {
 		return e, fmt.Errorf("the value is not a JSON object: %w", err)
 	}
-	e.Logged = len(e.Key) == 0 && FromLog(msg)
+	e.Logged, e.Untyped = len(e.Key) == 0 && FromLog(msg), m.origin.Untyped
 	if slices.ContainsFunc(e.Row, func(f change.Field) bool { return f.Value.IsBlank() }) {
 		if e.Row, err = withoutUnchanged(msg, e.Row); err != nil {
 			return e, err

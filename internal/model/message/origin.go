@@ -48,6 +48,8 @@ type Origin struct {
 	Routed *Routed
 	// Untyped is set for a CDC event that came with no schema, so that no header shows that it is from a database.
 	Untyped bool
+	// NamedByTopic is set for a delete whose table is known only from its topic's name.
+	NamedByTopic bool
 	// Key is the key that the record came with, or nil. Metadata overrides it, but a
 	// message whose key was removed still keeps its order among the messages with this key.
 	Key []byte

@@ -15,7 +15,7 @@ func TestStampOfFormat1(t *testing.T) {
 	if _, _, err := ParseStamp([]byte("2"+text[1:]), ""); err == nil || !strings.Contains(err.Error(), "a later release") {
 		t.Errorf("a later format gives %v", err)
 	}
-	for _, other := range []string{"", "true", "1 LOG 2", text + "x", strings.Replace(text, "1a2b", "-1", 1)} {
+	for _, other := range []string{"", "true", "1 LOG 2", text + "z", strings.Replace(text, "1a2b", "-1", 1)} {
 		if _, _, err := ParseStamp([]byte(other), ""); !errors.Is(err, ErrNoStamp) {
 			t.Errorf("%q gives %v", other, err)
 		}

@@ -56,6 +56,8 @@ type boundEvent[R any] struct {
 	// staged is the stream that it goes to in place of the table called name.
 	staged string
 	name   Name
+	// doubts index the columns whose nulls may not be real.
+	doubts []int
 	// note is its row in a keys table, if keys is set.
 	note R
 	keys *Table

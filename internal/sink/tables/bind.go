@@ -30,7 +30,7 @@ func (b *Batch[R]) bind(ctx context.Context) error {
 		if !b.w.dialect.Connected() || !slices.ContainsFunc(b.events, func(e boundEvent[R]) bool {
 			return e.table != nil && e.table.outdated || e.keys != nil && e.keys.outdated
 		}) {
-			return err
+			return cmp.Or(b.checkNulls(ctx), err)
 		}
 	}
 }
@@ -64,6 +64,11 @@ func (b *Batch[R]) bindUpTo(ctx context.Context, n int, ask bool) (err error) {
 					return inTable(&e, err)
 				}
 			}
+			if e.MaybeUnchanged != "" && bound.table != nil {
+				if bound.doubts = b.w.doubtsOf(bound.table, &e); bound.doubts != nil && !ask {
+					return errDescribeAgain
+				}
+			}
 			if o.Stamp.Rereading && e.Op.IsUpsert() {
 				if err = b.note(ctx, o, &e, &bound, ask); err != nil {
 					return inTable(&e, err)
@@ -80,11 +85,11 @@ func (b *Batch[R]) bindUpTo(ctx context.Context, n int, ask bool) (err error) {
 
 func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change.Event) (row R, _ *Table, err error) {
 	t := b.w.catalog.cached(Name{e.Schema, e.Table})
-	if t == nil || !t.Exists() || b.reserves(t.Table) || t.mayRepeat(m) || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
+	if t == nil || !t.Exists() || b.reserves(t.Table) || t.mayRepeat(m) || b.w.store.tables.meant(m, e) != (Name{e.Schema, e.Table}) || !b.w.store.admitted(m, e, tableRef{t.ID, b.positionsOID}) {
 		return row, nil, errDescribeAgain
 	}
 	l, err := t.layoutOf(e, &b.w.rules)
-	if err != nil || l.needsColumns(e) {
+	if err != nil || l.needsColumns(e) || l.cutColumn(t.Table, m, e) >= 0 {
 		return row, nil, errDescribeAgain
 	}
 	row, err = l.encode(ctx, t.Table, e)
@@ -92,7 +97,8 @@ func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change
 }
 
 func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.Event) (row R, bound *Table, err error) {
-	w, name := b.w, Name{e.Schema, e.Table}
+	w, name := b.w, b.w.store.tables.meant(m, e)
+	e.Schema, e.Table = name.Schema, name.Table
 	t := w.catalog.cached(name)
 	// Each round but the last finds its description too old, changes the table, or loses the race to do so.
 	for range 5 + len(e.Row) {
@@ -108,7 +114,7 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 			return row, nil, err
 		}
 		if err = w.checkEffects(t.Table, m); err == nil {
-			row, bound, err = b.bindTo(ctx, t, e)
+			row, bound, err = b.bindTo(ctx, t, m, e)
 		}
 		if err == nil || !errors.Is(err, errDescribeAgain) && w.catalog.isCurrent(t) || !w.dialect.Connected() {
 			return row, bound, err
@@ -120,7 +126,7 @@ func (b *Batch[R]) bindEvent(ctx context.Context, m *service.Message, e *change.
 
 // mayRepeat reports whether the table's triggers or cascades may do again what the source's have done, which the message's log has too.
 func (t *Table) mayRepeat(m *service.Message) bool {
-	return !t.harmless && (t.Trigger != "" || len(t.Cascades) > 0) && message.FromLog(m)
+	return !t.harmless && (t.Trigger != "" || len(t.Cascades) > 0) && message.HasEffects(m)
 }
 
 // checkEffects refuses to guess whether those are wanted.
@@ -147,7 +153,7 @@ func (b *Batch[R]) reserves(t *Table) bool {
 	return t.Reserved || t.ID.OID != 0 && t.ID.OID == b.positionsOID
 }
 
-func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Event) (row R, _ *Table, err error) {
+func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], m *service.Message, e *change.Event) (row R, _ *Table, err error) {
 	w := b.w
 	switch {
 	case b.reserves(t.Table):
@@ -164,6 +170,14 @@ func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], e *change.Even
 	l, err := t.layoutOf(e, &w.rules)
 	if err != nil {
 		return row, nil, err
+	}
+	if i := l.cutColumn(t.Table, m, e); i >= 0 {
+		cut := badValue{column: t.Columns[i].Label, cause: errors.New("column " + t.Columns[i].Label + " keeps fewer digits of a second than its source")}
+		if err := w.widen(ctx, t, e, cut); !errors.As(err, new(badValue)) || !w.catalog.isCurrent(t) {
+			return row, nil, err
+		}
+		w.log.Warnf("In table %s, %v, and can't be widened, so its times are cut short", t.Label, cut)
+		l.coarse = nil
 	}
 	// Encoding comes before any DDL, so that a bad row adds no column.
 	if row, err = l.encode(ctx, t.Table, e); err != nil {

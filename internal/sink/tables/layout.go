@@ -3,11 +3,15 @@ package tables
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
+
 	"github.com/foz-stream/foz/internal/delivery/failure"
 	"github.com/foz-stream/foz/internal/model/change"
+	"github.com/foz-stream/foz/internal/model/message"
 )
 
 // Layout maps the fields of events to the columns of one table. It serves all events
@@ -27,6 +31,8 @@ type Layout struct {
 
 	// unknown lists the fields that have no column. They may only be null.
 	unknown []int
+	// coarse are the Values whose columns keep fewer digits of a second than the source's may have.
+	coarse []ValuePart
 }
 
 // KeyPart is a key column's index, and the index of its field in an event's key and row, or -1.
@@ -88,6 +94,16 @@ func (l *Layout) unknownField(e *change.Event) int {
 	return -1
 }
 
+// cutColumn is one that would cut a time short, or -1. Foz's CDC inputs say when their source's column changes, so for them it is meant to.
+func (l *Layout) cutColumn(t *Table, m *service.Message, e *change.Event) int {
+	for _, v := range l.coarse {
+		if at, err := change.ParseMoment(e.Row[v.InRow].Value.Text); err == nil && at.Nanos%int64(math.Pow10(9-t.Columns[v.Column].Type.Size)) != 0 && !message.FromLog(m) {
+			return v.Column
+		}
+	}
+	return -1
+}
+
 // needsColumns reports whether the event can't be applied to the table as it is.
 func (l *Layout) needsColumns(e *change.Event) bool { return l.Incomplete || l.unknownField(e) >= 0 }
 
@@ -122,6 +138,9 @@ func (r *rules) newLayout(t *Table, s Signature) (*Layout, error) {
 		case !t.Columns[column].Generated && !slices.ContainsFunc(l.Key, func(k KeyPart) bool { return k.Column == column }):
 			source, declared := l.Types.Of(l.RowNames[i])
 			l.Values = append(l.Values, ValuePart{Column: column, InRow: i, Document: declared && source.HoldsDocuments()})
+			if c := t.Columns[column].Type; declared && r.AlterTables && c.Family.HasFractionalSeconds() && c.Size < 6 && c.Family == source.Family && !c.Holds(source) {
+				l.coarse = append(l.coarse, l.Values[len(l.Values)-1])
+			}
 		}
 	}
 	if r.AddColumns && l.Upsert {

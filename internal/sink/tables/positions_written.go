@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -41,8 +42,11 @@ type writtenTable struct {
 	// caseSensitive is set if the name came from a database, to which letter case may matter.
 	caseSensitive bool
 	// from is the source table whose rows came first, as [message.Origin] has it.
-	from  uint32
-	table tableRef
+	from uint32
+	// database is a checksum of the one that its rows are from, or 0. checked is set once no other source is known to have another.
+	database uint32
+	checked  bool
+	table    tableRef
 	// stored is set once the positions table has a row for it, and current while that is up to date.
 	stored, current bool
 	// first is the first message of this attempt that writes to the table, while the row is not current.
@@ -108,6 +112,20 @@ func (c *writtenTables) find(m *service.Message, name Name) *writtenTable {
 	return c.last
 }
 
+// meant is the table of an event. A tombstone's is from its topic's name, so it may be one that the topic has filled under a name that a topic can't have.
+func (c *writtenTables) meant(m *service.Message, e *change.Event) Name {
+	name := Name{e.Schema, e.Table}
+	if e.Op != change.Delete || !message.OriginOf(m).NamedByTopic || c.find(m, name) != nil {
+		return name
+	}
+	for other := range c.ofSource {
+		if (Name{change.InTopic(other.Schema), change.InTopic(other.Table)}) == name {
+			return other
+		}
+	}
+	return name
+}
+
 func (c *writtenTables) markStored(source dedup.Key, name Name) {
 	if found := c.of(source)[name]; found != nil {
 		found.stored, found.current = true, true
@@ -130,6 +148,7 @@ func (c *writtenTables) load(d *Dedup, reader string, rows PositionRows) {
 		if old := c.of(key.Key)[name]; old == nil || !old.stored || old.current {
 			found := cmp.Or(old, &writtenTable{})
 			found.caseSensitive, found.from = n[0]&1 == 1, uint32(n[0]>>1)
+			found.database, found.checked = uint32(n[0]>>databaseShift), false
 			found.table.positionsOID, found.table.OID, found.stored, found.current = n[2], n[3], true, true
 			c.of(key.Key)[name] = found
 		}
@@ -152,6 +171,8 @@ func (s *positionStore) admitted(m *service.Message, e *change.Event, table tabl
 	name := Name{e.Schema, e.Table}
 	c := s.tables.find(m, name)
 	if c == nil || c.table != table {
+		return false
+	} else if database := databaseOf(m, e); database != 0 && (database != c.database || !c.checked) {
 		return false
 	}
 	if !c.current && c.first == nil && (c.stored || e.Op.IsUpsert()) {
@@ -183,6 +204,10 @@ func (s *positionStore) admit(ctx context.Context, m *service.Message, e *change
 			return err
 		}
 	}
+	database := databaseOf(m, e)
+	if err := s.checkDatabase(ctx, name, database, m); err != nil {
+		return err
+	}
 	c := s.tables.find(m, name)
 	if c == nil {
 		if len(s.tables.ofSource) >= maxWrittenTables {
@@ -194,7 +219,9 @@ func (s *positionStore) admit(ctx context.Context, m *service.Message, e *change
 	if c.table.positionsOID != table.positionsOID || c.table.OID != table.OID {
 		c.current, c.feeds, c.lastFeed = false, nil, nil
 	}
-	c.table = table
+	if c.table = table; database != 0 {
+		c.current, c.database, c.checked = c.current && c.database == database, database, true
+	}
 	s.admitted(m, e, table)
 	return nil
 }
@@ -207,13 +234,39 @@ func (s *positionStore) tableRows(msgs service.MessageBatch) PositionRows {
 		if w.current || s.rules.Dedup == nil || w.source.Group == "" || len(w.name.Schema)+len(w.name.Table) > maxStoredName || !slices.Contains(msgs, w.first) {
 			continue
 		}
-		values := PositionValues{int64(w.from) << 1, metadataOffset, w.table.positionsOID, w.table.OID}
+		values := PositionValues{int64(w.database)<<databaseShift | int64(w.from)<<1, metadataOffset, w.table.positionsOID, w.table.OID}
 		if w.caseSensitive {
 			values[0]++
 		}
 		rows[PositionKey{s.rules.Dedup.tableOutput(w.name), w.source}] = values
 	}
 	return rows
+}
+
+// databaseShift places [writtenTable.database] in its row's first value, above from.
+const databaseShift = 33
+
+func databaseOf(m *service.Message, e *change.Event) uint32 {
+	if name := message.DatabaseOf(m); name != "" && e.Op.IsUpsert() {
+		return crc32.ChecksumIEEE([]byte(name))>>2 | 1
+	}
+	return 0
+}
+
+// checkDatabase keeps tables that have one name in two databases from being merged.
+func (s *positionStore) checkDatabase(ctx context.Context, name Name, database uint32, m *service.Message) error {
+	for _, names := range s.tables.bySource {
+		if c := names[name]; database == 0 || c == nil || c.database == 0 || c.database == database {
+			continue
+		}
+		err := fmt.Errorf("it has the rows of another database than %.130q. To keep the two apart, set the output's schema to ${! @database }_${! @schema }. "+
+			"To merge them, remove the header with a mutation: meta database = deleted()", message.DatabaseOf(m))
+		if s.identified() {
+			return s.afterReload(ctx, name, fmt.Errorf("%w. If the database has been renamed, run: %s", err, s.deleteSQL(name)))
+		}
+		return err
+	}
+	return nil
 }
 
 // checkCaseCollision keeps tables whose names differ only by letter case from being merged.

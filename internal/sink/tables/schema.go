@@ -71,6 +71,7 @@ func (w *Writer[R]) createTable(ctx context.Context, missing *Table, e *change.E
 	clear(w.catalog.missing) // other names may lead to the new table or schema
 	if err = w.dialect.CreateTable(ctx, t); err == nil {
 		w.log.Infof("Created table %s.%s (%s)", t.Schema.Name, t.Name.Name, definitions(t.Columns, ""))
+		w.warnUntyped(e)
 	} else if errors.Is(err, ErrTableAltered) {
 		return nil
 	}
@@ -96,16 +97,28 @@ func (w *Writer[R]) addColumns(ctx context.Context, t *Table, l *Layout, e *chan
 	}
 	if err = w.dialect.AddColumns(ctx, t, columns); err == nil {
 		w.log.Infof("Altered table %s: %s", t.Label, definitions(columns, "add column "))
+		w.warnUntyped(e)
 	} else if errors.Is(err, ErrTableAltered) {
 		return nil
 	}
 	return err
 }
 
+// warnUntyped says what a record can't show.
+func (w *Writer[R]) warnUntyped(e *change.Event) {
+	if e.Untyped {
+		w.log.Warnf("Table %.130s has got columns from a Debezium record with no schema, in which a decimal can't be told from text, nor a date from a number. "+
+			"Unless the connector has decimal.handling.mode=string and time.precision.mode=isostring, such values are stored as base64 and as counts", e.Table)
+	}
+}
+
 // chooseTypes sets each column's definition. A type is permanent, so a row that it can't hold must not choose it.
 func (w *Writer[R]) chooseTypes(ctx context.Context, e *change.Event, columns []NewColumn) error {
 	fields := slices.Concat(e.Key, e.Row)
 	for i, c := range columns {
+		if c.Field == "__deleted" && !c.SoftDelete { // a deleted row would stay, with its other values null
+			return failure.Badf("the row has a field __deleted, as Debezium's flattened rows do: add the processor debezium: { flattened: true }, or add that column yourself")
+		}
 		var values []change.Value
 		for _, f := range fields {
 			if f.Value.Kind != change.Null && strings.EqualFold(f.Name, c.Field) {

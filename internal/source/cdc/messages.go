@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/foz-stream/foz/internal/delivery/control"
+	"github.com/foz-stream/foz/internal/model/change"
 	"github.com/foz-stream/foz/internal/model/message"
 )
 
@@ -21,9 +22,6 @@ const (
 	opRead     op = "r"
 	opTruncate op = "t"
 )
-
-// commitTimeLayout has a fixed width, so that the times sort as text.
-const commitTimeLayout = "2006-01-02T15:04:05.000000Z"
 
 func (r *record) stamp() message.Stamp {
 	p := &r.position
@@ -50,7 +48,7 @@ func makeBatch(records []*record, input *message.Input, d message.Delivery, plai
 	var database, lsn, commitTime, schema, table, types, op any
 	for i, r := range records {
 		if t := r.transaction; t != last.transaction {
-			database, lsn, commitTime = t.database, t.lsn.Text(r.position.Source.Partition), t.time.UTC().Format(commitTimeLayout)
+			database, lsn, commitTime = t.database, t.lsn.Text(r.position.Source.Partition), t.time.UTC().Format(change.CommitTimeLayout)
 		}
 		if r.table != last.table {
 			schema, table = r.table.Schema, r.table.Table

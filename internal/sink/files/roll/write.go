@@ -133,6 +133,10 @@ func (r *Roller) encode(f *file, msgs service.MessageBatch) (b batch) {
 			b.empty.add(m, nil)
 			continue
 		}
+		if message.IsFramed(m) { // every record of its topic would be garbage, or rejected
+			b.bad = failure.Badf("the value is not text")
+			break
+		}
 		if verbatim {
 			b.data = append(append(b.data, value...), '\n')
 			continue
