@@ -73,6 +73,7 @@ func compileProtobuf(s Source) (Schema, error) {
 		var file descriptorpb.FileDescriptorProto // some registries keep the descriptor that a client has sent
 		if data, err := base64.StdEncoding.DecodeString(text); err == nil && proto.Unmarshal(data, &file) == nil {
 			file.Name = &path
+			nameFields(file.MessageType)
 			return protocompile.SearchResult{Proto: &file}, nil
 		}
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
@@ -85,6 +86,16 @@ func compileProtobuf(s Source) (Schema, error) {
 	p := &protobufSchema{file: files[0], types: map[protoreflect.FullName]string{}}
 	p.addTypes(p.file.Messages())
 	return p, nil
+}
+
+// nameFields gives fields the JSON names that the compiler expects, and that a client may have left out.
+func nameFields(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, f := range m.Field {
+			f.JsonName = f.Name
+		}
+		nameFields(m.NestedType)
+	}
 }
 
 func (s *protobufSchema) addTypes(messages protoreflect.MessageDescriptors) {
