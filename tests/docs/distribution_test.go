@@ -64,7 +64,7 @@ output: { file_roll: { directory: "`+lake+`", name_template: out.ndjson } }
 
 // drivers are the large dependencies, with the packages that may link each.
 var drivers = map[string]string{
-	"twmb/franz-go":               "inputs/kafka outputs/kafka resources/kafka resources/kafkacache",
+	"twmb/franz-go/pkg/kgo":       "inputs/kafka outputs/kafka resources/kafka resources/kafkacache",
 	"jackc/pgx":                   "inputs/postgres outputs/postgres",
 	"microsoft/go-mssqldb":        "inputs/sqlserver",
 	"snowflakedb/gosnowflake":     "outputs/snowflake",
