@@ -207,7 +207,8 @@ func withEvent(in *service.Message, e debezium.Event, i, n int) *service.Message
 	registry.Strip(out)
 	for _, h := range [...][2]string{
 		{"op", e.Op}, {"table", e.Table}, {"schema", e.Schema}, {"types", e.Types}, {"unchanged", e.Unchanged},
-		{message.HeaderMaybeUnchanged, e.MaybeUnchanged}, {"database", e.Database}, {"commit_time", e.CommitTime}, {"order", e.Order},
+		{message.HeaderMaybeUnchanged, e.MaybeUnchanged}, {message.HeaderSameInNext, e.SameInNext},
+		{"database", e.Database}, {"commit_time", e.CommitTime}, {"order", e.Order},
 	} {
 		out.MetaSet(h[0], h[1]) // "" removes a stale one
 	}

@@ -32,7 +32,7 @@ func TestDebeziumKeepsDatabasesApart(t *testing.T) {
 	foz.WaitLog("no schema", "decimal.handling.mode=string")
 	foz.Stop()
 
-	b.Produce(other, order("west"))
+	b.Produce(other, rig.Record(`{"id":1}`, `{"op":"d","source":{"db":"west","schema":"dbo","table":"Orders","ts_ms":1}}`), order("west"))
 	foz = kafkaRun(t, b.Kafka, fmt.Sprintf(input, b.topic), debeziumPipeline, b.output())
 	foz.WaitReady(503, "another database than", "${! @database }_${! @schema }")
 	b.want("select * from dbo.orders", "1|east")
@@ -72,7 +72,7 @@ func TestDebeziumWidensTheTarget(t *testing.T) {
 func TestConformanceANullIsInDoubtOnlyOverALargeValue(t *testing.T) {
 	eachDialect(t, "select 1", func(t *testing.T, b dialectBed) {
 		const columns = `{"field":"a","type":"array","items":{"type":"double"}},{"field":"s","type":"string"}`
-		large, long := "["+strings.Repeat("0.123456789,", 400)+"1]", fmt.Sprintf("%q", strings.Repeat("s", 5000))
+		large, long := "["+strings.Repeat("1,", 650)+"1]", fmt.Sprintf("%q", strings.Repeat("s", 5000))
 		row := func(op string, id int, a, s string) *kgo.Record {
 			return debeziumTyped(op, id, columns, `"a":`+a+`,"s":`+s)
 		}
@@ -87,6 +87,17 @@ func TestConformanceANullIsInDoubtOnlyOverALargeValue(t *testing.T) {
 		b.wantDead(2)
 		fnContains(t, strings.Join(kafkaHeaders(b.Read(b.dead, 2)[0]), " "), "REPLICA IDENTITY FULL")
 	})
+}
+
+func TestDebeziumUpdatesATableWithNoKey(t *testing.T) {
+	t.Parallel()
+	b := pgNewBed(t, 1, "create table t (id int primary key, v text, own text); insert into t values (1, 'a', 'kept'), (2, 'a', 'gone'); create table child as select 1 as id; alter table child add foreign key (id) references t")
+	update := func(before, after string) *kgo.Record {
+		return rig.Record("", `{"op":"u","source":{"table":"t"},"before":`+before+`,"after":`+after+`}`)
+	}
+	b.send(update(`{"id":1,"v":"a"}`, `{"id":1,"v":"b"}`), update(`{"id":2,"v":"a"}`, `{"id":3,"v":"a"}`))
+	kafkaRun(t, b.Kafka, kafkaInput(b.topic), debeziumPipeline, b.output("key_columns: [id]"))
+	b.want("select * from t order by id", "1|b|kept", "3|a|<null>")
 }
 
 func TestFlattenedRowsNeedTheProcessor(t *testing.T) {

@@ -47,6 +47,8 @@ type Event struct {
 	FromTombstone bool
 	// Before is the delete that comes first, if this is what an update has made of a row with no key.
 	Before *Event
+	// SameInNext names the columns in which that delete's row is like the next.
+	SameInNext string
 }
 
 // Record is what a decoder reads.
@@ -193,20 +195,26 @@ func (d *Decoder) fill(e *Event, r *Record, env *envelope, table *table) error {
 	case env.before.Kind != change.Object: // which it is under replica identity full
 		e.MaybeUnchanged = d.maybeUnchanged(env, row, table)
 	case e.Key == nil && !env.before.Equal(env.after):
-		return d.split(e, env, table)
+		return d.split(e, env, row, table)
 	}
 	return nil
 }
 
 // split makes an update into a delete and an insert, as any of the columns that tell its row from others may have changed.
-func (d *Decoder) split(e *Event, env *envelope, table *table) error {
+func (d *Decoder) split(e *Event, env *envelope, after []change.Field, table *table) error {
 	before := *e
 	before.Op, before.Order, d.refused = "d", orderOf(env.source, "d"), d.refused[:0]
 	row, err := d.image(env, "before")
 	if err == nil {
 		err = d.setRow(&before, row, table, nil)
 	}
-	if e.Unchanged == "" { // or the insert would lose those values
+	var same []string
+	for _, f := range row {
+		if v, _ := find(after, f.Name); v.Equal(f.Value) {
+			same = append(same, f.Name)
+		}
+	}
+	if before.SameInNext = change.UnchangedHeader(same); e.Unchanged == "" { // or the insert would lose those values
 		e.Op, e.Before = "c", &before
 	}
 	return err

@@ -90,7 +90,7 @@ var records = []struct{ name, key, value, want string }{
 	{"schema change", "", `{"source":{"db":"erp"},"databaseName":"erp","ddl":"drop table t","tableChanges":[]}`, "schema_change"},
 	{"logical message", "", `{"source":{"schema":"","table":""},"op":"m","message":{"prefix":"p","content":""}}`, "message"},
 
-	{"Avro", "", "\x00\x00\x00\x00\x01secret", "error: the value is not Debezium's JSON (it has a schema id"},
+	{"Avro", "", "\x00\x00\x00\x00\x01secret", "error: the value is not Debezium's JSON ("},
 	{"cut short", "", `{"op":"c","after":{"v":"secret`, "error: the value is not Debezium's JSON"},
 	{"an empty object", "", `{}`, "error: the value is not a Debezium envelope"},
 	{"a flat row", "", `{"id":1,"status":"END","op":"c","source":"secret","ts_ms":1}`, "error: the value is not a Debezium envelope"},

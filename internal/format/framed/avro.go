@@ -18,7 +18,7 @@ func (s *avroSchema) Decode(f Frame) ([]byte, string, error) {
 
 func (s *avroSchema) DecodeConnect(dst []byte, f Frame) ([]byte, string, error) {
 	payload, err := s.read(dst, f, true)
-	return payload, s.connect, err
+	return payload, s.connect(), err
 }
 
 func (s *avroSchema) read(dst []byte, f Frame, raw bool) ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -73,15 +74,16 @@ type avroJSON struct {
 	Precision   jsontext.Value `json:"precision"`
 	Scale       jsontext.Value `json:"scale"`
 
-	ConnectName       string            `json:"connect.name"`
-	ConnectType       string            `json:"connect.type"`
-	ConnectParameters map[string]string `json:"connect.parameters"`
-	ConnectDefault    jsontext.Value    `json:"connect.default"`
+	ConnectName       string         `json:"connect.name"`
+	ConnectType       string         `json:"connect.type"`
+	ConnectParameters jsontext.Value `json:"connect.parameters"`
+	ConnectDefault    jsontext.Value `json:"connect.default"`
 }
 
 type avroSchema struct {
-	root           *avroType
-	types, connect string
+	root    *avroType
+	types   string
+	connect func() string
 }
 
 func compileAvro(s Source) (Schema, error) {
@@ -95,8 +97,7 @@ func compileAvro(s Source) (Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	budget := connectNodes
-	a := &avroSchema{root: root, connect: root.connect(0, &budget).text()}
+	a := &avroSchema{root: root, connect: sync.OnceValue(func() string { return root.connect(0, new(connectBytes)).text() })}
 	if row := root.required(); row.kind == avroRecord {
 		a.types = row.typesHeader()
 	}
@@ -203,7 +204,9 @@ func quoted(text string) []byte {
 
 // required is the one branch of a union that is not null, or else the type itself.
 func (t *avroType) required() *avroType {
-	if others := slices.DeleteFunc(slices.Clone(t.children), func(b *avroType) bool { return b.kind == avroNull }); t.kind == avroUnion && len(others) == 1 {
+	if t.kind != avroUnion {
+		return t
+	} else if others := slices.DeleteFunc(slices.Clone(t.children), func(b *avroType) bool { return b.kind == avroNull }); len(others) == 1 {
 		return others[0]
 	}
 	return t
@@ -230,12 +233,13 @@ func (t *avroType) columnType() string {
 	return avroKinds[t.kind].column
 }
 
-// connect undoes what Confluent's and Apicurio's converters do. budget counts down the types that it may yet make.
+// connect undoes what Confluent's and Apicurio's converters do. budget counts down about the bytes that it may yet make.
 func (t *avroType) connect(depth int, budget *int) connectSchema {
+	*budget -= 100 + len(t.children)
 	optional := t.required() != t
 	t = t.required()
-	c := connectSchema{Type: cmp.Or(t.ConnectType, avroKinds[t.kind].connect), Name: cmp.Or(t.ConnectName, t.Name), Optional: optional, Parameters: t.ConnectParameters, Default: t.ConnectDefault}
-	if *budget--; depth > connectDepth || *budget < 0 {
+	c := connectSchema{Type: cmp.Or(t.ConnectType, avroKinds[t.kind].connect), Name: cmp.Or(t.ConnectName, t.Name), Optional: optional, Parameters: texts(t.ConnectParameters), Default: t.ConnectDefault}
+	if *budget -= len(c.Name) + len(c.Type) + len(c.Default) + len(t.ConnectParameters); depth > connectDepth || *budget < 0 {
 		return connectSchema{Type: "too large"}
 	}
 	if t.shared { // it is defined once, with what the converter knew of its first column
@@ -257,6 +261,9 @@ func (t *avroType) connect(depth int, budget *int) connectSchema {
 	switch t.kind {
 	case avroRecord:
 		for i, f := range t.Fields {
+			if *budget -= len(f.Name); *budget < 0 {
+				return connectSchema{Type: "too large"}
+			}
 			c.Fields = append(c.Fields, t.children[i].connect(depth+1, budget))
 			c.Fields[i].Field = f.Name
 		}

@@ -60,6 +60,7 @@ var cases = []struct{ kind, schema, data, want, column string }{
 	{"AVRO", logicalType("fixed", "duration", `,"size":12`), "\x01\x00\x00\x00\x02\x00\x00\x00\xe9\x03\x00\x00", `"P1M2DT1.001S"`, "interval"},
 	{"AVRO", logicalType("fixed", "uuid", `,"size":16`), strings.Repeat("\xff", 16), `"ffffffff-ffff-ffff-ffff-ffffffffffff"`, "uuid"},
 	{"AVRO", logicalType("string", "date", ""), sized("x"), `"x"`, "text"},
+	{"AVRO", `{"type":"int","connect.parameters":{"p":1}}`, long(1), "1", "integer"},
 	{"AVRO", `"bytes"`, "\xff", `"/w=="`, ""},
 	{"AVRO", list, long(1) + long(0), `{"next":{"next":null}}`, ""},
 	{"AVRO", `"string"`, sized("\xff"), "!field v is not valid UTF-8", "text"},
@@ -78,6 +79,10 @@ var cases = []struct{ kind, schema, data, want, column string }{
 	{"PROTOBUF", proto3 + "message A {} message M { google.protobuf.Struct s = 1; google.protobuf.Duration d = 2; google.type.TimeOfDay t = 3; }",
 		long(1) + long(1) + inMessage(1, inMessage(1, inMessage(1, "k")+inMessage(2, "\x20\x01"))) + inMessage(2, "\x08\x3d\x10\x01") + inMessage(3, "\x08\x01"),
 		`{"s":{"k":true},"d":"00:01:01.000000001","t":"01:00:00"}`, ""},
+	{"PROTOBUF", proto3 + "message O { map<string, string> m = 1; message I { string name = 1; } }", long(2) + long(0) + long(0) + inMessage(1, "a"), `{"name":"a"}`, ""},
+	{"PROTOBUF", proto3 + "message O { map<string, string> m = 1; message I { string name = 1; } }", long(2) + long(0) + long(1) + inMessage(1, "a"), `{"name":"a"}`, ""},
+	{"PROTOBUF", proto3 + "message O { repeated .O.MEntry m = 1; message MEntry { option map_entry = true; string key = 1; int32 value = 2; } }",
+		"\x00" + inMessage(1, inMessage(1, "a")+"\x10\x01"), `{"m":{"a":1}}`, ""},
 	{"PROTOBUF", tree, "\x00\x10\x01", "!has a field 2 that message M lacks", ""},
 	{"PROTOBUF", tree, "\x00\x08\x01", "!not of its field's type", ""},
 	{"PROTOBUF", tree, long(1) + long(1), "!which its schema lacks", ""},
@@ -86,6 +91,7 @@ var cases = []struct{ kind, schema, data, want, column string }{
 	{"PROTOBUF", tree, "\x00" + strings.Repeat(inMessage(1, ""), 200_000), "!more than 100000 messages", ""},
 	{"PROTOBUF", `import "/etc/passwd";`, "\x00", "!it has no reference for", ""},
 
+	{"JSON", `{"properties":{"d":{"type":"number","title":"org.apache.kafka.connect.data.Decimal"}}}`, `{"d":"1234"}`, "!decimal.format=NUMERIC", ""},
 	{"JSON", `{}`, "\uFEFF" + `{"n":1.10}`, `{"n":1.10}`, ""},
 	{"JSON", `{"$ref":"#"}`, `{"n":`, "!is not JSON", ""},
 	{"JSON", `{}`, `{} {}`, "!more after its JSON", ""},
@@ -155,6 +161,19 @@ func TestConnectSchemas(t *testing.T) {
 		if refused != strings.Contains(fmt.Sprint(err), "optional.for.nullables") || !refused && err != nil {
 			t.Errorf("with %q it gives %v", label, err)
 		}
+	}
+}
+
+func TestAConnectSchemaIsBounded(t *testing.T) {
+	fields := make([]string, 8000)
+	for i := range fields {
+		fields[i] = fmt.Sprintf(`{"name":"f%d","type":["null","R"]}`, i)
+	}
+	s, err := Compile(Source{Kind: "AVRO", Text: `{"type":"record","name":"R","doc":"","connect.name":"` + strings.Repeat("x", 20_000) + `","fields":[` + strings.Join(fields, ",") + `]}`})
+	if err != nil {
+		t.Fatal(err)
+	} else if _, schema, err := s.DecodeConnect(nil, Frame{payload: make([]byte, len(fields))}); err != nil || len(schema) > 2*connectBytes {
+		t.Errorf("it has %d bytes: %v", len(schema), err)
 	}
 }
 

@@ -16,7 +16,11 @@ import (
 
 // A record with a JSON Schema is JSON already. The schema only gives it types: the serializer has validated it.
 
-type jsonSchema struct{ types, connect string }
+type jsonSchema struct {
+	types, connect string
+	// decimals are the properties that Kafka Connect's converter may write as base64.
+	decimals []string
+}
 
 // jsonType is the part of a schema that says what a value is.
 type jsonType struct {
@@ -29,11 +33,12 @@ type jsonType struct {
 	Items      jsontext.Value   `json:"items"`
 	Additional jsontext.Value   `json:"additionalProperties"`
 	OneOf      []jsontext.Value `json:"oneOf"`
+	Enum       []any            `json:"enum"`
 	AnyOf      []jsontext.Value `json:"anyOf"`
 
-	ConnectType       string            `json:"connect.type"`
-	ConnectIndex      *int              `json:"connect.index"`
-	ConnectParameters map[string]string `json:"connect.parameters"`
+	ConnectType       string         `json:"connect.type"`
+	ConnectIndex      *int           `json:"connect.index"`
+	ConnectParameters jsontext.Value `json:"connect.parameters"`
 
 	// name is its one type besides null, or "".
 	name     string
@@ -61,6 +66,9 @@ func compileJSON(s Source) (Schema, error) {
 	var columns []change.SourceColumn
 	fromConnect := false
 	for _, p := range files.properties(root) {
+		if p.Title == connectTypes+"Decimal" {
+			j.decimals = append(j.decimals, p.field)
+		}
 		columns, fromConnect = append(columns, change.SourceColumn{Name: p.field, Type: files.columnType(p.jsonType)}), fromConnect || p.ConnectIndex != nil
 	}
 	if columns != nil {
@@ -96,6 +104,8 @@ func (f *jsonFiles) resolve(text jsontext.Value, file string, depth int) (t json
 			inner = others[0]
 		}
 		inner.optional = len(others) < len(choices)
+	} else if t.Type == nil && t.Enum != nil && !slices.ContainsFunc(t.Enum, func(v any) bool { _, ok := v.(string); return !ok && v != nil }) {
+		inner.name = "string"
 	} else if names := []string{}; unmarshal(t.Type, &inner.name) != nil && unmarshal(t.Type, &names) == nil {
 		inner.optional = slices.Contains(names, "null")
 		inner.name = strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "null" }), " ")
@@ -149,7 +159,7 @@ func (f *jsonFiles) columnType(t jsonType) string {
 
 // connect undoes what Confluent's converter does.
 func (f *jsonFiles) connect(t jsonType, depth int) connectSchema {
-	c := connectSchema{Type: cmp.Or(t.ConnectType, strings.Replace(t.name, "object", "struct", 1)), Name: t.Title, Optional: t.optional, Parameters: t.ConnectParameters, Default: t.Default}
+	c := connectSchema{Type: cmp.Or(t.ConnectType, strings.Replace(t.name, "object", "struct", 1)), Name: t.Title, Optional: t.optional, Parameters: texts(t.ConnectParameters), Default: t.Default}
 	switch {
 	case depth > connectDepth:
 		c.Type = "too large"
@@ -167,22 +177,35 @@ func (f *jsonFiles) connect(t jsonType, depth int) connectSchema {
 }
 
 func (s *jsonSchema) Decode(f Frame) ([]byte, string, error) {
+	value, err := checkJSON(f)
+	if s.decimals != nil && err == nil {
+		fields, _ := new(change.Objects).Parse(value) // it may be no object
+		for _, field := range fields {
+			if field.Value.Kind == change.String && slices.Contains(s.decimals, field.Name) {
+				return nil, "", fmt.Errorf("field %.70s is a decimal in base64: set the converter's decimal.format=NUMERIC", field.Name)
+			}
+		}
+	}
+	return value, s.types, err
+}
+
+func checkJSON(f Frame) ([]byte, error) {
 	value := bytes.TrimPrefix(f.payload, []byte("\uFEFF"))
 	d := jsontext.NewDecoder(bytes.NewBuffer(value))
 	for first := true; first || d.StackDepth() > 0; first = false {
 		if _, err := d.ReadToken(); err != nil {
-			return nil, "", fmt.Errorf("is not JSON, after %d bytes", d.InputOffset())
+			return nil, fmt.Errorf("is not JSON, after %d bytes", d.InputOffset())
 		} else if d.StackDepth() > maxDepth {
-			return nil, "", errDeep
+			return nil, errDeep
 		}
 	}
 	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, "", errors.New("has more after its JSON")
+		return nil, errors.New("has more after its JSON")
 	}
-	return value, s.types, nil
+	return value, nil
 }
 
 func (s *jsonSchema) DecodeConnect(dst []byte, f Frame) ([]byte, string, error) {
-	value, _, err := s.Decode(f)
+	value, err := checkJSON(f)
 	return append(dst, value...), s.connect, err
 }

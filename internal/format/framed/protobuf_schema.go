@@ -1,12 +1,15 @@
 package framed
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"strings"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/parser"
+	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -52,6 +55,8 @@ type protobufSchema struct {
 	file protoreflect.FileDescriptor
 	// types has the header of each of the file's messages.
 	types map[protoreflect.FullName]string
+	// listsEntries is set if the schema spells out the messages that stand for the entries of maps.
+	listsEntries bool
 }
 
 func compileProtobuf(s Source) (Schema, error) {
@@ -76,6 +81,17 @@ func compileProtobuf(s Source) (Schema, error) {
 			nameFields(file.MessageType)
 			return protocompile.SearchResult{Proto: &file}, nil
 		}
+		if strings.Contains(text, "map_entry") { // a registry writes this option, which the compiler refuses in a source file
+			parsed, err := parser.Parse(path, strings.NewReader(text), reporter.NewHandler(nil))
+			if err != nil {
+				return protocompile.SearchResult{}, err
+			}
+			result, err := parser.ResultFromAST(parsed, false, reporter.NewHandler(nil))
+			if err != nil {
+				return protocompile.SearchResult{}, err
+			}
+			return protocompile.SearchResult{Proto: result.FileDescriptorProto()}, nil
+		}
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(find))}
@@ -83,7 +99,7 @@ func compileProtobuf(s Source) (Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid: %.300s", err.Error())
 	}
-	p := &protobufSchema{file: files[0], types: map[protoreflect.FullName]string{}}
+	p := &protobufSchema{file: files[0], types: map[protoreflect.FullName]string{}, listsEntries: strings.Contains(s.Text, "map_entry") || !strings.Contains(s.Text, "{")}
 	p.addTypes(p.file.Messages())
 	return p, nil
 }
@@ -140,15 +156,26 @@ func protobufType(f protoreflect.FieldDescriptor) string {
 	return "jsonb"
 }
 
-// message finds the one at a path.
-func (s *protobufSchema) message(path []int) (m protoreflect.MessageDescriptor, err error) {
+// message finds the one at a path. Java's serializer counts the messages that the schema spells out, and Python's may count the entries of maps.
+func (s *protobufSchema) message(path []int) (protoreflect.MessageDescriptor, error) {
+	if m := cmp.Or(s.find(path, s.listsEntries), s.find(path, !s.listsEntries)); m != nil {
+		return m, nil
+	}
+	return nil, fmt.Errorf("is of message %v, which its schema lacks", path)
+}
+
+func (s *protobufSchema) find(path []int, countEntries bool) (m protoreflect.MessageDescriptor) {
 	messages := s.file.Messages()
-	for _, i := range path {
-		if i >= messages.Len() {
-			return nil, fmt.Errorf("is of message %v, which its schema lacks", path)
+	for _, index := range path {
+		for i := 0; i < messages.Len() && index >= 0; i++ {
+			if m = messages.Get(i); countEntries || !m.IsMapEntry() {
+				index--
+			}
 		}
-		m = messages.Get(i)
+		if index >= 0 || m.IsMapEntry() {
+			return nil
+		}
 		messages = m.Messages()
 	}
-	return m, nil
+	return m
 }

@@ -112,7 +112,19 @@ type connectSchema struct {
 }
 
 // Connect has no recursive schemas, and a named type that is used again and again would make a huge one.
-const connectDepth, connectNodes = 12, 100_000
+const connectDepth, connectBytes = 12, 4 << 20
+
+// texts reads Connect's parameters, less any that are not strings.
+func texts(object jsontext.Value) map[string]string {
+	members, _ := new(change.Objects).Parse(object) // it may have none
+	all := map[string]string{}
+	for _, m := range members {
+		if m.Value.Kind == change.String {
+			all[m.Name] = string(m.Value.Text)
+		}
+	}
+	return all
+}
 
 func (c connectSchema) text() string {
 	text, _ := json.Marshal(c) // it holds only what was JSON before

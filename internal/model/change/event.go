@@ -40,6 +40,8 @@ type Event struct {
 	Untyped bool
 	// MaybeUnchanged is a JSON array of the columns whose nulls may stand for large values, or "".
 	MaybeUnchanged string
+	// SameInNext is a JSON array of the columns in which a deleted row is like the one that is inserted next, or "".
+	SameInNext string
 }
 
 // Field is a column's name, as the event has it, and its value.

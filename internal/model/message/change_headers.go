@@ -38,6 +38,9 @@ var (
 // HeaderMaybeUnchanged names, as unchanged does, the null columns that the source may have left out because they didn't change.
 const HeaderMaybeUnchanged = "maybe_unchanged"
 
+// HeaderSameInNext is on the delete that an update of a row with no key starts with. It names the columns that the insert has the same values in.
+const HeaderSameInNext = "same_in_next"
+
 func (h *headerName) of(m View) string {
 	for _, name := range h {
 		if value := m.Header(name); value != "" {
@@ -118,7 +121,7 @@ func HasEffects(msg *service.Message) bool {
 // DatabaseOf names the database of an event from Debezium, or gives "". One of Foz's CDC inputs reads only one.
 func DatabaseOf(msg *service.Message) string {
 	m := ViewOf(msg)
-	if name := m.Header("database"); name != "" && m.origin.Stamp.Log == "" && FromDatabase(msg) {
+	if name := m.Header("database"); name != "" && m.origin.Stamp.Log == "" && (FromDatabase(msg) || m.origin.NamedByTopic || m.Header("commit_time") != "") {
 		return name
 	}
 	return ""

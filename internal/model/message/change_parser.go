@@ -66,6 +66,9 @@ func (p *ChangeParser) Parse(msg *service.Message) (e change.Event, err error) {
 	if e.Row, err = p.objects.Parse(value); err != nil {
 		return e, fmt.Errorf("the value is not a JSON object: %w", err)
 	}
+	if e.Op == change.Delete {
+		e.SameInNext = m.Header(HeaderSameInNext)
+	}
 	e.Logged, e.Untyped = len(e.Key) == 0 && FromLog(msg), m.origin.Untyped
 	if slices.ContainsFunc(e.Row, func(f change.Field) bool { return f.Value.IsBlank() }) {
 		if e.Row, err = withoutUnchanged(msg, e.Row); err != nil {

@@ -91,6 +91,8 @@ func (b *Batch[R]) bindCached(ctx context.Context, m *service.Message, e *change
 	l, err := t.layoutOf(e, &b.w.rules)
 	if err != nil || l.needsColumns(e) || l.cutColumn(t.Table, m, e) >= 0 {
 		return row, nil, errDescribeAgain
+	} else if l.staysTheSameRow(e) {
+		return row, nil, nil
 	}
 	row, err = l.encode(ctx, t.Table, e)
 	return row, t.Table, err
@@ -168,7 +170,7 @@ func (b *Batch[R]) bindTo(ctx context.Context, t *cachedTable[R], m *service.Mes
 	}
 
 	l, err := t.layoutOf(e, &w.rules)
-	if err != nil {
+	if err != nil || l.staysTheSameRow(e) {
 		return row, nil, err
 	}
 	if i := l.cutColumn(t.Table, m, e); i >= 0 {

@@ -94,6 +94,17 @@ func (l *Layout) unknownField(e *change.Event) int {
 	return -1
 }
 
+// staysTheSameRow reports whether a delete is half of an update that leaves the table's key alone, so that the other half is enough.
+func (l *Layout) staysTheSameRow(e *change.Event) bool {
+	if e.SameInNext == "" || len(l.Key) == 0 {
+		return false
+	}
+	same, _ := new(change.Objects).Items([]byte(e.SameInNext)) // another producer's header may be anything
+	return !slices.ContainsFunc(l.Key, func(k KeyPart) bool {
+		return k.InRow < 0 || !slices.ContainsFunc(same, func(name change.Field) bool { return string(name.Value.Text) == e.Row[k.InRow].Name })
+	})
+}
+
 // cutColumn is one that would cut a time short, or -1. Foz's CDC inputs say when their source's column changes, so for them it is meant to.
 func (l *Layout) cutColumn(t *Table, m *service.Message, e *change.Event) int {
 	for _, v := range l.coarse {

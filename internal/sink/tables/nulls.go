@@ -1,6 +1,8 @@
 package tables
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +61,7 @@ func (b *Batch[R]) checkNulls(ctx context.Context) error {
 		if err == nil {
 			err = reader.Lookup(ctx, l.table.target, Selection{l.key, -1}, keys, func(n int, _ uint32, cells [][]byte) {
 				for _, column := range b.events[l.events[n]].doubts {
-					if l.events[n] < end && isToasted(cells, column) {
+					if l.events[n] < end && isToasted(cells, column, l.table.Columns[column].Type) {
 						end, cause = l.events[n], failure.Bad(inTable(&change.Event{Schema: l.name.Schema, Table: l.name.Table}, inDoubt(l.table.Columns[column].Label)))
 					}
 				}
@@ -78,11 +80,16 @@ func (b *Batch[R]) checkNulls(ctx context.Context) error {
 func inDoubt(column string) error {
 	return fmt.Errorf("column %s: it holds a large value, and Debezium sends the same null whether an update has cleared that or left it alone: "+
 		"set the source table's REPLICA IDENTITY FULL, and take an incremental snapshot of the row. "+
-		"To store such nulls, add unchanged_as_null to the debezium processor's accept_losses", column)
+		"To store such nulls, as you must for flattened rows even then, add unchanged_as_null to the debezium processor's accept_losses", column)
 }
 
-func isToasted(cells [][]byte, column int) bool {
-	size, row := len(cells[column]), 0
+// itemBytes is what an array's item takes, if that is not 8. A vector is of no family, and has floats.
+var itemBytes = map[change.Family]int{change.Boolean: 1, change.Int16: 2, change.Int32: 4, change.Float32: 4, change.Date: 4, change.Other: 4}
+
+func isToasted(cells [][]byte, column int, t change.Type) bool {
+	// A list's text may be far shorter than what is stored.
+	size := max(len(cells[column]), bytes.Count(cells[column], []byte(","))*cmp.Or(itemBytes[t.Family], 8))
+	row := size - len(cells[column])
 	for _, cell := range cells {
 		if len(cell) <= size {
 			row += len(cell)

@@ -172,7 +172,7 @@ func (s *positionStore) admitted(m *service.Message, e *change.Event, table tabl
 	c := s.tables.find(m, name)
 	if c == nil || c.table != table {
 		return false
-	} else if database := databaseOf(m, e); database != 0 && (database != c.database || !c.checked) {
+	} else if database := s.tables.databaseOf(m, name); database != 0 && (database != c.database || !c.checked) {
 		return false
 	}
 	if !c.current && c.first == nil && (c.stored || e.Op.IsUpsert()) {
@@ -204,7 +204,7 @@ func (s *positionStore) admit(ctx context.Context, m *service.Message, e *change
 			return err
 		}
 	}
-	database := databaseOf(m, e)
+	database := s.tables.databaseOf(m, name)
 	if err := s.checkDatabase(ctx, name, database, m); err != nil {
 		return err
 	}
@@ -246,9 +246,10 @@ func (s *positionStore) tableRows(msgs service.MessageBatch) PositionRows {
 // databaseShift places [writtenTable.database] in its row's first value, above from.
 const databaseShift = 33
 
-func databaseOf(m *service.Message, e *change.Event) uint32 {
-	if name := message.DatabaseOf(m); name != "" && e.Op.IsUpsert() {
-		return crc32.ChecksumIEEE([]byte(name))>>2 | 1
+// databaseOf is 0 for a tombstone of a table that its topic has filled, as the topic's name may only seem to have a database.
+func (c *writtenTables) databaseOf(m *service.Message, name Name) uint32 {
+	if database := message.DatabaseOf(m); database != "" && (!message.OriginOf(m).NamedByTopic || c.find(m, name) == nil) {
+		return crc32.ChecksumIEEE([]byte(database))>>2 | 1
 	}
 	return 0
 }

@@ -120,7 +120,7 @@ func (r *Registry) load(ctx context.Context, id framed.ID) (entry, error) {
 	switch found = (entry{at: time.Now()}); {
 	case err == nil:
 		found.schema, found.refusal = framed.Compile(source)
-	case failure.IsBad(err):
+	case failure.IsBad(err), errors.As(err, new(*http.MaxBytesError)):
 		found.refusal = err
 	case answer == nil:
 		return found, fmt.Errorf("fetching %v from the schema registry at %s: %w", id, r.name, err)
