@@ -44,9 +44,13 @@ func TestTheRunbooksCommandsWork(t *testing.T) {
 			b.source.Exec(t, "insert into orders (customer, total) values (1, 5000), (2, 1)")
 			foz.WaitReady(503, "small_orders")
 		},
-		"A table is damaged":            func() { b.replica.Exec(t, "update orders set total = 0 where id < 9; delete from orders where id = 20") },
+		"A table is damaged": func() {
+			b.replica.Exec(t, "update orders set total = 0 where id < 9; delete from orders where id = 20")
+		},
 		"The replica has been restored": func() {},
-		"Cut over":                      func() { b.source.Exec(t, "delete from customers where id = 3; insert into customers (name) values ('last')") },
+		"Cut over": func() {
+			b.source.Exec(t, "delete from customers where id = 3; insert into customers (name) values ('last')")
+		},
 	}
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```")
 	sections := strings.Split(read("docs/runbook.md"), "\n## ")[1:]

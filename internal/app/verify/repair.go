@@ -34,7 +34,7 @@ func (c *Check) Repair(ctx context.Context, report *Report, pid int) error {
 		if !slices.ContainsFunc(plans, func(p plan) bool { return p.reread }) {
 			before = left
 		}
-		process, err := operator.Capturing(ctx, c.publisher.Path, plans[0].Name.String(), pid)
+		process, err := operator.Capturing(ctx, c.publisher.Path, plans[0].String(), pid)
 		if err != nil {
 			return fmt.Errorf("--repair works through the running pipeline: %w", err)
 		}
@@ -116,7 +116,7 @@ func (c *Check) plan(report *Report, first bool) (plans []plan, rows int64) {
 // send removes rows before it writes any, children first, so that foreign keys and unique indexes hold.
 func (c *Check) send(ctx context.Context, process operator.Process, plans []plan, report *Report) error {
 	resend := func(p plan, deletes bool) error {
-		request := operator.ResendRequest{Table: p.Name.String()}
+		request := operator.ResendRequest{Table: p.String()}
 		for _, r := range p.resend {
 			if r.deletes == deletes && !p.reread {
 				request.Keys = append(request.Keys, r.RowKey)
@@ -145,7 +145,7 @@ func (c *Check) send(ctx context.Context, process operator.Process, plans []plan
 			continue
 		}
 		if err := c.unlessStuck(ctx, process, func(ctx context.Context) error {
-			return operator.Resync.Call(ctx, process, p.Name.String(), func(at operator.Progress) {
+			return operator.Resync.Call(ctx, process, p.String(), func(at operator.Progress) {
 				c.Progress("Re-reading "+at.Table, at.Rows, max(at.Estimate, at.Rows))
 			})
 		}); err != nil {

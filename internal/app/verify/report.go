@@ -143,7 +143,7 @@ func (c *Check) results() (all []*TableReport) {
 		if slices.ContainsFunc(s.targets, func(t *target) bool { return t.view != nil }) || s.lost != nil && s.lost.differs() {
 			continue
 		}
-		r := &TableReport{Table: s.Name.String(), Sources: []string{s.Name.String()}, Result: Equal, sources: []*source{s}}
+		r := &TableReport{Table: s.String(), Sources: []string{s.String()}, Result: Equal, sources: []*source{s}}
 		switch {
 		case s.Problem != nil || s.skipped || s.failed:
 			r.Result, r.Cause, r.again = Undecided, s.doubt, s.again
@@ -162,7 +162,7 @@ func (c *Check) results() (all []*TableReport) {
 
 func (c *Check) resultOf(t *target) *TableReport {
 	r := &TableReport{
-		Table: t.sources[0].Name.String(), Result: Equal, Rows: t.rows, Missing: t.missing, Extra: t.extra, Different: t.different, Undecided: t.undecided,
+		Table: t.sources[0].String(), Result: Equal, Rows: t.rows, Missing: t.missing, Extra: t.extra, Different: t.different, Undecided: t.undecided,
 		MissingColumns: t.lacks, Cause: t.unsure, target: t, sources: t.sources, again: t.again,
 	}
 	if len(c.outputs) > 1 {
@@ -170,7 +170,7 @@ func (c *Check) resultOf(t *target) *TableReport {
 	}
 	doubt, incomplete := t.doubt, t.unread
 	for _, s := range t.sources {
-		r.Sources, doubt, incomplete = append(r.Sources, s.Name.String()), cmp.Or(doubt, s.doubt), incomplete || s.failed
+		r.Sources, doubt, incomplete = append(r.Sources, s.String()), cmp.Or(doubt, s.doubt), incomplete || s.failed
 		r.again = r.again || s.again
 		r.Notes = append(r.Notes, c.notesOf(s, t)...)
 	}

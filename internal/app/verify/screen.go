@@ -127,7 +127,7 @@ func (s *screening) readSource(from *source) error {
 	}
 	counted := func(rows int) error {
 		from.rows, s.read = from.rows+int64(rows), s.read+int64(rows)
-		s.doing("Comparing " + from.Name.String())
+		s.doing("Comparing " + from.String())
 		if err := s.readTargets(false); err != nil {
 			return joinError{err}
 		}

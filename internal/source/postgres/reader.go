@@ -75,8 +75,8 @@ func (r *reader) describe(ctx context.Context, t *table, state *cdc.State) (*cdc
 	if err != nil {
 		return nil, err
 	}
-	hidden := errors.Join(r.conf.Selection.CheckKey(t.name, shape.Names(), shape.KeyNames()), r.conf.Selection.CheckRenamed(t.name, t.object(), state.Tables))
-	if t.problem != "" && (!t.Readable || t.RowSecurity || hidden != nil || t.Kind != "r" && t.Kind != "p") {
+	hidden := errors.Join(r.conf.Selection.CheckKey(t.name, shape.Names(), shape.KeyNames()), r.conf.Selection.CheckRenamed(t.name, t.object(), state.Tables)) != nil
+	if t.problem != "" && (!t.Readable || t.RowSecurity || hidden || t.Kind != "r" && t.Kind != "p") {
 		return cdc.Unreadable(t.name, errors.New(t.problem)), nil
 	}
 	l, err := r.layoutOf(ctx, t, shape)
