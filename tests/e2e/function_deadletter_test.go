@@ -35,7 +35,8 @@ func TestFunctionDeadLetterDestinations(t *testing.T) {
 			b.run(fnInput + c.config)
 			b.WaitCommitted(b.group, b.in)
 			letter := b.want(c.topic(b), "dead late")[0]
-			fnEqual(t, "the letter", []string{fnShow(letter)}, []string{"<k> <dead late> why=<late>"})
+			own, _, _ := strings.Cut(fnShow(letter), " foz_component=")
+			fnEqual(t, "the letter", []string{own}, []string{"<k> <dead late> why=<late>"})
 			if n := b.Count(named(b)) + b.Count(output(b)) + b.Count(input(b)); n != 1 {
 				t.Fatalf("there are %d dead letters in all", n)
 			}

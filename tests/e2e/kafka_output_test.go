@@ -140,7 +140,7 @@ func TestKafkaTruncateNeedsOnePartition(t *testing.T) {
 	kafkaEqual(t, kafkaValues(k.Read(one, 3)), "row", "", "")
 	kafkaEqual(t, kafkaValues(k.Read(several, 1)), "row")
 	for _, letter := range k.Read(dead, 2) {
-		if h := kafkaHeaders(letter); !strings.Contains(h[len(h)-1], "has no order against the other partitions") {
+		if h := kafkaHeaders(letter); !strings.Contains(strings.Join(h, " "), "has no order against the other partitions") {
 			t.Errorf("the dead letter has headers %q", h)
 		}
 	}

@@ -108,6 +108,7 @@ func TestSnowflakeLeavesNoFileBehind(t *testing.T) {
 	rig.Check(t, os.Mkdir(dir, 0o700))
 	rig.Run(t, fmt.Sprintf("input: {generate: {count: 1, mapping: 'root.id = 1'}}\noutput: {snowflake: {%s, %s, table: t}}", b.Fields(), b.secret), "TMPDIR="+dir).Wait()
 	rig.Check(t, b.Has("select id from t", "1"))
+	_ = os.Remove(fmt.Sprint(dir, "/foz-", os.Getuid())) // it is for the sockets of all pipelines, and goes only if it is empty
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("it left %v", left)
 	}

@@ -126,10 +126,10 @@ func NewDatabase(t Cleaner) *Database {
 	return targets.database(t, "deadlock_timeout=100ms")
 }
 
-// NewSource is like NewDatabase, in a server that is set for logical replication.
+// NewSource is like NewDatabase, in a server that is set for logical replication. It keeps the slots of all the package's tests.
 func NewSource(t Cleaner) *Database {
 	t.Helper()
-	return sources.database(t, "wal_level=logical", "max_replication_slots=100", "max_wal_senders=40", "logical_decoding_work_mem=1MB")
+	return sources.database(t, "wal_level=logical", "max_replication_slots=1000", "max_wal_senders=40", "logical_decoding_work_mem=1MB")
 }
 
 // PostgresProgram is the path of a program that comes with the server, such as pgbench.
