@@ -77,7 +77,7 @@ func (r *reader) describe(ctx context.Context, t *table, state *cdc.State) (*cdc
 	}
 	hidden := errors.Join(r.conf.Selection.CheckKey(t.name, shape.Names(), shape.KeyNames()), r.conf.Selection.CheckRenamed(t.name, t.object(), state.Tables)) != nil
 	if t.problem != "" && (!t.Readable || t.RowSecurity || hidden || t.Kind != "r" && t.Kind != "p") {
-		return cdc.Unreadable(t.name, errors.New(t.problem)), nil
+		return cdc.Unreadable(t.name, errors.New(t.problem)), nil //nolint:nilerr // the table has a problem of its own
 	}
 	l, err := r.layoutOf(ctx, t, shape)
 	if err != nil {
