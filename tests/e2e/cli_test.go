@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -17,10 +16,10 @@ import (
 func TestCLI(t *testing.T) {
 	t.Parallel()
 	bin, probe := filepath.Dir(rig.Binary(t)), fnProbe(t)
+	// It has no deadline of its own, which would also count the time that its scripts wait for their turn.
 	testscript.Run(t, testscript.Params{
 		Dir:                 filepath.Join("testdata", "cli"),
 		RequireExplicitExec: true,
-		Deadline:            time.Now().Add(10 * rig.Patience),
 		Setup: func(env *testscript.Env) error {
 			// With these, a script shares the compiler's caches and Foz's.
 			for _, variable := range os.Environ() {
