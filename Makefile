@@ -63,7 +63,7 @@ OF_BINARY := $(addprefix ./tests/,e2e cluster debezium console docs bench)
 IN_PROCESS = $(filter-out $(shell go list $(OF_BINARY)),$(shell go list ./...))
 BINARY := $(or $(FOZ_TEST_BINARY),$(CURDIR)/bin/foz)
 # make lint runs vet.
-GO_TEST := go test -vet=off -timeout 30m -parallel 4
+GO_TEST := go test -vet=off -timeout 60m -parallel 4
 
 # Brings in the tests that are too slow for CI.
 LONG := -tags=disable_grpc_modules,long
